@@ -1,0 +1,1 @@
+"""Benchmarks of the running service, beside its peers: `python -m benchmarks --help`."""

@@ -1,0 +1,1 @@
+"""Scripts that run in the peers' own environments, which are pinned beside them."""
