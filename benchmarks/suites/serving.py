@@ -27,13 +27,15 @@ class Case:
 
     n_rows: int
     connections: int
+    seconds: int
     floors: Mapping[str, float]
 
 
 CASES = (
-    Case(1, connections=16, floors={MLServer.name: 6, OnnxBaseline.name: 1.6}),
-    Case(100, connections=16, floors={MLServer.name: 3, OnnxBaseline.name: 1.6}),
-    Case(10_000, connections=2, floors={MLServer.name: 2, OnnxBaseline.name: 2}),
+    Case(1, connections=16, seconds=4, floors={MLServer.name: 6, OnnxBaseline.name: 1.6}),
+    Case(100, connections=16, seconds=4, floors={MLServer.name: 3, OnnxBaseline.name: 1.6}),
+    # Longer, since wrk counts whole replies and there are few of these in a second.
+    Case(10_000, connections=2, seconds=10, floors={MLServer.name: 2, OnnxBaseline.name: 2}),
 )
 
 
@@ -95,7 +97,7 @@ def _race(
 
     for contender in field:
         rate(contender, seconds=1)  # Warm up.
-    rounds, seconds = (1, 2) if quick else (5, 4)
+    rounds, seconds = (1, case.seconds // 2) if quick else (5, case.seconds)
     rates = load.interleaved_medians(
         {contender.name: partial(rate, contender, seconds) for contender in field}, rounds
     )
