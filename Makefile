@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: serve test lint soak bench openapi pins
+
+serve: .venv/.serve  ## Run the service; flags go in ARGS, as in ARGS="--port 9000"
+	$(BIN)/gda-service serve $(ARGS)
+
+test: .venv/.develop  ## Run the tests
+	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+
+lint: .venv/.develop  ## Check style, types and the direction of imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+soak: .venv/.develop  ## Kill the server 100 times during writes
+	GDA_SOAK_KILLS=100 $(BIN)/pytest tests/processes/test_durability.py
+
+bench: .venv/.develop  ## Measure beside the peers; name suites in ARGS, or add --quick
+	$(BIN)/python -m benchmarks $(ARGS)
+
+openapi: .venv/.serve  ## Write openapi/openapi.json from the routes
+	$(BIN)/python -m gda_service.api > openapi/openapi.json
+
+pins: .venv/.develop  ## Write constraints.txt; ARGS=--upgrade moves to newer releases
+	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
+		--no-header --no-annotate --quiet --output-file constraints.txt $(ARGS)
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: set PYTHON.")'
+	$(PYTHON) -m venv .venv
+
+.venv/.serve: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) .
+	@touch $@
+
+.venv/.develop: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[postgres,test,develop]'
+	@touch $@ .venv/.serve

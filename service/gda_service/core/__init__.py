@@ -1,0 +1,1 @@
+"""The mathematics: statistics, covariance structures, estimation and scoring."""

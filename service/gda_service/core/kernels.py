@@ -1,0 +1,167 @@
+"""Squared Mahalanobis distances from a block of rows to every class.
+
+Each kernel serves all classes with a few matrix products about one common centre. That cancels
+digits when a row is much nearer its class than the class is to the centre, so each also knows the
+distance below which its result is doubtful, and those few are recomputed about the class's mean.
+
+Results are (K, N): reductions over classes then run along contiguous rows.
+"""
+
+from abc import ABC, abstractmethod
+from itertools import pairwise
+
+import numpy as np
+
+from gda_service.core.factors import Factor
+from gda_service.core.types import Floats
+
+# A result this much smaller than the terms it came from has lost four of its sixteen digits.
+_CANCELLATION = 1e-4
+# While no floor is above this, the absolute error stays near 1e-11 and probabilities are exact.
+_HARMLESS_FLOOR = 10.0
+_CACHED_NUMBERS = 32_768
+_PANEL_WIDTH = 32
+_MOST_PANELS = 16
+_TILE_HEIGHT = 320
+
+
+class Kernel(ABC):
+    """Distances to K classes whose means are (K, D)."""
+
+    block_rows: int
+    flops_per_row: int
+    _floors: Floats  # (K, 1)
+
+    def __init__(self, means: Floats, factor: Factor) -> None:
+        self._means = means
+        self._factor = factor
+        self._centre: Floats = means[0] + (means - means[0]).mean(axis=0)
+        self._offsets = means - self._centre
+        self._prepare(*means.shape)
+        self._safe = bool(self._floors.max() <= _HARMLESS_FLOOR)
+
+    @abstractmethod
+    def _prepare(self, n_classes: int, n_features: int) -> None:
+        """Precompute the products' operands, and set the attributes declared above."""
+
+    @abstractmethod
+    def _expanded(self, rows: Floats) -> Floats:
+        """The fast form of the distances."""
+
+    def distances(self, rows: Floats, absolute: bool) -> tuple[Floats, Floats | None]:
+        """Distances (K, N), and a term (N,) left out of every class's, if any.
+
+        Unless `absolute`, only differences between classes are meaningful.
+        """
+        distances = self._expanded(rows)
+        if absolute or not self._safe:
+            self._recompute(rows, distances)
+        return distances, None
+
+    def _recompute(self, rows: Floats, distances: Floats) -> None:
+        doubtful = distances < self._floors
+        for k in np.flatnonzero(doubtful.any(axis=1)).tolist():
+            at = np.flatnonzero(doubtful[k])
+            distances[k, at] = self._factor.distances(rows[at] - self._means[k], k)
+
+
+class LinearKernel(Kernel):
+    """One covariance for all classes: |x - m|^2 = |x|^2 - 2 m'x + |m|^2 in its metric.
+
+    The first term is the same for every class. Leaving it out is cheaper, and keeps the odds exact
+    however far the row is.
+    """
+
+    def _prepare(self, n_classes: int, n_features: int) -> None:
+        solved = self._factor.solve(self._offsets, 0)
+        terms = solved * self._offsets
+        self._slopes = -2 * solved
+        self._intercepts = terms.sum(axis=1, keepdims=True)
+        self._floors = _CANCELLATION * np.abs(terms).sum(axis=1, keepdims=True)
+        self.block_rows = _block_rows(n_features + n_classes, self._slopes.size)
+        self.flops_per_row = 2 * self._slopes.size
+
+    def _expanded(self, rows: Floats) -> Floats:
+        distances: Floats = self._slopes @ (rows - self._centre).T
+        distances += self._intercepts
+        return distances
+
+    def distances(self, rows: Floats, absolute: bool) -> tuple[Floats, Floats | None]:
+        distances = self._expanded(rows)
+        if self._safe and not absolute:
+            return distances, None
+        common = self._factor.distances(rows - self._centre, 0)
+        whole = distances + common
+        doubtful = (whole < self._floors).any(axis=0)
+        if doubtful.any():
+            self._recompute(rows, whole)
+            distances[:, doubtful] = whole[:, doubtful]
+            common[doubtful] = 0
+        return distances, common
+
+
+class DiagonalKernel(Kernel):
+    """Each class has its own variances: sum of p (x - m)^2 = p x^2 - 2 p m x + p m^2."""
+
+    def _prepare(self, n_classes: int, n_features: int) -> None:
+        self._precisions = self._factor.whitening[:, 0] ** 2
+        self._slopes = -2 * self._precisions * self._offsets
+        self._intercepts = (self._precisions * self._offsets**2).sum(axis=1, keepdims=True)
+        self._floors = _CANCELLATION * self._intercepts
+        self.block_rows = _block_rows(n_features + 2 * n_classes, self._slopes.size)
+        self.flops_per_row = 4 * self._slopes.size
+
+    def _expanded(self, rows: Floats) -> Floats:
+        centred = rows - self._centre
+        distances: Floats = self._slopes @ centred.T
+        if self._precisions.shape[1] == 1:
+            distances += self._precisions * np.einsum("nd,nd->n", centred, centred)
+        else:
+            distances += self._precisions @ np.square(centred, out=centred).T
+        distances += self._intercepts
+        return distances
+
+
+class TriangularKernel(Kernel):
+    """Each class has its own full covariance: |W x - W m|^2, many classes to a product.
+
+    W is lower triangular, so it is cut into horizontal panels that stop at the diagonal, which
+    saves up to half the arithmetic. A leading column of -W m meets a leading 1 in each row.
+    """
+
+    def _prepare(self, n_classes: int, n_features: int) -> None:
+        whitening = self._factor.whitening
+        shifts = whitening @ self._offsets[:, :, None]
+        n_panels = min(-(-n_features // _PANEL_WIDTH), _MOST_PANELS)
+        edges = [n_features * panel // n_panels for panel in range(n_panels + 1)]
+        per_tile = min(max(_TILE_HEIGHT // edges[1], 1), n_classes)
+        self._tiles: list[tuple[slice, int, Floats]] = []
+        for first in range(0, n_classes, per_tile):
+            classes = slice(first, first + per_tile)
+            for top, bottom in pairwise(edges):
+                parts = -shifts[classes, top:bottom], whitening[classes, top:bottom, :bottom]
+                tile = np.concatenate(parts, axis=2).reshape(-1, bottom + 1)
+                self._tiles.append((classes, bottom - top, tile))
+        # Here digits cancel before squaring, so the floor is the square of the usual one.
+        terms = np.abs(whitening) @ np.abs(self._offsets)[:, :, None]
+        self._floors = ((_CANCELLATION * terms) ** 2).sum(axis=1)
+        operands = sum(tile.size for _, _, tile in self._tiles)
+        self.block_rows = _block_rows(n_features + per_tile * edges[1], operands)
+        self.flops_per_row = 2 * operands
+
+    def _expanded(self, rows: Floats) -> Floats:
+        n_rows, n_features = rows.shape
+        centred = np.empty((n_features + 1, n_rows))
+        centred[0] = 1
+        np.subtract(rows.T, self._centre[:, None], out=centred[1:])
+        distances = np.zeros((len(self._means), n_rows))
+        for classes, height, tile in self._tiles:
+            whitened = (tile @ centred[: tile.shape[1]]).reshape(-1, height, n_rows)
+            distances[classes] += np.einsum("kdn,kdn->kn", whitened, whitened)
+        return distances
+
+
+def _block_rows(numbers_per_row: int, operands: int) -> int:
+    """Few enough rows to stay in cache, yet enough to repay reading the model's operands."""
+    fewest = 256 if operands >= 4 * numbers_per_row else 16
+    return max(_CACHED_NUMBERS // numbers_per_row, fewest)

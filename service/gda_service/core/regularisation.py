@@ -1,0 +1,95 @@
+"""Covariances from statistics: the plain estimates, and the blends that a caller may ask for."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from gda_service.core.statistics import Statistics
+from gda_service.core.structures import SMALLEST_VARIANCE, Structure
+from gda_service.core.types import Floats
+from gda_service.core.variants import Variant
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How statistics become covariances."""
+
+    variant: Variant
+    unbiased: bool = False
+    pooling: float = 0.0
+    shrinkage: float | Literal["auto"] = 0.0
+    repair: bool = True
+
+    def divisors(self, counts: Floats) -> Floats:
+        """What each class's own scatter is divided by."""
+        return np.maximum(counts - self.unbiased, 0)
+
+    def pooled_divisor(self, counts: Floats) -> float:
+        return max(float(counts.sum()) - self.unbiased * len(counts), 0)
+
+
+def pooled_covariance(statistics: Statistics, recipe: Recipe) -> Floats:
+    """The covariance that the classes would share, (1, ...)."""
+    scatter = recipe.variant.structure.scatter(statistics).sum(axis=0, keepdims=True)
+    # With no rows to spare the estimate is zero, which the repair then deals with.
+    return np.asarray(scatter / (recipe.pooled_divisor(statistics.counts) or np.inf))
+
+
+def blended_covariance(statistics: Statistics, recipe: Recipe) -> Floats:
+    """The variant's covariances after pooling and shrinkage. They may be singular."""
+    structure, counts = recipe.variant.structure, statistics.counts
+    n_features = len(statistics.features)
+    covariance = pooled = pooled_covariance(statistics, recipe)
+    freedom = np.array([statistics.total - len(counts)])
+    if not recipe.variant.shared:
+        divisors = recipe.divisors(counts)
+        divisors[divisors == 0] = np.inf
+        covariance = structure.scatter(statistics) / structure.per_matrix(divisors)
+        if recipe.pooling:
+            covariance = (1 - recipe.pooling) * covariance + recipe.pooling * pooled
+        freedom = _blended_freedom(counts, recipe.pooling)
+    variances = structure.variances(pooled, n_features)[0]
+    if recipe.shrinkage == "auto":
+        units = np.where(variances > SMALLEST_VARIANCE, variances, 1)
+        standardised = structure.in_units(covariance, units)
+        intensity = oas_intensity(structure, standardised, freedom, n_features)
+        return shrunk(structure, covariance, variances, intensity)
+    if recipe.shrinkage:
+        return shrunk(structure, covariance, variances, np.array([recipe.shrinkage]))
+    return covariance
+
+
+def shrunk(
+    structure: Structure, covariance: Floats, variances: Floats, intensity: Floats
+) -> Floats:
+    """Blend each covariance with the diagonal one that has `variances`."""
+    weight = structure.per_matrix(intensity)
+    return (1 - weight) * covariance + weight * structure.from_variances(variances[None])
+
+
+def oas_intensity(
+    structure: Structure, standardised: Floats, freedom: Floats, n_features: int
+) -> Floats:
+    """How far to shrink each covariance towards the identity: its noise over its distance from it.
+
+    For a correlation matrix S this is the oracle approximating shrinkage of Chen, Wiesel, Eldar
+    and Hero, (tr S^2 + (tr S)^2) / ((n + 1) (tr S^2 - (tr S)^2 / D)).
+    """
+    excess = standardised - structure.from_variances(np.ones((1, n_features)))
+    distance = structure.trace_of_product(excess, excess, n_features)
+    noise = structure.sampling_error(standardised, n_features) / (np.maximum(freedom, 1) + 1)
+    # An estimate with no rows to spare is all noise, though the formula sees none in a zero matrix.
+    informative = (distance > noise) & (freedom > 0)
+    return np.asarray(np.divide(noise, distance, out=np.ones_like(noise), where=informative))
+
+
+def _blended_freedom(counts: Floats, pooling: float) -> Floats:
+    """Satterthwaite's degrees of freedom for each class's blend of its own and others' scatter."""
+    own = np.maximum(counts - 1, 0)
+    total = own.sum()
+    if not pooling or not total:
+        return own
+    others = pooling * (1 - own / total)
+    variance = (1 - others) ** 2 / np.maximum(own, 1e-9) + others * pooling / total
+    return np.asarray(np.where(own > 0, 1 / np.maximum(variance, 1 / total), pooling * total))

@@ -1,0 +1,80 @@
+"""The rule for singular data. It needs only the statistics, and does not depend on units."""
+
+import numpy as np
+
+from gda_service.core.linalg import diagonals, inverse_cholesky
+from gda_service.core.regularisation import Recipe, pooled_covariance, shrunk
+from gda_service.core.statistics import Statistics
+from gda_service.core.structures import SMALLEST_EIGENVALUE, SMALLEST_VARIANCE, Structure
+from gda_service.core.types import Bools, Floats
+
+
+def constant_columns(statistics: Statistics) -> Bools:
+    """Features with one value throughout."""
+    return np.asarray(statistics.total_squares() / statistics.total <= SMALLEST_VARIANCE)
+
+
+def dependent_columns(statistics: Statistics) -> Bools:
+    """Features that are exact combinations of earlier ones, within and between classes alike."""
+    within = statistics.scatter.sum(axis=0)
+    squares = diagonals(within)
+    varies = squares / statistics.total > SMALLEST_VARIANCE
+    units = np.sqrt(np.where(varies, squares, statistics.total_squares()))
+    offsets = statistics.mean_offsets() * np.sqrt(statistics.counts)[:, None] / units
+    # Any positive mix of the two scatters has the relations that both obey. Scaling the second
+    # down keeps classes that are far apart from making every column look alike.
+    offsets /= max(1.0, np.abs(offsets).max() * np.sqrt(len(offsets)))
+    mixed = within / np.outer(units, units) + offsets.T @ offsets
+    diagonals(mixed)[...] += SMALLEST_EIGENVALUE / 10
+    # Row j of the inverse factor is feature j's regression on the earlier ones, divided by the
+    # residual's deviation: its length is huge exactly when the relation holds.
+    lengths = (inverse_cholesky(mixed) ** 2).sum(axis=1)
+    return np.asarray(lengths > 1 / (2 * SMALLEST_EIGENVALUE))
+
+
+def repaired_covariance(statistics: Statistics, recipe: Recipe, covariance: Floats) -> Floats:
+    """Replace a singular stack of covariances by one drawn towards a regular target."""
+    structure, counts = recipe.variant.structure, statistics.counts
+    n_features = len(statistics.features)
+    repaired = target = _target(statistics, recipe)
+    if not recipe.variant.shared:
+        # The target counts as a few extra rows, and for less in a large class, so that one which
+        # is defined by a stuck value keeps its sharp edge.
+        extra = n_features if structure.has_correlations else 1
+        extra_rows = extra * np.minimum(1, 2 * n_features / counts) ** 2
+        weight = structure.per_matrix(extra_rows / (recipe.divisors(counts) + extra_rows))
+        repaired = (1 - weight) * covariance + weight * target
+    return _safe_to_invert(structure, repaired, n_features)
+
+
+def _target(statistics: Statistics, recipe: Recipe) -> Floats:
+    structure, total = recipe.variant.structure, statistics.total
+    n_features = len(statistics.features)
+    variances = statistics.squares.sum(axis=0) / (
+        recipe.pooled_divisor(statistics.counts) or np.inf
+    )
+    # A column that is constant within classes separates them perfectly, so it is kept, and sharp.
+    sharp = statistics.total_squares() / total / max(total, 1)
+    units = np.where(variances > SMALLEST_VARIANCE, variances, sharp)
+    if not structure.has_correlations:
+        return structure.from_variances(units[None])
+    pooled = pooled_covariance(statistics, recipe)
+    if recipe.shrinkage != "auto":
+        pooled = shrunk(structure, pooled, variances, np.array([recipe.shrinkage]))
+    standardised = structure.in_units(pooled, units)[0]
+    trace, trace_of_square = standardised.trace(), np.vdot(standardised, standardised)
+    freedom = max(total - len(statistics.counts), 1)
+    denominator = (freedom + 1) * (trace_of_square - trace**2 / n_features)
+    noise = trace_of_square + trace**2
+    intensity = max(noise / denominator, 1 / (total + 1)) if denominator > noise else 1.0
+    return shrunk(structure, pooled, units, np.array([intensity]))
+
+
+def _safe_to_invert(structure: Structure, covariance: Floats, n_features: int) -> Floats:
+    """With millions of rows the target's weight falls below rounding; put back just enough."""
+    weak = ~structure.is_regular(covariance)
+    if weak.any():
+        variances = structure.variances(covariance[weak], n_features)
+        ridge = 10 * (SMALLEST_EIGENVALUE * variances + SMALLEST_VARIANCE)
+        covariance[weak] += structure.from_variances(ridge)
+    return covariance

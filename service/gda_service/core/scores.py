@@ -1,0 +1,80 @@
+"""Everything that follows from the distances of a block of rows, worked out in log space."""
+
+import math
+
+import numpy as np
+
+from gda_service.core.types import Floats, Ints
+
+LOG_TWO_PI = math.log(2 * math.pi)
+
+
+class Scores:
+    """z = log prior - log|C| / 2 - distance / 2, for K classes and N rows.
+
+    Matrices are returned as (N, K). `scores`, `log_likelihoods`, `log_density` and `distances` need
+    a block that was scored with `absolute=True`.
+    """
+
+    __slots__ = ("_common", "_distances", "_log_priors", "_relative", "_top", "n_observed")
+
+    def __init__(
+        self,
+        distances: Floats,  # (K, N)
+        common: Floats | None,  # (N,): a term left out of every class's distance
+        constants: Floats,  # (K, 1 or N): log prior - log|C| / 2
+        log_priors: Floats,  # (K, 1)
+        n_observed: int | Ints,  # features that were measured in each row
+    ) -> None:
+        self._distances = distances
+        self._common = common
+        self._log_priors = log_priors
+        self.n_observed = n_observed
+        self._relative = distances * -0.5
+        self._relative += constants
+        self._top: Floats = np.maximum.reduce(self._relative)
+
+    def best(self) -> Ints:
+        """The most probable class of each row."""
+        return last_maximum(self._relative, self._top)
+
+    def probabilities(self) -> Floats:
+        weights = self._relative - self._top
+        np.exp(weights, out=weights)
+        weights /= np.add.reduce(weights)
+        return weights.T
+
+    def log_probabilities(self) -> Floats:
+        return (self._relative - self._top - self._log_total()).T
+
+    def log_odds(self) -> Floats:
+        """Of the second class over the first."""
+        return np.asarray(self._relative[1] - self._relative[0])
+
+    def scores(self) -> Floats:
+        return (self._relative if self._common is None else self._relative - self._common / 2).T
+
+    def log_likelihoods(self) -> Floats:
+        return (self.scores().T - self._log_priors - self.n_observed * (LOG_TWO_PI / 2)).T
+
+    def log_density(self) -> Floats:
+        top = self._top if self._common is None else self._top - self._common / 2
+        return np.asarray(top + self._log_total() - self.n_observed * (LOG_TWO_PI / 2))
+
+    def distances(self) -> Floats:
+        """Squared Mahalanobis distances."""
+        whole = self._distances if self._common is None else self._distances + self._common
+        return np.maximum(whole, 0).T
+
+    def _log_total(self) -> Floats:
+        # Summing all but the largest term keeps log-probabilities near zero to full precision.
+        weights = np.exp(self._relative - self._top)
+        weights[self.best(), np.arange(weights.shape[1])] = 0
+        return np.asarray(np.log1p(np.add.reduce(weights)))
+
+
+def last_maximum(values: Floats, top: Floats) -> Ints:
+    """Where each column of (K, N) reaches its maximum `top`; a tie goes to the later class."""
+    positions = np.arange(len(values), dtype=np.min_scalar_type(len(values)))[:, None]
+    best: Ints = np.maximum.reduce((values == top) * positions).astype(np.intp)
+    return best

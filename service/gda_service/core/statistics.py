@@ -1,0 +1,209 @@
+"""Counts, means and scatter: all that a Gaussian fit needs of its rows, and exactly mergeable."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import Self
+
+import numpy as np
+
+from gda_service.core.types import Floats, Ints, Label
+from gda_service.errors import InvalidError, listing
+
+# A product over fewer rows spends its time writing the D x D result.
+_ROWS_PER_POOLED_PRODUCT = 2048
+# Leaves room to sum, blend and invert variances without leaving the range of a double.
+_LARGEST_SQUARE = 1e290
+_SMALLEST_MAGNITUDE = 1e-140
+
+
+class Detail(IntEnum):
+    """How much of the scatter is kept. Each level can serve the ones below it."""
+
+    VARIANCES = 0
+    POOLED = 1
+    PER_CLASS = 2
+
+    def matrices(self, n_classes: int) -> int:
+        """The number of D x D matrices kept."""
+        return n_classes if self is Detail.PER_CLASS else int(self)
+
+
+@dataclass(frozen=True, eq=False)
+class Statistics:
+    """Raw sums over labelled rows; regularisation never enters them."""
+
+    features: tuple[str, ...]
+    classes: tuple[Label, ...]
+    detail: Detail
+    counts: Floats  # (K,), all positive
+    means: Floats  # (K, D)
+    squares: Floats  # (K, D): sums of squared deviations from the class mean
+    scatter: Floats  # (detail.matrices(K), D, D): sums of their outer products
+
+    @classmethod
+    def of_rows(
+        cls,
+        features: tuple[str, ...],
+        classes: Sequence[Label],
+        detail: Detail,
+        values: Floats,
+        codes: Ints,
+        weights: Floats | None = None,
+    ) -> Self:
+        """Summarise rows (N, D). `codes` index `classes`, and `weights` are all positive."""
+        groups = list(rows_by_code(codes, len(classes)))
+        n_classes, n_features = len(groups), len(features)
+        counts = np.empty(n_classes)
+        means, squares = np.empty((2, n_classes, n_features))
+        scatter = np.zeros((detail.matrices(n_classes), n_features, n_features))
+        waiting: list[Floats] = []
+        n_waiting = 0
+        with np.errstate(over="ignore", invalid="ignore"):
+            for k, (_, rows) in enumerate(groups):
+                block = values.take(rows, axis=0)
+                counts[k], means[k] = _centre(block, None if weights is None else weights[rows])
+                if detail is Detail.PER_CLASS:
+                    squares[k] = np.matmul(block.T, block, out=scatter[k]).diagonal()
+                    continue
+                squares[k] = np.einsum("nd,nd->d", block, block)
+                if detail is Detail.POOLED:
+                    waiting.append(block)
+                    n_waiting += len(block)
+                    if n_waiting >= _ROWS_PER_POOLED_PRODUCT or k == n_classes - 1:
+                        stacked = block if len(waiting) == 1 else np.concatenate(waiting)
+                        scatter[0] += stacked.T @ stacked
+                        waiting, n_waiting = [], 0
+        present = tuple(classes[code] for code, _ in groups)
+        return cls(features, present, detail, counts, means, squares, scatter)
+
+    @property
+    def total(self) -> float:
+        """N, the number of rows."""
+        return float(self.counts.sum())
+
+    @property
+    def nbytes(self) -> int:
+        return self.counts.nbytes + self.means.nbytes + self.squares.nbytes + self.scatter.nbytes
+
+    def mean_offsets(self) -> Floats:
+        """Class means less the overall mean; exactly zero where all class means are equal."""
+        shifted: Floats = self.means - self.means[0]
+        return shifted - (self.counts / self.total) @ shifted
+
+    def total_squares(self) -> Floats:
+        """Sums of squared deviations from the overall mean, (D,)."""
+        squares: Floats = self.squares.sum(axis=0) + self.counts @ self.mean_offsets() ** 2
+        return squares
+
+    def merged(self, other: "Statistics") -> "Statistics":
+        """The statistics of both sets of rows (Chan, Golub and LeVeque's pairwise update).
+
+        Both sides have the same features in the same order. New classes go last.
+        """
+        detail = min(self.detail, other.detail)
+        mine, other = self.reduced(detail), other.reduced(detail)
+        position = {label: k for k, label in enumerate(mine.classes)}
+        at = np.array([position.setdefault(label, len(position)) for label in other.classes])
+        counts, means, squares = (
+            _padded(array, len(position)) for array in (mine.counts, mine.means, mine.squares)
+        )
+        scatter = _padded(mine.scatter, detail.matrices(len(position)))
+        with np.errstate(over="ignore", invalid="ignore"):
+            share = other.counts / (counts[at] + other.counts)
+            shift = other.means - means[at]
+            # The scatter gains shift shift' n m / (n + m); a new class has n = 0 and share = 1.
+            spread = shift * np.sqrt(counts[at] * share)[:, None]
+            counts[at] += other.counts
+            means[at] += shift * share[:, None]
+            squares[at] += other.squares + spread**2
+            if detail is Detail.PER_CLASS:
+                scatter[at] += other.scatter + spread[:, :, None] * spread[:, None, :]
+            elif detail is Detail.POOLED:
+                scatter += other.scatter + spread.T @ spread
+        return Statistics(self.features, tuple(position), detail, counts, means, squares, scatter)
+
+    def reduced(self, detail: Detail) -> Self:
+        """Keep no more than `detail`."""
+        if detail >= self.detail:
+            return self
+        if detail is Detail.POOLED:
+            return replace(self, detail=detail, scatter=self.scatter.sum(axis=0, keepdims=True))
+        return replace(self, detail=detail, scatter=self.scatter[:0].copy())
+
+    def with_features(self, columns: Ints) -> Self:
+        """Select or reorder features."""
+        if np.array_equal(columns, np.arange(len(self.features))):
+            return self
+        return replace(
+            self,
+            features=tuple(self.features[j] for j in columns),
+            means=self.means.take(columns, axis=1),
+            squares=self.squares.take(columns, axis=1),
+            scatter=self.scatter.take(columns, axis=1).take(columns, axis=2),
+        )
+
+    def with_classes(self, classes: Sequence[Label]) -> Self:
+        """Select or reorder classes. A pooled scatter cannot give a class back, so it is lost."""
+        if tuple(classes) == self.classes:
+            return self
+        source = self
+        if len(classes) < len(self.classes) and self.detail is Detail.POOLED:
+            source = self.reduced(Detail.VARIANCES)
+        position = {label: k for k, label in enumerate(self.classes)}
+        at = [position[label] for label in classes]
+        return replace(
+            source,
+            classes=tuple(classes),
+            counts=self.counts[at],
+            means=self.means[at],
+            squares=self.squares[at],
+            scatter=self.scatter[at] if self.detail is Detail.PER_CLASS else source.scatter,
+        )
+
+    def check_range(self) -> None:
+        """Refuse features whose squares a double cannot hold."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            squares = self.total_squares()
+            variances = squares / self.total
+            magnitudes = np.maximum(np.abs(self.means).max(axis=0), np.sqrt(variances))
+        too_large = ~(np.maximum(squares, variances) < _LARGEST_SQUARE)
+        too_small = (magnitudes > 0) & (magnitudes < _SMALLEST_MAGNITUDE)
+        for faulty, size in ((too_large, "large"), (too_small, "small")):
+            if faulty.any():
+                names = listing(self.features[j] for j in np.flatnonzero(faulty))
+                raise InvalidError(
+                    "out_of_range",
+                    f"The values of {names} are too {size} to square in double precision. "
+                    "Rescale them, or remove any placeholder values.",
+                )
+
+
+def rows_by_code(codes: Ints, n_codes: int) -> Iterator[tuple[int, Ints]]:
+    """Each code that occurs, with the rows that have it, in order."""
+    # NumPy's stable sort is a radix sort for integers of up to 16 bits.
+    order = np.argsort(codes.astype(np.min_scalar_type(n_codes)), kind="stable")
+    start = 0
+    for code, end in enumerate(np.bincount(codes, minlength=n_codes).cumsum().tolist()):
+        if end > start:
+            yield code, order[start:end]
+        start = end
+
+
+def _centre(block: Floats, weights: Floats | None) -> tuple[float, Floats]:
+    """Turn one class's rows into weighted deviations, in place; return their count and mean."""
+    # Going through the first row gives a constant column a variance of exactly zero.
+    origin = block[0].copy()
+    block -= origin
+    count = len(block) if weights is None else float(weights.sum())
+    shift = (np.ones(len(block)) if weights is None else weights) @ block / count
+    block -= shift
+    if weights is not None:
+        block *= np.sqrt(weights)[:, None]
+    return count, origin + shift
+
+
+def _padded(array: Floats, length: int) -> Floats:
+    padded = np.zeros((length, *array.shape[1:]))
+    padded[: len(array)] = array
+    return padded
