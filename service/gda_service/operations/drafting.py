@@ -1,0 +1,113 @@
+"""Statistics and options in; a described model, ready to store, out."""
+
+from collections.abc import Sequence
+
+from gda_service.core.doubts import doubts
+from gda_service.core.fitting import REPAIR_CODES, fit, log_likelihood
+from gda_service.core.model import Model
+from gda_service.core.regularisation import Recipe
+from gda_service.core.statistics import Statistics
+from gda_service.core.types import Label, Note
+from gda_service.core.variants import VARIANTS, Variant
+from gda_service.documents import whole_where_possible
+from gda_service.errors import listing
+from gda_service.operations.priors import resolve_priors
+from gda_service.schemas.fitting import EstimationOptions, ModelOptions
+from gda_service.schemas.summary import Description
+from gda_service.tables.labels import check_letter_case, every_class, label_text
+from gda_service.versions import Draft, Version
+
+ESTIMATION_FIELDS = frozenset(EstimationOptions.model_fields)
+
+
+def recipe_of(options: EstimationOptions, variant: Variant) -> Recipe:
+    return Recipe(
+        variant,
+        unbiased=options.estimator == "unbiased",
+        pooling=options.pooling,
+        shrinkage=options.shrinkage,
+        repair=options.singular == "repair",
+    )
+
+
+def in_class_order(statistics: Statistics, listed: Sequence[object] | None) -> Statistics:
+    """Sorted by label, unless `classes` listed them."""
+    classes: Sequence[Label] = sorted(statistics.classes)
+    if listed is None:
+        check_letter_case(classes)
+    else:
+        classes = [classes[k] for k in every_class(listed, classes, "classes")]
+    return statistics.with_classes(classes)
+
+
+def draft_model(
+    statistics: Statistics,
+    options: ModelOptions,
+    notes: Sequence[Note] = (),
+    *,
+    dropped_rows: int = 0,
+    earlier: Version | None = None,
+) -> Draft:
+    """Fit and describe. `earlier` is the version that this one goes on from, to note changes."""
+    recipe = recipe_of(options, VARIANTS[options.variant])
+    statistics = in_class_order(statistics.reduced(recipe.variant.detail), options.classes)
+    classes = statistics.classes
+    priors = resolve_priors(options.priors, classes)
+    fitted = fit(statistics, recipe, priors)
+
+    # Keep the options in the model's own spelling of its labels.
+    spelt: dict[str, object] = {"classes": options.classes and list(classes)}
+    if priors is None:
+        spelt["priors"] = None
+    elif isinstance(options.priors, dict):
+        spelt["priors"] = dict(zip(map(label_text, classes), priors.tolist(), strict=True))
+    notes = [*notes, *fitted.repairs, *doubts(statistics, recipe, fitted.model)]
+    if earlier:
+        notes += _changes(earlier, fitted.model, fitted.repairs)
+    description = describe(
+        fitted.model,
+        counts=whole_where_possible(statistics.counts),
+        log_likelihood=log_likelihood(fitted.model, statistics),
+        options=options.model_copy(update=spelt),
+        dropped_rows=dropped_rows,
+        notes=[note._asdict() for note in notes],
+    )
+    return Draft(fitted.model, description, statistics)
+
+
+def describe(model: Model, **training: object) -> Description:
+    """Without `training`, as a model that was given by its parameters."""
+    untrained = {"counts": None, "log_likelihood": None, "options": None, "dropped_rows": 0}
+    return Description.model_validate(
+        {
+            "variant": model.variant.name,
+            "features": list(model.features),
+            "ignored_features": model.ignored_features,
+            "classes": list(model.classes),
+            "priors": model.priors.tolist(),
+            "n_parameters": model.n_parameters,
+            "notes": [],
+        }
+        | untrained
+        | training
+    )
+
+
+def new_classes_note(known: Sequence[Label], classes: Sequence[Label]) -> list[Note]:
+    new = sorted(set(classes).difference(known))
+    return [Note("new_classes", f"New in this version: class {listing(new)}.")] if new else []
+
+
+def _changes(earlier: Version, model: Model, repairs: Sequence[Note]) -> list[Note]:
+    was = {note.code for note in earlier.description.notes} & REPAIR_CODES
+    now = {note.code for note in repairs} & REPAIR_CODES
+    revived = set(earlier.model.ignored_features).difference(model.ignored_features)
+    notes = []
+    if now - was:
+        message = f"This version needs a repair that version {earlier.number} did not"
+        notes.append(Note("repair_started", f"{message}, so its answers may differ sharply."))
+    if was - now or revived:
+        message = f"A repair that version {earlier.number} needed has ended"
+        used = f", and {listing(sorted(revived))} is now used" if revived else ""
+        notes.append(Note("repair_ended", f"{message}{used}, so answers may differ sharply."))
+    return notes

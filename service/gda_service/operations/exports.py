@@ -1,0 +1,17 @@
+"""A version's numbers, as JSON."""
+
+from collections.abc import Collection
+
+from gda_service.core.model import Model
+from gda_service.core.statistics import Statistics
+from gda_service.documents import parameters_document, statistics_document
+from gda_service.operations.replies import Rendered, render
+from gda_service.schemas.fitting import ModelOptions
+
+
+def render_parameters(model: Model, include: Collection[str]) -> Rendered:
+    return render(parameters_document(model, include))
+
+
+def render_statistics(statistics: Statistics, options: ModelOptions) -> Rendered:
+    return render(statistics_document(statistics, options))

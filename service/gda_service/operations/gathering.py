@@ -1,0 +1,114 @@
+"""Turn labelled tables into statistics, a batch at a time."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from gda_service.core.statistics import Statistics
+from gda_service.core.types import Floats, Label, Note
+from gda_service.core.variants import Variant
+from gda_service.errors import InvalidError, counted, listing, quote
+from gda_service.operations.sizes import check_size, fits_limits
+from gda_service.settings import Limits
+from gda_service.tables.labels import MISSING, Labels
+from gda_service.tables.table import Table
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Complete rows with positive weights."""
+
+    features: tuple[str, ...]
+    values: Floats
+    labels: Labels
+    weights: Floats | None
+    groups: list[object] | None = None
+
+
+@dataclass
+class Gaps:
+    """Applies the `missing` option to training rows, and remembers what it dropped."""
+
+    drop: bool
+    n_rows: int = 0
+    n_dropped: int = 0
+    _by_column: Counter[str] = field(default_factory=Counter)
+    _dropped_classes: set[Label] = field(default_factory=set)
+
+    def complete(self, tables: Iterable[Table]) -> Iterator[Batch]:
+        for table in tables:
+            assert table.labels is not None
+            self.n_rows += len(table)
+            labels, weights, groups = table.labels, table.weights, table.groups
+            # A row of weight 0 is no row, so whatever it lacks does not matter.
+            keep = np.ones(len(table), dtype=bool) if weights is None else weights != 0
+            unweighted = np.zeros(len(table), dtype=bool) if weights is None else np.isnan(weights)
+            unlabelled = labels.codes == MISSING
+            if table.has_gaps or unlabelled.any() or unweighted.any():
+                gaps = np.column_stack([np.isnan(table.values), unlabelled, unweighted])
+                gaps &= keep[:, None]
+                columns = [*table.features, "label", "weight"]
+                if gaps.any() and not self.drop:
+                    remedy = 'Fill them in, or set "missing" to "drop" to leave those rows out.'
+                    raise table.gap_error(gaps, columns, remedy)
+                dropped = gaps.any(axis=1)
+                self.n_dropped += int(dropped.sum())
+                self._by_column += Counter(dict(zip(columns, gaps.sum(0).tolist(), strict=True)))
+                codes = np.unique(labels.codes[dropped & ~unlabelled])
+                self._dropped_classes.update(labels.distinct[code] for code in codes)
+                keep &= ~dropped
+            if keep.all():
+                yield Batch(table.features, table.values, labels, weights, groups)
+            elif keep.any():
+                weights = None if weights is None else weights[keep]
+                groups = groups and [groups[row] for row in np.flatnonzero(keep).tolist()]
+                yield Batch(table.features, table.values[keep], labels[keep], weights, groups)
+
+    def notes(self, classes: Sequence[Label]) -> list[Note]:
+        """Say what was dropped, given the classes that are left. None may have vanished."""
+        if vanished := self._dropped_classes.difference(classes):
+            raise InvalidError(
+                "class_dropped",
+                f"Every row of class {listing(sorted(vanished))} has a gap ({self._worst()}), so "
+                'dropping them would lose the class. Fill the gaps, or "ignore" those columns.',
+            )
+        if not classes:
+            raise InvalidError(
+                "no_rows",
+                "No row is left: each has a weight of 0 or no label. Send some that count.",
+            )
+        if not self.n_dropped:
+            return []
+        dropped = counted(self.n_dropped, "row")
+        return [Note("dropped_rows", f"Dropped {dropped} with gaps ({self._worst()}).")]
+
+    def _worst(self) -> str:
+        return ", ".join(f"{n:,} in {quote(name)}" for name, n in self._by_column.most_common(5))
+
+
+def gather(
+    batches: Iterable[Batch], variants: Sequence[Variant], limits: Limits
+) -> Statistics | None:
+    """Statistics for the first of `variants` that stays within the limits; None without rows."""
+    total: Statistics | None = None
+    for batch in batches:
+        labels = batch.labels
+        present = [
+            labels.distinct[code] for code in np.flatnonzero(np.bincount(labels.codes)).tolist()
+        ]
+        n_classes = len({*present, *(total.classes if total else ())})
+        shape = n_classes, len(batch.features)
+        variant = next((v for v in variants if fits_limits(limits, v, *shape)), variants[-1])
+        check_size(limits, variant, *shape)
+        part = Statistics.of_rows(
+            batch.features,
+            labels.distinct,
+            variant.detail,
+            batch.values,
+            labels.codes,
+            batch.weights,
+        )
+        total = part if total is None else total.merged(part)
+    return total

@@ -1,0 +1,102 @@
+"""Fit and update, each in two steps: read the rows into statistics, then draft from those.
+
+Only the second step needs the store's present state, and its cost does not depend on the rows.
+"""
+
+from dataclasses import dataclass, replace
+
+from gda_service.core.statistics import Statistics
+from gda_service.core.types import Label, Note
+from gda_service.core.variants import QDA, VARIANTS, Variant
+from gda_service.errors import ConflictError
+from gda_service.operations.drafting import ESTIMATION_FIELDS, draft_model, new_classes_note
+from gda_service.operations.gathering import Gaps, gather
+from gda_service.operations.sizes import check_size
+from gda_service.schemas.fitting import ClassOptions, FitOptions, ModelOptions, UpdateOptions
+from gda_service.settings import Limits
+from gda_service.tables.payload import Payload
+from gda_service.tables.reading import read_labelled, row_options
+from gda_service.versions import Draft, Version
+
+
+@dataclass(frozen=True)
+class Training:
+    """All that a fit needs once its rows have been read."""
+
+    statistics: Statistics
+    options: ModelOptions
+    notes: list[Note]
+    gaps: Gaps
+    keep_versions: int | None
+
+    def draft(self) -> Draft:
+        return draft_model(
+            self.statistics, self.options, self.notes, dropped_rows=self.gaps.n_dropped
+        )
+
+
+@dataclass(frozen=True)
+class Addition:
+    """All that an update needs once its rows have been read."""
+
+    statistics: Statistics
+    options: UpdateOptions
+    notes: list[Note]
+    gaps: Gaps
+
+    def draft(self, base: Version, statistics: Statistics, limits: Limits) -> Draft:
+        added = self.statistics
+        if (
+            added.features != statistics.features
+            or added.detail < statistics.detail
+            or type(added.classes[0]) is not type(statistics.classes[0])
+        ):
+            raise ConflictError(
+                "model_changed",
+                f"{base.name} was refitted in another form while these rows were being read. "
+                "Send them again.",
+            )
+        n_classes = len({*statistics.classes, *added.classes})
+        check_size(limits, base.model.variant, n_classes, len(added.features))
+        assert base.description.options is not None
+        restated = self.options.model_dump(
+            include=set(ClassOptions.model_fields), exclude_none=True
+        )
+        draft = draft_model(
+            statistics.merged(added),
+            base.description.options.model_copy(update=restated),
+            self.notes + new_classes_note(statistics.classes, added.classes),
+            dropped_rows=self.gaps.n_dropped,
+            earlier=base,
+        )
+        return replace(draft, parent=base.number)
+
+
+def read_training(payload: Payload) -> Training:
+    options = row_options(payload, FitOptions)
+    variant = VARIANTS.get(options.variant or "", QDA)
+    gaps = Gaps(drop=options.missing == "drop")
+    statistics = gather(gaps.complete(read_labelled(payload, options)), [variant], payload.limits)
+    notes = gaps.notes(statistics.classes if statistics else ())
+    assert statistics is not None
+    chosen = options.model_dump(include=set(ESTIMATION_FIELDS)) | {"variant": variant.name}
+    return Training(
+        statistics, ModelOptions.model_validate(chosen), notes, gaps, options.keep_versions
+    )
+
+
+def read_base(payload: Payload) -> int | str | None:
+    """Which version an update goes on from: that decides how its rows are read."""
+    return row_options(payload, UpdateOptions).base
+
+
+def read_addition(
+    payload: Payload, variant: Variant, features: tuple[str, ...], classes: tuple[Label, ...]
+) -> Addition:
+    options = row_options(payload, UpdateOptions)
+    gaps = Gaps(drop=options.missing == "drop")
+    tables = read_labelled(payload, options, features, classes)
+    statistics = gather(gaps.complete(tables), [variant], payload.limits)
+    notes = gaps.notes((*classes, *statistics.classes) if statistics else ())
+    assert statistics is not None
+    return Addition(statistics, options.model_copy(update={"weights": None}), notes, gaps)

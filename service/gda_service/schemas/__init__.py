@@ -1,0 +1,1 @@
+"""The published contract: options, documents and replies, as Pydantic models."""

@@ -1,0 +1,78 @@
+"""Options of the routes that make a model."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from gda_service.schemas.base import (
+    ALIAS_PATTERN,
+    Fraction,
+    GivenLabels,
+    PriorMap,
+    Schema,
+    VariantName,
+    VersionNumber,
+)
+from gda_service.schemas.rows import LabelledRows, LabelOptions
+
+
+class ClassOptions(Schema):
+    priors: Literal["uniform", "empirical"] | PriorMap | None = None
+    """`uniform`, or a map from each label to a positive number, which is normalised. The default,
+    `empirical`, is the class fractions. Priors never enter a covariance."""
+    classes: GivenLabels | None = None
+    """Every label, in the order that replies should use. The default is sorted."""
+
+
+class EstimationOptions(ClassOptions):
+    estimator: Literal["mle", "unbiased"] = "mle"
+    """Divide scatter by n (`mle`; N when pooled), or by n - 1 (`unbiased`; N - K when pooled)."""
+    pooling: Fraction = 0.0
+    """Blend each class's covariance with the pooled one: 0 is none, 1 is all."""
+    shrinkage: Fraction | Literal["auto"] = 0.0
+    """Then blend with the diagonal of the pooled covariance. `auto` estimates how much (OAS)."""
+    singular: Literal["repair", "error"] = "repair"
+    """When the fit does not exist: `repair` it and say how in `notes`, or refuse."""
+
+
+class ModelOptions(EstimationOptions):
+    """The options that a version was fitted with. Updates keep them."""
+
+    variant: VariantName
+    """The covariance structure; see `GET /variants`."""
+
+
+class VariantOption(Schema):
+    variant: VariantName | Literal["auto"] | None = None
+    """The covariance structure (see `GET /variants`), or `auto` to choose it and its
+    regularisation by cross-validation. The default is `qda`, or `auto` when there are more than
+    two features and a class has under 10 rows per feature."""
+
+
+class WriteOptions(Schema):
+    keep_versions: VersionNumber | None = None
+    """After this write, keep only this many versions without an alias. By default, keep all."""
+
+
+class TrainingOptions(LabelOptions):
+    missing: Literal["error", "drop"] = "error"
+    """What to do with a row that has a gap: refuse the request, or drop the row and say so."""
+
+
+class FitOptions(WriteOptions, TrainingOptions, EstimationOptions, VariantOption):
+    pass
+
+
+class FitRequest(FitOptions, LabelledRows):
+    """Labelled rows, and how to fit them."""
+
+
+class UpdateOptions(WriteOptions, TrainingOptions, ClassOptions):
+    base: (
+        VersionNumber | Annotated[str, Field(pattern=f"^([0-9]{{1,18}}|{ALIAS_PATTERN})$")] | None
+    ) = None
+    """The version number or alias to add the rows to. The default is the newest version."""
+
+
+class UpdateRequest(UpdateOptions, LabelledRows):
+    """More labelled rows. `priors` and `classes` replace the model's own."""

@@ -1,0 +1,78 @@
+"""The portable statistics document, and the request that combines models."""
+
+from typing import Annotated, Literal, TypeAlias
+
+from pydantic import Discriminator, Field, Tag
+
+from gda_service.schemas.base import (
+    FAIL_FAST,
+    ColumnNames,
+    GivenLabels,
+    Matrices,
+    Matrix,
+    Positives,
+    Schema,
+    example,
+)
+from gda_service.schemas.fitting import EstimationOptions, ModelOptions, VariantOption, WriteOptions
+
+MAX_SOURCES = 1000
+
+
+class StatisticsDocument(Schema):
+    """All that a fit needs of its rows. Any server's `merge` accepts it as a source."""
+
+    model_config = example(
+        {
+            "format_version": 1,
+            "features": ["width", "height"],
+            "classes": ["oak"],
+            "counts": [4],
+            "means": [[7.75, 11.5]],
+            "kind": "per_class",
+            "scatter": [[[14.75, 11.5], [11.5, 75]]],
+            "options": {"variant": "qda"},
+        }
+    )
+
+    format_version: Literal[1]
+    """The version of this document's layout."""
+    features: ColumnNames
+    """The D column names."""
+    classes: GivenLabels
+    """The K labels, in the order of the arrays."""
+    counts: Positives
+    """Rows (or their weights) in each class."""
+    means: Matrix
+    """K x D."""
+    kind: Literal["per_class", "pooled", "diagonal"]
+    """How much scatter was kept: `per_class` serves every variant, `pooled` all but `qda`, and
+    `diagonal` all but `qda` and `lda`."""
+    scatter: Matrices | Matrix
+    """Sums of products of deviations from the class means: K x D x D (`per_class`), their sum over
+    classes, D x D (`pooled`), or their diagonals, K x D (`diagonal`)."""
+    class_diagonals: Matrix | None = None
+    """With `pooled` scatter: each class's sums of squared deviations, K x D."""
+    options: ModelOptions
+    """The fit options, which a merge takes from its first source."""
+
+
+Source: TypeAlias = Annotated[
+    Annotated[str, Tag("ref")] | Annotated[StatisticsDocument, Tag("document")],
+    Discriminator(lambda source: "ref" if isinstance(source, str) else "document"),
+]
+
+
+class MergeOptions(WriteOptions, EstimationOptions, VariantOption):
+    drop_classes: GivenLabels | None = None
+    """Classes to leave out. An `lda` source cannot give them back and stay `lda`."""
+    replace: bool = False
+    """Allow an existing destination that is not among the sources."""
+
+
+class MergeRequest(MergeOptions):
+    """Sources to combine. Fit options that are not given come from the first source."""
+
+    sources: Annotated[list[Source], Field(min_length=1, max_length=MAX_SOURCES), FAIL_FAST]
+    """Stored models (`name`, `name@3`, `name@alias`) and statistics documents. Features are
+    matched by name, and classes by label."""

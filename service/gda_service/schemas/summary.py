@@ -1,0 +1,128 @@
+"""What describes a stored version, and the options that list, point at and delete versions."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from gda_service.schemas.base import (
+    NAME_PATTERN,
+    Label,
+    Schema,
+    VariantName,
+    VersionNumber,
+    example,
+)
+from gda_service.schemas.fitting import ModelOptions
+
+
+class Note(Schema):
+    """Something that was repaired or looks doubtful."""
+
+    code: str
+    """Stable, for programs."""
+    message: str
+    """What was found, and what you might do."""
+
+
+class Description(Schema):
+    """The part of a summary that is fixed when the version is made."""
+
+    variant: VariantName
+    """The covariance structure."""
+    features: list[str]
+    """The columns of a row, in order."""
+    ignored_features: list[str]
+    """Those of `features` that have no effect, because they were constant or redundant."""
+    classes: list[Label]
+    """The labels, in the order of every per-class list."""
+    counts: list[int | float] | None
+    """Rows (or their weights) in each class. Null for a model given by its parameters."""
+    priors: list[float]
+    """The prior probability of each class."""
+    n_parameters: int
+    """Free numbers in the priors, means and covariances."""
+    log_likelihood: float | None
+    """The sum of log p(row, label) over the training rows. Null without `counts`."""
+    options: ModelOptions | None
+    """How it was fitted. Null for a model given by its parameters."""
+    dropped_rows: int
+    """Rows that the write which made this version dropped, under `missing: "drop"`."""
+    notes: list[Note]
+    """What was repaired or looks doubtful."""
+
+
+class Identity(Schema):
+    name: str
+    """The model's name."""
+    version: int
+    """Counts from 1. A number is never reused, even after a delete."""
+    parent: int | None
+    """The version that an update or merge went on from."""
+    aliases: list[str]
+    """The aliases that point at this version."""
+    created_at: Annotated[str, Field(json_schema_extra={"format": "date-time"})]
+    """When it was stored, in UTC."""
+
+
+class Summary(Description, Identity):
+    """One immutable version of a model."""
+
+    model_config = example(
+        {
+            "name": "leaves",
+            "version": 1,
+            "parent": None,
+            "aliases": [],
+            "created_at": "2027-01-02T09:30:00.000Z",
+            "variant": "qda",
+            "features": ["width", "height"],
+            "ignored_features": [],
+            "classes": ["oak", "maple"],
+            "counts": [4, 3],
+            "priors": [0.57142857, 0.42857143],
+            "n_parameters": 11,
+            "log_likelihood": -35.83655805,
+            "options": {"variant": "qda", "classes": ["oak", "maple"]},
+            "dropped_rows": 0,
+            "notes": [],
+        }
+    )
+
+
+class Page(Schema):
+    next: str | None
+    """Send it as `after` for the next page. Null on the last one."""
+
+
+class SummaryPage(Page):
+    """One page of summaries."""
+
+    items: list[Summary]
+    """Models by name, or one model's versions, oldest first."""
+
+
+class PageOptions(Schema):
+    limit: Annotated[int, Field(ge=1, le=1000)] = 100
+    """The most items on a page: 100 unless given. Very large items make a page shorter."""
+
+
+class ModelPageOptions(PageOptions):
+    after: Annotated[str, Field(pattern=f"^{NAME_PATTERN}$")] | None = None
+    """The `next` of the previous page."""
+
+
+class NumberedPageOptions(PageOptions):
+    after: Annotated[int, Field(ge=0, lt=10**18)] = 0
+    """The `next` of the previous page."""
+
+
+class DeleteOptions(Schema):
+    force: bool = False
+    """Delete even if aliases point there, and remove those aliases."""
+
+
+class AliasRequest(Schema):
+    """Where an alias should point."""
+
+    version: VersionNumber
+    """An existing version's number."""

@@ -1,0 +1,1 @@
+"""Every input format becomes batches of one `Table`, under one set of column and label rules."""

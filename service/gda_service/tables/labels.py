@@ -1,0 +1,171 @@
+"""The rules for class labels: one type per model, kept as it was sent."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from gda_service.core.types import Bools, Ints, Label
+from gda_service.errors import InvalidError, listing, quote, suggestion
+from gda_service.schemas.base import MAX_LABEL_LENGTH
+from gda_service.tables.names import tidy
+
+MISSING = -1
+TYPE_NAMES = {str: "strings", int: "integers", bool: "booleans"}
+# No sign on zero, no plus and no leading zero: those spellings carry meaning, so they stay text.
+_WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]{0,17})(?:[.,]0{1,2})?")
+_BOOLEANS = {"true": True, "false": False}
+_EXACT_IN_A_DOUBLE = 2**53
+V = TypeVar("V")
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A column of labels, as positions in a list of the distinct ones."""
+
+    distinct: Sequence[Label]
+    codes: Ints  # MISSING where a row has none
+
+    @classmethod
+    def of_values(cls, values: list[Any]) -> Self:
+        """From JSON values."""
+        kinds = set(map(type, values))
+        if len({int if kind is float else kind for kind in kinds} - {type(None)}) > 1:
+            first_of_each = {type(value): value for value in reversed(values) if value is not None}
+            raise InvalidError(
+                "mixed_labels",
+                f"The labels mix types: {listing(reversed(first_of_each.values()))}. Send them all "
+                "as strings, all as integers or all as booleans.",
+            )
+        if not kinds <= {str, int, float, bool, type(None)}:
+            raise _not_a_label(next(value for value in values if value is not None))
+        position = {value: code for code, value in enumerate(dict.fromkeys(values))}
+        codes = np.fromiter(map(position.__getitem__, values), np.intp, len(values))
+        return cls.of_codes(map(clean_label, position), codes)
+
+    @classmethod
+    def of_codes(cls, labels: Iterable[Label | None], codes: Ints) -> Self:
+        """From codes into cleaned labels, among which some may be missing or have become equal."""
+        position: dict[Label, int] = {}
+        recoded = [
+            MISSING if label is None else position.setdefault(label, len(position))
+            for label in labels
+        ]
+        unchanged = len(position) == len(recoded)
+        return cls(list(position), codes if unchanged else np.array(recoded)[codes])
+
+    def __getitem__(self, rows: Bools | Ints) -> "Labels":
+        return Labels(self.distinct, self.codes[rows])
+
+
+def clean_label(value: object) -> Label | None:
+    """One label in the form that a model keeps; None if it is missing."""
+    if isinstance(value, str):
+        if len(value) > MAX_LABEL_LENGTH:
+            raise InvalidError(
+                "invalid_label",
+                f"The label {quote(value)} is over {MAX_LABEL_LENGTH} characters. Shorten it.",
+            )
+        return tidy(value) or None
+    if value is None or (isinstance(value, int) and -(2**63) <= value < 2**63):
+        return value
+    if isinstance(value, float) and value.is_integer() and abs(value) <= _EXACT_IN_A_DOUBLE:
+        return int(value)
+    raise _not_a_label(value)
+
+
+def distinct_labels(values: list[Any], field: str) -> tuple[Label, ...]:
+    """Clean a list that names each class once."""
+    labels = Labels.of_values(values).distinct
+    if len(labels) != len(values) or not values:
+        raise InvalidError(
+            "invalid_classes", f'"{field}" must list each class once, with no empty label.'
+        )
+    return tuple(labels)
+
+
+def label_text(label: object) -> str:
+    """How a label is written as a map's key or in a query."""
+    return str(label).lower() if isinstance(label, bool) else str(label)
+
+
+def parse_label(text: str, kind: type) -> Label | None:
+    """The label of type `kind` that a text spells, if there is one."""
+    text = tidy(text)
+    if kind is bool:
+        return _BOOLEANS.get(text.lower())
+    if kind is int:
+        return int(match[1]) if (match := _WHOLE_NUMBER.fullmatch(text)) else None
+    return text
+
+
+def class_positions(given: Iterable[object], classes: Sequence[Label], field: str) -> list[int]:
+    """Find labels among a model's classes. They may be written as text, as map keys must be."""
+    by_text = {label_text(label): k for k, label in enumerate(classes)}
+    positions: dict[int, None] = {}
+    for value in given:
+        text = label_text(value)
+        parsed = parse_label(text, type(classes[0]))
+        k = by_text.get(text, None if parsed is None else by_text.get(label_text(parsed)))
+        if k is None:
+            raise InvalidError(
+                "unknown_class",
+                f'"{field}" names {quote(value)}, which is not a class with rows. The classes are '
+                f"{listing(classes)}.{suggestion(text, by_text)}",
+            )
+        if k in positions:
+            raise InvalidError(
+                "duplicate_class", f'"{field}" names the class {quote(classes[k])} twice.'
+            )
+        positions[k] = None
+    return list(positions)
+
+
+def every_class(given: Iterable[object], classes: Sequence[Label], field: str) -> list[int]:
+    """Like `class_positions`, but no class may be left out."""
+    positions = class_positions(given, classes, field)
+    if absent := sorted(set(range(len(classes))) - set(positions)):
+        raise InvalidError(
+            "incomplete_classes",
+            f'"{field}" leaves out {listing(classes[k] for k in absent)}. Send "{field}" with '
+            "every class.",
+        )
+    return positions
+
+
+def by_class(given: Mapping[str, V], classes: Sequence[Label], field: str) -> dict[int, V]:
+    """Key a map by class position."""
+    return dict(zip(class_positions(given, classes, field), given.values(), strict=True))
+
+
+def check_same_type(labels: Sequence[Label], classes: Sequence[Label]) -> None:
+    """New labels must have the type of those that a model has."""
+    if labels and type(labels[0]) is not type(classes[0]):
+        raise InvalidError(
+            "mixed_labels",
+            f"The model's labels are {TYPE_NAMES[type(classes[0])]}, such as {quote(classes[0])}, "
+            f"but these are {TYPE_NAMES[type(labels[0])]}, such as {quote(labels[0])}. Send labels "
+            "of the model's type.",
+        )
+
+
+def check_letter_case(classes: Sequence[Label]) -> None:
+    """Labels that differ only in case are more often a slip than two classes."""
+    seen: dict[str, Label] = {}
+    for label in classes:
+        if isinstance(label, str) and (other := seen.setdefault(label.casefold(), label)) != label:
+            raise InvalidError(
+                "labels_differ_in_case",
+                f"The labels {quote(other)} and {quote(label)} differ only in letter case. Spell "
+                'them alike or, if they are two classes, list both in "classes".',
+            )
+
+
+def _not_a_label(value: object) -> InvalidError:
+    return InvalidError(
+        "invalid_label",
+        f"{quote(value)} cannot be a label: labels are strings, booleans or whole numbers of up to "
+        "64 bits. A label names a class, so bin a continuous target, or send it as a string.",
+    )

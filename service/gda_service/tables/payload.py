@@ -1,0 +1,74 @@
+"""What a caller sent, unparsed, in a form that can cross to another thread or process."""
+
+import io
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from gda_service.errors import UnreadableError, quote
+from gda_service.schemas.validation import Query, S, read_options
+from gda_service.settings import Limits
+from gda_service.tables.json_text import parse_object, parse_plainly
+
+JSON = "json"
+
+
+@dataclass(slots=True)
+class Payload:
+    content: bytes | Path  # a large body waits in a temporary file
+    size: int
+    format: str
+    charset: str | None
+    query: Query
+    limits: Limits
+    _fields: dict[str, Any] | None = field(default=None, init=False)
+
+    def __reduce__(self) -> tuple[type["Payload"], tuple[object, ...]]:
+        return Payload, (
+            self.content,
+            self.size,
+            self.format,
+            self.charset,
+            self.query,
+            self.limits,
+        )
+
+    def open(self) -> io.BufferedIOBase:
+        if isinstance(self.content, bytes):
+            return io.BytesIO(self.content)
+        return self.content.open("rb")
+
+    def read(self) -> bytes:
+        return self.content if isinstance(self.content, bytes) else self.content.read_bytes()
+
+    def utf8(self) -> bytes:
+        """The whole body as UTF-8, from the character set that was declared."""
+        if self.charset is None:
+            return self.read()
+        try:
+            return self.read().decode(self.charset).encode()
+        except UnicodeError:
+            raise undecodable(self.charset) from None
+
+    def fields(self, *, plainly: bool = False) -> dict[str, Any]:
+        """The JSON body's fields. `plainly` keeps `rows` as lists, with each number's own type."""
+        if self.format != JSON:
+            return {}
+        if plainly:
+            return parse_plainly(self.utf8().removeprefix(b"\xef\xbb\xbf"))
+        if self._fields is None:
+            self._fields = parse_object(self.utf8(), self.limits)
+        return self._fields
+
+    def options(self, schema: type[S], *, besides: tuple[str, ...] = ()) -> S:
+        """Validate the query and the body's fields, `besides` those that hold the data."""
+        body = {name: value for name, value in self.fields().items() if name not in besides}
+        return read_options(schema, body, self.query)
+
+
+def undecodable(charset: str | None) -> UnreadableError:
+    return UnreadableError(
+        "invalid_encoding",
+        f"The text is not valid {quote(charset or 'UTF-8')}. Save it as UTF-8, or declare its "
+        'encoding, as in "Content-Type: text/csv; charset=windows-1252" or "?charset=utf-16".',
+    )

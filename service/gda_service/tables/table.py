@@ -1,0 +1,80 @@
+"""A batch of rows in the one form that the service reads, and where batches come from."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gda_service.core.types import Bools, Floats, Label
+from gda_service.errors import MAX_CAUSES, Cause, InvalidError, counted, listing, quote
+from gda_service.tables.labels import Labels
+
+
+class Place(NamedTuple):
+    """Where a row is in what the caller sent."""
+
+    loc: tuple[str, int]
+    text: str
+
+
+def json_place(row: int) -> Place:
+    return Place(("rows", row), f"rows[{row}]")
+
+
+@dataclass(slots=True)
+class Table:
+    features: tuple[str, ...]
+    values: Floats  # (N, D): finite, or NaN where not measured
+    has_gaps: bool
+    place: Callable[[int], Place] = json_place
+    labels: Labels | None = None
+    weights: Floats | None = None
+    ids: list[object] | None = None
+    groups: list[object] | None = None
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def gap_error(self, gaps: Bools, columns: Sequence[str], remedy: str) -> InvalidError:
+        """Name the first few of the `gaps`, (N, len(columns))."""
+        rows = np.flatnonzero(gaps.any(axis=1))
+        cells = [
+            (self.place(row), columns[column])
+            for row in rows[:MAX_CAUSES].tolist()
+            for column in np.flatnonzero(gaps[row])[:MAX_CAUSES].tolist()
+        ]
+        places = ", ".join(self.place(row).text for row in rows[:5].tolist())
+        return InvalidError(
+            "missing_value",
+            f"Values are missing in {counted(len(rows), 'row')} ({places}"
+            f"{', ...' * (len(rows) > 5)}), in the column "
+            f"{listing(columns[j] for j in np.flatnonzero(gaps.any(axis=0)).tolist())}. {remedy}",
+            [Cause((*place.loc, name), f"{quote(name)} is missing") for place, name in cells],
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """Which of a source's columns are what."""
+
+    features: tuple[str, ...]
+    positions: Sequence[int]  # of each feature
+    target: int | None = None
+    weights: int | None = None
+    id: int | None = None
+    groups: int | None = None
+    classes: Sequence[Label] = ()  # those known already, which give text labels their type
+
+
+class Source(ABC):
+    """Rows in some format, with their columns known and their cells not yet read."""
+
+    width: int
+    columns: Sequence[str] | None = None  # None when the format has no names
+    index_columns: Sequence[int] = ()  # row numbers that a data frame wrote beside its columns
+
+    @abstractmethod
+    def tables(self, layout: Layout) -> Iterator[Table]:
+        """Read the rows, in batches of bounded size. Each call starts again from the top."""
