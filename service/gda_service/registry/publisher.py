@@ -1,0 +1,177 @@
+"""Every change to the stored models, each as one transaction."""
+
+import threading
+from collections.abc import Callable
+from weakref import WeakValueDictionary
+
+from gda_service.errors import ConflictError, InvalidError, listing
+from gda_service.operations.merging import Merge, Part
+from gda_service.operations.training import Addition
+from gda_service.registry.catalogue import Catalogue
+from gda_service.registry.conditions import Conditions
+from gda_service.settings import Limits
+from gda_service.store import codec
+from gda_service.store.reader import Outcome, Reader
+from gda_service.store.writer import Writer
+from gda_service.versions import Draft, Ref, Version
+
+
+class _Replayed(Exception):
+    """Leaves a transaction without committing, as an earlier one did the work."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+
+
+class Publisher:
+    def __init__(self, catalogue: Catalogue, limits: Limits) -> None:
+        self._catalogue = catalogue
+        self._limits = limits
+        self._turns: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
+        self._lock = threading.Lock()
+
+    def put(self, name: str, draft: Draft, keep: int | None, conditions: Conditions) -> Outcome:
+        """Store a model that owes nothing to the versions before it."""
+        columns = codec.encode(draft)
+        return self._add(name, lambda writer, newest: (draft, columns), keep, conditions)
+
+    def update(self, base: Ref, addition: Addition, conditions: Conditions) -> Outcome:
+        def build(reader: Reader) -> Draft:
+            return addition.draft(*self._catalogue.with_statistics(reader, base), self._limits)
+
+        return self._derive(base.name, [base], build, addition.options.keep_versions, conditions)
+
+    def merge(self, name: str, merge: Merge, conditions: Conditions) -> Outcome:
+        def build(reader: Reader) -> Draft:
+            def load(ref: Ref) -> Part:
+                version, statistics = self._catalogue.with_statistics(reader, ref)
+                assert version.description.options is not None
+                return Part(statistics, version.description.options, version)
+
+            if not (merge.options.replace or merge.includes(name)) and reader.find(Ref(name)):
+                raise ConflictError(
+                    "destination_exists",
+                    f'{name} exists and is not among "sources", so what it has learnt would be '
+                    'left out. Add it to them, or set "replace" to true.',
+                )
+            return merge.draft(name, load, self._limits)
+
+        own = [ref for ref in merge.sources if isinstance(ref, Ref) and ref.name == name]
+        return self._derive(name, own, build, merge.options.keep_versions, conditions)
+
+    def delete(self, ref: Ref, force: bool, conditions: Conditions) -> Outcome:
+        if ref.alias:
+            raise InvalidError(
+                "delete_by_alias",
+                "An alias can move, so name the version to delete by its number. To remove the "
+                f"alias itself, use DELETE /models/{ref.name}/aliases/{ref.alias}.",
+            )
+
+        def change(writer: Writer) -> Outcome:
+            conditions.check(ref, writer.require(ref))
+            pointing = [
+                alias
+                for (_, number), names in writer.aliases(ref.name, ref.name).items()
+                for alias in names
+                if ref.number in (None, number)
+            ]
+            if pointing and not force:
+                raise ConflictError(
+                    "version_in_use",
+                    f"The alias {listing(pointing)} points at {ref}. Move or remove it first, or "
+                    "add force=true to delete it too.",
+                )
+            writer.delete(ref.number)
+            return Outcome(204)
+
+        return self._transact(ref.name, change, conditions, adds_version=False)
+
+    def set_alias(self, ref: Ref, number: int | None, conditions: Conditions) -> Outcome:
+        """Point `ref`'s alias at a version or, with None, remove it."""
+
+        def change(writer: Writer) -> Outcome:
+            assert ref.alias is not None
+            writer.require(ref if number is None else Ref(ref.name, number))
+            conditions.check(ref, writer.find(ref))
+            writer.set_alias(ref.alias, number)
+            if number is None:
+                return Outcome(204)
+            return Outcome(200, writer.summary(ref.name, number), number)
+
+        return self._transact(ref.name, change, conditions, adds_version=False)
+
+    def _derive(
+        self,
+        name: str,
+        inputs: list[Ref],
+        build: Callable[[Reader], Draft],
+        keep: int | None,
+        conditions: Conditions,
+    ) -> Outcome:
+        """Store a model that is built from `inputs`, which are versions of the same name.
+
+        It is built outside the transaction, to keep that short. If another process has changed the
+        model meanwhile it is built again inside, where none can, so every write counts once.
+        """
+        watched = list(dict.fromkeys([Ref(name), *inputs]))
+
+        def attempt(reader: Reader) -> tuple[list[int | None], Draft]:
+            return [reader.find(ref) for ref in watched], build(reader)
+
+        def prepare(writer: Writer, newest: int | None) -> tuple[Draft, dict[str, object]]:
+            now = [newest, *(writer.find(ref) for ref in watched[1:])]
+            if now == seen and draft.parent in (None, *now):
+                return draft, columns
+            rebuilt = build(writer)
+            return rebuilt, codec.encode(rebuilt)
+
+        with self._lock:
+            turn = self._turns.setdefault(name, threading.Semaphore())
+        with turn:
+            seen, draft = self._catalogue.read(attempt)
+            columns = codec.encode(draft)
+            return self._add(name, prepare, keep, conditions)
+
+    def _add(
+        self,
+        name: str,
+        prepare: Callable[[Writer, int | None], tuple[Draft, dict[str, object]]],
+        keep: int | None,
+        conditions: Conditions,
+    ) -> Outcome:
+        added: list[Version] = []
+
+        def change(writer: Writer) -> Outcome:
+            newest = writer.find(Ref(name))
+            conditions.check(Ref(name), newest)
+            draft, columns = prepare(writer, newest)
+            summary = writer.add_version(columns, draft.parent)
+            if keep is not None:
+                writer.prune(keep)
+            added.append(Version(name, writer.number, draft.model, draft.description))
+            return Outcome(201 if newest is None else 200, summary, writer.number)
+
+        outcome = self._transact(name, change, conditions, adds_version=True)
+        if added:
+            self._catalogue.offer(added[0])
+        return outcome
+
+    def _transact(
+        self,
+        name: str,
+        change: Callable[[Writer], Outcome],
+        conditions: Conditions,
+        *,
+        adds_version: bool,
+    ) -> Outcome:
+        try:
+            with self._catalogue.database.writing() as connection:
+                writer = Writer(connection, name, adds_version=adds_version)
+                if replayed := conditions.replay(writer):
+                    raise _Replayed(replayed)
+                outcome = change(writer)
+                if conditions.key is not None:
+                    writer.record(conditions.key, conditions.fingerprint, outcome)
+        except _Replayed as earlier:
+            return earlier.outcome
+        return outcome

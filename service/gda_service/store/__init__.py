@@ -1,0 +1,1 @@
+"""Durable versions, aliases and recorded replies, on SQLite, in memory or on PostgreSQL."""

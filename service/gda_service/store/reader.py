@@ -1,0 +1,175 @@
+"""Every statement that reads the store."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import orjson
+import sqlalchemy as sa
+
+from gda_service.core.statistics import Statistics
+from gda_service.errors import NotFoundError, quote
+from gda_service.schemas.summary import Description
+from gda_service.store import codec
+from gda_service.store.schema import aliases, models, replies, versions
+from gda_service.versions import Ref, Version
+
+_LARGEST_PAGE_BYTES = 4 << 20
+
+# Statements are built once: building one costs more than running it.
+NAME = sa.bindparam("the_name", type_=sa.String)
+NUMBER = sa.bindparam("the_number", type_=sa.BigInteger)
+ALIAS = sa.bindparam("the_alias", type_=sa.String)
+_of_name = versions.c.name == NAME
+_of_version = sa.and_(_of_name, versions.c.number == NUMBER)
+_NEWEST = sa.select(sa.func.max(versions.c.number)).where(_of_name)
+_NUMBERED = sa.select(versions.c.number).where(_of_version)
+_ALIASED = sa.select(aliases.c.number).where(aliases.c.name == NAME, aliases.c.alias == ALIAS)
+_MODEL = sa.select(*versions.c["format", "description", "parameters"]).where(_of_version)
+_STATISTICS = sa.select(versions.c.statistics).where(_of_version)
+_SUMMARIES = sa.select(
+    *versions.c["name", "number", "parent", "created_at", "format", "description"]
+)
+_SUMMARY = _SUMMARIES.where(_of_version)
+_VERSION_PAGE = _SUMMARIES.where(_of_name, versions.c.number > NUMBER).order_by(versions.c.number)
+_others = versions.alias()
+_newest_of_model = sa.select(sa.func.max(_others.c.number)).where(_others.c.name == models.c.name)
+_MODEL_PAGE = (
+    _SUMMARIES.join_from(models, versions, versions.c.name == models.c.name)
+    .where(models.c.name > NAME, versions.c.number == _newest_of_model.scalar_subquery())
+    .order_by(models.c.name)
+)
+_ALIASES = (
+    sa.select(aliases)
+    .where(aliases.c.name.between(sa.bindparam("first"), sa.bindparam("last")))
+    .order_by(aliases.c.alias)
+)
+_REPLY = sa.select(replies).where(
+    replies.c.key == sa.bindparam("the_key"), replies.c.expires_at > sa.bindparam("now")
+)
+
+
+class Outcome(NamedTuple):
+    """What a write answered. It is recorded with the write, for retries."""
+
+    status: int
+    body: bytes = b""
+    number: int | None = None  # the version that the body describes
+    replayed: bool = False
+
+
+class Reader:
+    """Reads on one connection."""
+
+    def __init__(self, connection: sa.Connection) -> None:
+        self._connection = connection
+
+    def find(self, ref: Ref) -> int | None:
+        """The number of the version that a reference names."""
+        statement = _NEWEST if ref.is_bare else _ALIASED if ref.alias else _NUMBERED
+        keys = {"the_name": ref.name, "the_number": ref.number, "the_alias": ref.alias}
+        number: int | None = self._connection.scalar(statement, keys)
+        return number
+
+    def require(self, ref: Ref) -> int:
+        if (number := self.find(ref)) is None:
+            raise self._not_found(ref)
+        return number
+
+    def version(self, name: str, number: int) -> Version:
+        row = self._one(_MODEL, name, number)
+        codec.check_format(row.format)
+        description = Description.model_validate_json(row.description)
+        return Version(name, number, codec.decode_model(description, row.parameters), description)
+
+    def statistics(self, version: Version) -> Statistics:
+        row = self._one(_STATISTICS, version.name, version.number)
+        return codec.decode_statistics(version, row.statistics)
+
+    def summary(self, name: str, number: int) -> bytes:
+        return self._summaries([self._one(_SUMMARY, name, number)])[0]
+
+    def model_page(self, after: str | None, limit: int) -> bytes:
+        """Each model's newest version, by name."""
+        return self._page(_MODEL_PAGE, {"the_name": after or ""}, limit, "name")
+
+    def version_page(self, name: str, after: int, limit: int) -> bytes:
+        self.require(Ref(name))
+        return self._page(_VERSION_PAGE, {"the_name": name, "the_number": after}, limit, "number")
+
+    def aliases(self, first: str, last: str) -> dict[tuple[str, int], list[str]]:
+        """The aliases of each version, for a range of names."""
+        found = defaultdict(list)
+        for row in self._connection.execute(_ALIASES, {"first": first, "last": last}):
+            found[row.name, row.number].append(row.alias)
+        return found
+
+    def recorded(self, key: str) -> tuple[str, Outcome] | None:
+        """The fingerprint and outcome of the write that used an idempotency key."""
+        row = self._connection.execute(_REPLY, {"the_key": key, "now": int(time.time())}).first()
+        if row is None:
+            return None
+        return row.fingerprint, Outcome(row.status, row.body, row.number, replayed=True)
+
+    def _one(self, statement: sa.Executable, name: str, number: int) -> Any:
+        row = self._connection.execute(statement, {"the_name": name, "the_number": number}).first()
+        if row is None:
+            raise self._not_found(Ref(name, number))
+        return row
+
+    def _page(self, statement: Any, keys: dict[str, object], limit: int, cursor: str) -> bytes:
+        rows: list[Any] = []
+        size, after = 0, None
+        streamed = statement.limit(limit + 1).execution_options(yield_per=16)
+        with self._connection.execute(streamed, keys) as result:
+            for row in result:
+                if len(rows) == limit or size > _LARGEST_PAGE_BYTES:
+                    after = str(getattr(rows[-1], cursor))
+                    break
+                rows.append(row)
+                size += len(row.description)
+        items = list(map(orjson.Fragment, self._summaries(rows))) if rows else []
+        return orjson.dumps({"items": items, "next": after})
+
+    def _summaries(self, rows: list[Any]) -> list[bytes]:
+        pointing = self.aliases(rows[0].name, rows[-1].name)
+        codec.check_format(max(row.format for row in rows))
+        return [
+            summary_json(
+                row.name,
+                row.number,
+                row.parent,
+                row.created_at,
+                row.description,
+                pointing[row.name, row.number],
+            )
+            for row in rows
+        ]
+
+    def _not_found(self, ref: Ref) -> NotFoundError:
+        if ref.is_bare or self.find(Ref(ref.name)) is None:
+            return NotFoundError(
+                "model_not_found",
+                f"There is no model {quote(ref.name)}. List them with GET /models, or fit it with "
+                f"PUT /models/{ref.name}.",
+            )
+        kind = "alias" if ref.alias else "version"
+        return NotFoundError(
+            f"{kind}_not_found",
+            f"{quote(ref.name)} has no {kind} {quote(ref.alias or ref.number)}. List those it has "
+            f"with GET /models/{ref.name}/versions.",
+        )
+
+
+def summary_json(
+    name: str,
+    number: int,
+    parent: int | None,
+    created_at: str,
+    description: str,
+    pointing: Iterable[str] = (),
+) -> bytes:
+    """A `Summary`: the version's identity, then its stored description."""
+    identity = {"name": name, "version": number, "parent": parent, "aliases": list(pointing)}
+    return orjson.dumps(identity | {"created_at": created_at} | orjson.loads(description))
