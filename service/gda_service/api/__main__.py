@@ -1,0 +1,9 @@
+"""Print the OpenAPI document."""
+
+import sys
+
+from gda_service.api.app import ENDPOINTS
+from gda_service.api.openapi import OpenApi
+
+if __name__ == "__main__":
+    sys.stdout.buffer.write(OpenApi(ENDPOINTS).text())

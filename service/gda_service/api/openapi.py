@@ -1,0 +1,203 @@
+"""The OpenAPI document, from the routes' declarations and their Pydantic schemas."""
+
+import inspect
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
+
+import orjson
+from pydantic import BaseModel
+from pydantic.json_schema import GenerateJsonSchema, models_json_schema
+
+from gda_service import __version__
+from gda_service.api.endpoint import Endpoint, Section
+from gda_service.api.guards import Access
+from gda_service.api.problems import PROBLEM_JSON
+from gda_service.api.writes import IDEMPOTENCY_KEY_PATTERN
+from gda_service.schemas.base import ALIAS_PATTERN, NAME_PATTERN, REF_PATTERN
+from gda_service.schemas.service import Problem
+
+Json: TypeAlias = dict[str, Any]
+
+_INTRODUCTION = """\
+Fit, store and serve Gaussian Discriminant Analysis classifiers.
+
+Try the examples from the top down: the first fits a model to seven leaves, and the rest use it.
+Options may go in the JSON body or in the query. Errors are RFC 9457 problem documents, whose
+`detail` says what is wrong, where, and what to do.
+"""
+_PATH_PARAMETERS = {
+    "name": (NAME_PATTERN, "leaves", "The model's name."),
+    "ref": (
+        REF_PATTERN,
+        "leaves",
+        "`name` (its newest version), `name@3` or `name@alias`. A write takes the name alone.",
+    ),
+    "alias": (ALIAS_PATTERN, "production", "A name for a version, which can be moved."),
+    "version": (f"([0-9]{{1,18}}|{ALIAS_PATTERN})", "1", "A version's number, or an alias."),
+}
+_WRITE_HEADERS = {
+    "If-Match": 'Write only if the target is at this ETag, such as `"3"`.',
+    "If-None-Match": "`*` writes only if the target does not exist.",
+    "Idempotency-Key": "For 24 hours, a retry with the same key gets the first reply.",
+}
+_SUCCESSES = {200: "Done.", 201: "Stored under a new name.", 204: "Done."}
+_FAILURES = {
+    400: "The request cannot be read.",
+    401: "A key is needed.",
+    403: "Not allowed with this key, or from this site or host.",
+    404: "No such model, version or alias.",
+    408: "The body stopped arriving.",
+    409: "What is stored rules this out.",
+    412: "If-Match or If-None-Match does not hold.",
+    413: "Over a limit.",
+    415: "A media type or encoding that is not read.",
+    422: "Invalid options or data.",
+    503: "Overloaded, or the store is unavailable. See Retry-After.",
+}
+
+
+class _Untitled(GenerateJsonSchema):
+    """A title that repeats each field's name is noise."""
+
+    def field_title_should_be_set(self, schema: object) -> bool:
+        return False
+
+
+class OpenApi:
+    """Built on first use, which keeps start-up short."""
+
+    def __init__(self, endpoints: Sequence[Endpoint]) -> None:
+        self._endpoints = [endpoint for endpoint in endpoints if endpoint.section]
+        self._text: bytes | None = None
+
+    def text(self) -> bytes:
+        if self._text is None:
+            layout = orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE
+            self._text = orjson.dumps(self._document(), option=layout)
+        return self._text
+
+    def _document(self) -> Json:
+        sections = list(Section)
+        paths: dict[str, Json] = {}
+        for endpoint in sorted(
+            self._endpoints, key=lambda e: sections.index(Section(e.section or ""))
+        ):
+            paths.setdefault(endpoint.path, {})[endpoint.method.lower()] = _operation(endpoint)
+        used: set[type[BaseModel]] = {
+            Problem,
+            *(s for e in self._endpoints for s in (e.body, e.reply) if s),
+        }
+        _, schemas = models_json_schema(
+            [(schema, "validation") for schema in sorted(used, key=lambda s: s.__name__)],
+            ref_template="#/components/schemas/{model}",
+            schema_generator=_Untitled,
+        )
+        problem = {PROBLEM_JSON.decode(): {"schema": _reference(Problem)}}
+        return {
+            "openapi": "3.1.0",
+            "info": {"title": "gda-service", "version": __version__, "description": _INTRODUCTION},
+            "tags": [{"name": section.value} for section in sections],
+            "paths": paths,
+            "components": {
+                "schemas": schemas["$defs"],
+                "responses": {
+                    f"Problem{status}": {"description": meaning, "content": problem}
+                    for status, meaning in _FAILURES.items()
+                },
+                "securitySchemes": {
+                    "key": {
+                        "type": "http",
+                        "scheme": "bearer",
+                        "description": "`GDA_API_KEY`, or `GDA_READ_API_KEY` for all that stores "
+                        "nothing. Needed only if the server has one set.",
+                    }
+                },
+            },
+        }
+
+
+def _operation(endpoint: Endpoint) -> Json:
+    by_option = endpoint.path.count("/") == 1 and endpoint.hot
+    operation: Json = {
+        "tags": [endpoint.section],
+        "summary": endpoint.summary,
+        "description": inspect.getdoc(endpoint.handler),
+        "operationId": endpoint.handler.__name__
+        + "_by_option" * by_option
+        + "_version" * ("{version}" in endpoint.path),
+        "parameters": list(_parameters(endpoint)),
+    }
+    if endpoint.body:
+        content = {
+            "application/json": {"schema": _reference(endpoint.body), "example": endpoint.example}
+        }
+        operation["requestBody"] = {"required": True, "content": content}
+    operation["responses"] = dict(_responses(endpoint))
+    if endpoint.access is not Access.OPEN:
+        operation["security"] = [{"key": []}, {}]
+    return operation
+
+
+def _parameters(endpoint: Endpoint) -> Iterator[Json]:
+    for name, (pattern, example, description) in _PATH_PARAMETERS.items():
+        if f"{{{name}}}" in endpoint.path:
+            yield {
+                "name": name,
+                "in": "path",
+                "required": True,
+                "description": description,
+                "schema": {"type": "string", "pattern": f"^{pattern}$"},
+                "example": endpoint.examples.get(name, example),
+            }
+    options = endpoint.options.model_json_schema(schema_generator=_Untitled)
+    for name, schema in options["properties"].items():
+        # Swagger UI sends any default or example, which would then clash with the body.
+        parameter = {"name": name, "in": "query", "description": schema["description"]}
+        if name in endpoint.examples:
+            parameter["example"] = endpoint.examples[name]
+        required = endpoint.body is None and name in options.get("required", ())
+        yield parameter | {"required": required, "schema": _as_query(schema)}
+    if endpoint.access is Access.WRITE:
+        for name, description in _WRITE_HEADERS.items():
+            schema = {"type": "string", "pattern": f"^{IDEMPOTENCY_KEY_PATTERN}$"}
+            yield {"name": name, "in": "header", "description": description, "schema": schema}
+
+
+def _as_query(schema: Json) -> Json:
+    """A query holds text: anything richer than one plain type, or a list of one, is a string."""
+    members = [m for m in schema.get("anyOf", [schema]) if m.get("type") != "null"]
+    if len(members) > 1 and all("enum" in member or "const" in member for member in members):
+        words = [word for m in members for word in m.get("enum", [m.get("const")])]
+        return {"type": "string", "enum": words}
+    if len(members) > 1 or members[0].get("type") in ("object", None):
+        return {"type": "string"}
+    plain = {
+        key: value for key, value in members[0].items() if key not in ("default", "description")
+    }
+    return plain | {"items": _as_query(plain["items"])} if "items" in plain else plain
+
+
+def _responses(endpoint: Endpoint) -> Iterator[tuple[str, Json]]:
+    content: Json = {media_type: {} for media_type in endpoint.other_replies}
+    if endpoint.reply:
+        content = {"application/json": {"schema": _reference(endpoint.reply)}} | content
+    for status in endpoint.statuses:
+        yield (
+            str(status),
+            {"description": _SUCCESSES[status]} | ({"content": content} if content else {}),
+        )
+    failures = {400, 403, 422}
+    if endpoint.access is not Access.OPEN:
+        failures |= {401, 503}
+    if "{" in endpoint.path or endpoint.hot:
+        failures |= {404, 409, 413}
+    if endpoint.body:
+        failures |= {408, 413, 415}
+    if endpoint.access is Access.WRITE:
+        failures.add(412)
+    for status in sorted(failures):
+        yield str(status), {"$ref": f"#/components/responses/Problem{status}"}
+
+
+def _reference(schema: type[BaseModel]) -> Json:
+    return {"$ref": f"#/components/schemas/{schema.__name__}"}

@@ -1,0 +1,109 @@
+"""Fit, list, describe and delete models."""
+
+from gda_service.api import costs
+from gda_service.api.bodies import read_payload
+from gda_service.api.call import Call
+from gda_service.api.endpoint import Routes, Section
+from gda_service.api.examples import LEAVES
+from gda_service.api.guards import Access
+from gda_service.api.replies import Reply
+from gda_service.api.writes import outcome_reply, write
+from gda_service.operations.exports import render_parameters
+from gda_service.operations.training import read_training
+from gda_service.registry.conditions import Conditions
+from gda_service.schemas.base import NoOptions
+from gda_service.schemas.fitting import FitOptions, FitRequest
+from gda_service.schemas.parameters import ParameterOptions, Parameters
+from gda_service.schemas.summary import DeleteOptions, ModelPageOptions, Summary, SummaryPage
+from gda_service.store.reader import Outcome, Reader
+from gda_service.versions import Ref, bare_name
+
+routes = Routes()
+
+
+@routes.add(
+    "PUT",
+    "/models/{ref}",
+    Section.FIT,
+    "Fit a model",
+    access=Access.WRITE,
+    options=FitOptions,
+    body=FitRequest,
+    example=LEAVES | {"classes": ["oak", "maple"]},
+    reply=Summary,
+    statuses=(200, 201),
+)
+async def fit(call: Call) -> Reply:
+    """Fit a model to labelled rows, and store it as this name's newest version.
+
+    The bare name answers from it at once, so production callers should use an alias. If the fit
+    fails, the version before it keeps serving.
+    """
+    name, payload = bare_name(call.path["ref"]), await read_payload(call)
+    workers, publisher = call.services.workers, call.services.publisher
+
+    async def change(conditions: Conditions) -> Outcome:
+        training = await workers.compute(costs.training(payload), read_training, payload)
+        call.n_rows = training.gaps.n_rows
+        call.reserve(2 * training.statistics.nbytes)
+        return await workers.write(
+            lambda: publisher.put(name, training.draft(), training.keep_versions, conditions)
+        )
+
+    return await write(call, payload, change)
+
+
+@routes.add(
+    "GET", "/models", Section.INSPECT, "List models", options=ModelPageOptions, reply=SummaryPage
+)
+async def list_models(call: Call) -> Reply:
+    """The newest version of each model, by name."""
+    page = call.options(ModelPageOptions)
+    return Reply(await call.read(lambda reader: reader.model_page(page.after, page.limit)))
+
+
+@routes.add("GET", "/models/{ref}", Section.INSPECT, "Describe a model", reply=Summary)
+async def describe(call: Call) -> Reply:
+    """One version's summary. Its `ETag` header is what `If-Match` takes."""
+    call.options(NoOptions)
+    ref = Ref.parse(call.path["ref"])
+
+    def summary(reader: Reader) -> Outcome:
+        number = reader.require(ref)
+        return Outcome(200, reader.summary(ref.name, number), number)
+
+    return outcome_reply(await call.read(summary))
+
+
+@routes.add(
+    "GET",
+    "/models/{ref}/parameters",
+    Section.INSPECT,
+    "Get the parameters",
+    options=ParameterOptions,
+    reply=Parameters,
+)
+async def get_parameters(call: Call) -> Reply:
+    """The exact priors, means and covariances that scoring uses."""
+    include = call.options(ParameterOptions).include or []
+    model = (await call.version(call.path["ref"])).model
+    cells = model.means.size + model.covariance.size * (1 + ("precision" in include))
+    flops = model.covariance.size * len(model.used) * ("precision" in include)
+    remedy = "Raise the limit to export a model of this size."
+    return await call.render(cells, remedy, render_parameters, model, include, flops=flops)
+
+
+@routes.add(
+    "DELETE",
+    "/models/{ref}",
+    Section.DELETE,
+    "Delete a model or a version",
+    access=Access.WRITE,
+    options=DeleteOptions,
+    statuses=(204,),
+)
+async def delete(call: Call) -> Reply:
+    """`name` deletes every version, and `name@3` one. Their numbers are never used again."""
+    ref, force = Ref.parse(call.path["ref"]), call.options(DeleteOptions).force
+    workers, publisher = call.services.workers, call.services.publisher
+    return await write(call, None, lambda given: workers.write(publisher.delete, ref, force, given))

@@ -1,0 +1,25 @@
+"""The long-lived parts of one server process."""
+
+from gda_service.api.admission import Admission
+from gda_service.api.metrics import Metrics
+from gda_service.api.workers import Workers
+from gda_service.registry.catalogue import Catalogue
+from gda_service.registry.publisher import Publisher
+from gda_service.settings import Settings
+from gda_service.store.opening import open_database
+
+
+class Services:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.limits = settings.limits
+        self.database = open_database(settings.database)
+        self.catalogue = Catalogue(self.database, settings.cache_bytes)
+        self.publisher = Publisher(self.catalogue, settings.limits)
+        self.workers = Workers(settings.helper_processes)
+        self.admission = Admission(settings.max_inflight_bytes)
+        self.metrics = Metrics()
+
+    def close(self) -> None:
+        self.workers.close()
+        self.database.close()

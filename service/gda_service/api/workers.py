@@ -1,0 +1,126 @@
+"""Where work runs, so that a large request never stalls the small ones.
+
+Threads alone would not do: parsing and writing JSON hold the interpreter lock throughout. Work that
+would hold it for long goes to a helper process, and only the briefest stays on the event loop.
+"""
+
+import asyncio
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from gda_service.api.spool import temporary_file
+from gda_service.errors import UnavailableError
+from gda_service.logs import logger
+from gda_service.operations.replies import Rendered
+
+T = TypeVar("T")
+_LONGEST_ON_THE_LOOP = 0.004
+_LONGEST_IN_A_THREAD = 0.06
+_LONGEST_IN_THE_SHORT_QUEUE = 0.25
+_LARGEST_PIPED_REPLY = 8 << 20
+
+
+class Cost(NamedTuple):
+    """Rough seconds of work."""
+
+    locked: float  # holding the interpreter lock
+    free: float = 0.0  # in NumPy's products, which release it
+
+
+class Workers:
+    def __init__(self, n_processes: int) -> None:
+        self._n_processes = n_processes
+        self._processes: ProcessPoolExecutor | None = None
+        # Each kind of waiting has its own threads, so that none can starve another. Few may
+        # compete with the event loop for the lock.
+        self._short = ThreadPoolExecutor(2, "gda-short")
+        self._arithmetic = ThreadPoolExecutor(8, "gda-arithmetic")
+        self._reads = ThreadPoolExecutor(8, "gda-read")
+        self._writes = ThreadPoolExecutor(16, "gda-write")
+
+    async def compute(self, cost: Cost, operation: Callable[..., T], *arguments: object) -> T:
+        if cost.locked + cost.free < _LONGEST_ON_THE_LOOP:
+            return operation(*arguments)
+        if cost.locked > _LONGEST_IN_A_THREAD:
+            result: T = await self._in_process(operation, arguments)
+            return result
+        contends = cost.locked > _LONGEST_ON_THE_LOOP and cost.free < _LONGEST_IN_THE_SHORT_QUEUE
+        threads = self._short if contends else self._arithmetic
+        return await asyncio.get_running_loop().run_in_executor(threads, operation, *arguments)
+
+    async def read(self, query: Callable[..., T], *arguments: object) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._reads, query, *arguments)
+
+    async def write(self, change: Callable[..., T], *arguments: object) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._writes, change, *arguments)
+
+    def close(self) -> None:
+        """Let writes that have begun finish; the rest has no one left to answer."""
+        self._writes.shutdown(cancel_futures=True)
+        for threads in (self._short, self._arithmetic, self._reads):
+            threads.shutdown(wait=False, cancel_futures=True)
+        if self._processes:
+            self._processes.shutdown(wait=False, cancel_futures=True)
+            for child in multiprocessing.active_children():
+                child.terminate()
+            self._processes.shutdown()
+
+    async def _in_process(
+        self, operation: Callable[..., Any], arguments: tuple[object, ...]
+    ) -> Any:
+        try:
+            future = self._pool().submit(_run_in_helper, operation, *arguments)
+        except BrokenProcessPool:
+            # A helper died while idle, which is no fault of this request.
+            self._processes = None
+            future = self._pool().submit(_run_in_helper, operation, *arguments)
+        try:
+            return await asyncio.wrap_future(future)
+        except BrokenProcessPool:
+            logger.error("A helper process died")
+            raise UnavailableError(
+                "helper_died",
+                "The process that was handling this request died, perhaps for want of memory. "
+                "Nothing was stored. Try again, or send fewer rows at once.",
+            ) from None
+
+    def _pool(self) -> ProcessPoolExecutor:
+        if self._processes is None:
+            # Forking would copy other threads' locks, and the database's connections.
+            context = multiprocessing.get_context("spawn")
+            self._processes = ProcessPoolExecutor(self._n_processes, context, _start_helper)
+        return self._processes
+
+
+def _start_helper() -> None:
+    # Ctrl-C reaches the whole process group, and the server decides when work stops.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _exit_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _run_in_helper(operation: Callable[..., object], *arguments: object) -> object:
+    result = operation(*arguments)
+    # The server would hold the lock while it unpickled a large reply.
+    body = result.body if isinstance(result, Rendered) else None
+    if (
+        isinstance(result, Rendered)
+        and isinstance(body, bytes)
+        and len(body) > _LARGEST_PIPED_REPLY
+    ):
+        with temporary_file() as file:
+            file.write(body)
+        return result._replace(body=Path(file.name))
+    return result
