@@ -1,0 +1,119 @@
+"""The published schema: current, complete, and true of the running service."""
+
+import json
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+import schemathesis
+from hypothesis import settings
+from schemathesis.checks import not_a_server_error
+from schemathesis.specs.openapi import checks
+
+from gda_service.core.variants import VARIANTS
+from tests.support.data import LEAVES
+from tests.support.processes import Server
+
+FILE = Path(__file__).parents[2] / "openapi" / "openapi.json"
+DOCUMENT = json.loads(FILE.read_text())
+SCHEMA = schemathesis.openapi.from_dict(DOCUMENT)
+CHECKS = [
+    not_a_server_error,
+    checks.status_code_conformance,
+    checks.content_type_conformance,
+    checks.response_schema_conformance,
+]
+
+
+def test_the_committed_document_is_current(api):
+    assert api.get("/openapi.json") == DOCUMENT, "run `make openapi`"
+
+
+def test_everything_is_described():
+    for name, schema in DOCUMENT["components"]["schemas"].items():
+        assert schema.get("description"), name
+        for field, about in schema.get("properties", {}).items():
+            assert about.get("description") or "const" in about, (name, field)
+
+
+def test_the_examples_succeed_in_the_order_shown(api):
+    operations = [
+        (path, method, o) for path, item in DOCUMENT["paths"].items() for method, o in item.items()
+    ]
+    for tag in DOCUMENT["tags"]:
+        for path, method, operation in (o for o in operations if o[2]["tags"] == [tag["name"]]):
+            given = {"path": {}, "query": {}}
+            for parameter in operation["parameters"]:
+                assert "default" not in parameter["schema"]
+                if "example" in parameter:
+                    given[parameter["in"]][parameter["name"]] = parameter["example"]
+            body = operation.get("requestBody", {}).get("content", {}).get("application/json", {})
+            reply = api.send(
+                method, path.format(**given["path"]), body.get("example"), params=given["query"]
+            )
+            assert reply.is_success, (method, path, reply.text)
+            assert str(reply.status_code) in operation["responses"]
+            if "application/json" in reply.headers.get("content-type", ""):
+                assert SCHEMA[path][method].is_valid_response(reply), (method, path)
+
+
+@pytest.fixture(scope="module")
+def fuzzed(tmp_path_factory):
+    with closing(Server(tmp_path_factory.mktemp("fuzz"), "memory")) as server:
+        yield server
+
+
+@SCHEMA.parametrize()
+@settings(max_examples=25)
+def test_generated_requests_get_documented_replies(fuzzed, case):
+    if fuzzed.send("GET", "/models/leaves").status_code == 404:
+        fuzzed.fit(**LEAVES, name="leaves")
+    case.call_and_validate(base_url=fuzzed.url, checks=CHECKS)
+    # A random name is nearly always a 404, so try the same request on a model that exists.
+    if names := {"ref", "name"} & set(case.path_parameters or ()):
+        case.path_parameters[names.pop()] = "leaves"
+        case.call_and_validate(base_url=fuzzed.url, checks=CHECKS)
+
+
+def test_variants_state_their_own_parameter_counts(api):
+    items = api.get("/variants")["items"]
+    assert [item["name"] for item in items] == list(VARIANTS)
+    for item in items:
+        formula = (
+            item["n_parameters"]
+            .replace("K D", "K * D")
+            .replace("D (", "D * (")
+            .replace("2 K", "2 * K")
+        )
+        assert eval(formula, {"K": 3, "D": 5}) == VARIANTS[item["name"]].n_parameters(3, 5)
+
+
+def test_both_addresses_give_one_answer(leaves):
+    for action in ("predict", "posterior"):
+        expected = leaves.post(action, [12, 16])
+        assert leaves.ok("POST", f"/{action}", {"model": "m@1", "rows": [12, 16]}) == expected
+        assert leaves.ok("POST", f"/{action}?model=m", {"rows": [12, 16]}) == expected
+        assert leaves.refused(422, "POST", f"/{action}", {"rows": [12, 16]})["code"] == "no_model"
+
+
+def test_wrong_addresses_get_problem_documents(leaves):
+    assert '"/models"' in leaves.refused(404, "GET", "/model")["detail"]
+    assert (
+        leaves.refused(404, "POST", "/models/absent/predict", {"rows": [1]})["code"]
+        == "model_not_found"
+    )
+    leaves.refused(405, "PATCH", "/models/m")
+    assert leaves.send("PATCH", "/models/m").headers["allow"] == "DELETE, GET, PUT"
+    for name in ("-m", "a b", "m@", "m@1", "x" * 65, "m%0A"):
+        leaves.refused(422, "PUT", f"/models/{name}", LEAVES)
+    leaves.refused(422, "GET", "/models/m?verbose=1")
+    assert leaves.send("HEAD", "/health/live").status_code == 200
+
+
+def test_a_request_id_is_echoed_if_plain_and_otherwise_made(api):
+    def reply_id(**headers):
+        return api.send("GET", "/absent", headers=headers).headers["x-request-id"]
+
+    assert reply_id(**{"X-Request-ID": "trace-1"}) == "trace-1"
+    assert "<" not in reply_id(**{"X-Request-ID": "<script>"})
+    assert reply_id() != reply_id()

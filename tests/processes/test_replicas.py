@@ -1,0 +1,108 @@
+"""Several workers, and several servers, on one store."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from numpy.testing import assert_allclose
+from prometheus_client.parser import text_string_to_metric_families
+
+from gda_service.api import metrics
+from tests.support.data import LEAVES, blobs
+from tests.support.processes import eventually
+
+ROW = {"rows": [12, 16]}
+
+
+def version_on(server, ref):
+    return server.send("POST", f"/models/{ref}/predict", ROW).json().get("version")
+
+
+def total(api, name, **labels):
+    families = text_string_to_metric_families(api.send("GET", "/metrics").text)
+    samples = (sample for family in families for sample in family.samples if sample.name == name)
+    return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
+
+
+def test_the_next_request_on_another_server_sees_every_change(serve):
+    writer, reader = serve(), serve()
+    for number in range(1, 30):
+        writer.fit(**LEAVES)
+        assert version_on(reader, "m") == version_on(reader, f"m@{number}") == number
+        writer.ok("PUT", "/models/m/aliases/live", {"version": number})
+        assert version_on(reader, "m@live") == number
+    writer.ok("DELETE", "/models/m@29?force=true")
+    assert [version_on(reader, ref) for ref in ("m", "m@29", "m@live")] == [28, None, None]
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgres"], indirect=True)
+def test_a_thousand_updates_through_two_workers_all_count(serve, database):
+    server = serve("--workers", "2", database=database)
+    eventually(lambda: server.log().count("startup complete") == 2)
+    rows, labels = blobs(1030, 3, 3)
+    server.fit(rows[1000:], labels[1000:], variant="qda")
+
+    def update(i):
+        reply = server.fresh("POST", "/models/m/update", {"rows": rows[[i]], "labels": labels[[i]]})
+        assert reply.status_code == 200, reply.text
+        return reply.json()["version"]
+
+    with ThreadPoolExecutor(8) as clients:
+        assert sorted(clients.map(update, range(1000))) == list(range(2, 1002))
+    whole = server.fit(rows, labels, "whole", variant="qda")
+    assert server.get("/models/m@1001")["counts"] == whole["counts"]
+    assert_allclose(
+        server.posterior(rows, "m@1001"), server.posterior(rows, "whole"), atol=1e-9, rtol=0
+    )
+    writers = {
+        line.split('"pid":')[1].split(",")[0]
+        for line in server.log().splitlines()
+        if "/update" in line
+    }
+    assert len(writers) == 2
+    route = "/models/{name}/update"
+    assert total(server, "gda_requests_total", route=route, status="200") == 1000
+    assert total(server, "gda_request_duration_seconds_count", route=route) == 1000
+    assert total(server, "gda_rows_total", route=route) == 1000
+    assert total(server, "gda_predictions_total", model="whole") == 1030
+    assert total(server, "gda_store_bytes") > 100_000
+
+
+def test_metric_labels_are_bounded(leaves, monkeypatch):
+    monkeypatch.setattr(metrics, "MOST_CLASS_SERIES", 2)
+    leaves.fit([1, 2, 3], ['quo"te\nline', "b", "c"], "odd")
+    leaves.predict([[12, 16], [7, 12]])
+    leaves.predict([1], "odd")
+    leaves.predict([2, 3], "odd")
+    leaves.send("BREW", "/no/such/path")
+    assert total(leaves, "gda_predictions_total", model="m", **{"class": "oak"}) == 2
+    assert total(leaves, "gda_predictions_total", **{"class": 'quo"te\nline'}) == 1
+    assert total(leaves, "gda_predictions_total", model="_other") == 2
+    assert total(leaves, "gda_requests_total", method="other", route="unmatched") == 1
+
+
+def test_postgres_replicas_follow_each_other_and_survive_its_restart(serve, postgres):
+    url = postgres.new_database()
+    writer, reader = serve(database=url), serve(database=url)
+    for number in (1, 2):
+        writer.fit(**LEAVES)
+        assert version_on(reader, f"m@{number}") == number
+        eventually(lambda number=number: version_on(reader, "m") == number)
+    writer.fit(**LEAVES, name="unread")
+
+    postgres.stop()
+    try:
+        assert [version_on(server, "m") for server in (writer, reader)] == [2, 2]
+        reply = writer.send("PUT", "/models/m", LEAVES)
+        assert (reply.status_code, reply.headers["retry-after"]) == (503, "1")
+        reader.refused(503, "POST", "/models/unread/predict", ROW)
+        eventually(lambda: reader.get("/health/ready")["status"] == "degraded")
+        assert [version_on(reader, ref) for ref in ("m", "m@1")] == [2, 1]
+        assert total(reader, "gda_predictions_total") > 0
+    finally:
+        postgres.start()
+
+    eventually(lambda: reader.get("/health/ready")["status"] == "ok")
+    assert writer.update([[8, 13]], ["oak"])["version"] == 3
+    eventually(lambda: version_on(reader, "m") == 3)
+    writer.ok("DELETE", "/models/m")
+    eventually(lambda: version_on(reader, "m@1") is None)

@@ -1,0 +1,136 @@
+"""Real server and database processes, on loopback."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+import psutil
+
+from tests.support.api import Api
+
+COMMAND = [sys.executable, "-m", "gda_service"]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def eventually(condition, seconds=60):
+    """Wait until it returns something true, and return that."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never came true"
+        time.sleep(0.02)
+    return result
+
+
+def run_command(*arguments, cwd=None, **environment):
+    command = [*COMMAND, *map(str, arguments)]
+    environment = os.environ | environment
+    return subprocess.run(
+        command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=120
+    )
+
+
+class Server(Api):
+    """`gda-service serve` in a process group of its own, with its own temporary folder."""
+
+    def __init__(self, folder, database, *flags, **environment):
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.temporary = Path(tempfile.mkdtemp(dir=folder))
+        self._log = Path(folder) / f"{self.port}.log"
+        command = [*COMMAND, "serve", "--port", str(self.port), "--database", str(database), *flags]
+        environment = os.environ | {"TMPDIR": str(self.temporary)} | environment
+        with self._log.open("wb") as log:
+            self.process = subprocess.Popen(
+                command, env=environment, stdout=log, stderr=log, process_group=0
+            )
+        super().__init__(httpx.Client(base_url=self.url, timeout=120, trust_env=False))
+        eventually(self._is_ready)
+
+    def _is_ready(self):
+        assert self.process.poll() is None, self.log()
+        with suppress(httpx.TransportError):
+            return self.http.get("/health/ready").is_success
+
+    def log(self):
+        return self._log.read_text()
+
+    def fresh(self, method, path, body=None, **request):
+        """On a new connection, which any worker may accept."""
+        return self.send(
+            method,
+            path,
+            body,
+            headers={"Connection": "close"} | request.pop("headers", {}),
+            **request,
+        )
+
+    def raw(self, head):
+        """A socket on which the head of a request has been sent."""
+        connection = socket.create_connection(("127.0.0.1", self.port), timeout=60)
+        connection.sendall(head.replace("\n", "\r\n").encode() + b"\r\nHost: localhost\r\n\r\n")
+        return connection
+
+    def helpers(self):
+        children = psutil.Process(self.process.pid).children()
+        return [child for child in children if "spawn_main" in " ".join(child.cmdline())]
+
+    def kill(self):
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+
+    def close(self):
+        self.kill()
+        self.http.close()
+
+
+class Postgres:
+    """A cluster of our own, so that a test may stop and start it."""
+
+    def __init__(self, programs):
+        self._programs, self.port = Path(programs), free_port()
+        self._folder = Path(tempfile.mkdtemp(prefix="gda-postgres-"))
+        self._databases = 0
+        # PostgreSQL refuses to run as root.
+        self._user = "postgres" if os.geteuid() == 0 else None
+        if self._user:
+            shutil.chown(self._folder, self._user)
+        self._run(
+            "initdb", "--auth=trust", "--username=gda", "--no-sync", "--encoding=UTF8", "data"
+        )
+        self.start()
+
+    def _run(self, program, *arguments):
+        command = [self._programs / program, *arguments]
+        subprocess.run(
+            command, cwd=self._folder, user=self._user, check=True, stdout=subprocess.DEVNULL
+        )
+
+    def start(self):
+        options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories=''"
+        self._run("pg_ctl", "start", "--wait", "-D", "data", "-l", "log", "-o", options)
+
+    def stop(self):
+        self._run("pg_ctl", "stop", "--wait", "-D", "data", "--mode=immediate")
+
+    def new_database(self):
+        self._databases += 1
+        name = f"test{self._databases}"
+        self._run("createdb", "-h", "127.0.0.1", "-p", str(self.port), "-U", "gda", name)
+        return f"postgresql://gda@127.0.0.1:{self.port}/{name}"
+
+    def close(self):
+        self.stop()
+        shutil.rmtree(self._folder)
