@@ -26,12 +26,13 @@ class Draft:
 
 @dataclass(frozen=True)
 class Version:
-    """A stored model, ready to score. Its statistics stay in the store until they are needed."""
+    """A stored model, ready to score."""
 
     name: str
     number: int
     model: Model
     description: Description
+    statistics: Statistics | None = None  # if they are at hand; otherwise the store has them
 
 
 class Ref(NamedTuple):

@@ -106,3 +106,12 @@ def test_postgres_replicas_follow_each_other_and_survive_its_restart(serve, post
     eventually(lambda: version_on(reader, "m") == 3)
     writer.ok("DELETE", "/models/m")
     eventually(lambda: version_on(reader, "m@1") is None)
+
+
+def test_an_update_follows_a_refit_that_another_server_made(serve):
+    first, second = serve(), serve()
+    first.fit(**LEAVES)
+    second.fit([[1, 2, 3], [4, 5, 7]], [0, 0], variant="gnb")
+    assert first.update([[2, 2, 2]], [0])["counts"] == [3]
+    second.ok("DELETE", "/models/m")
+    first.refused(404, "POST", "/models/m/update", {"rows": [[2, 2, 2]], "labels": [0]})

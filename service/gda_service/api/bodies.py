@@ -2,21 +2,19 @@
 
 import asyncio
 import codecs
-from collections.abc import AsyncIterator
 from email.message import Message
 from functools import lru_cache
 from pathlib import Path
 
 from gda_service.api.call import Call
 from gda_service.api.spool import temporary_file
-from gda_service.errors import MediaTypeError, StalledError, UnreadableError, quote
+from gda_service.api.uploads import Upload
+from gda_service.errors import MediaTypeError, quote
 from gda_service.settings import MIB
 from gda_service.tables.payload import JSON, Payload
 
 _LARGEST_IN_MEMORY = 12 * MIB
 _WRITTEN_AT_ONCE = 2 * MIB
-# A body must grow by this much in every `upload_timeout`, so that a trickle cannot hold its place.
-_PROGRESS_BYTES = 16 << 10
 # The second is what `curl -d` sends unless told otherwise.
 _JSON_TYPES = ("application/json", "application/x-www-form-urlencoded")
 
@@ -26,18 +24,16 @@ async def read_payload(call: Call) -> Payload:
     query = call.query()
     if declared := int(call.headers.get(b"content-length", 0)):
         _admit(call, declared)
-    chunks = _chunks(call)
-    parts, size = [], 0
-    async for chunk in chunks:
-        parts.append(chunk)
-        size += len(chunk)
-        if size > declared:
-            _admit(call, size)
-        if max(size, declared) > _LARGEST_IN_MEMORY:
-            call.spooled, size = await _spool(call, parts, size, chunks)
-            break
+    with call.services.watchdog.upload(call.receive) as upload:
+        parts = []
+        while upload.more and max(upload.size, declared) <= _LARGEST_IN_MEMORY:
+            parts.append(await upload.next_chunk())
+            if upload.size > declared:
+                _admit(call, upload.size)
+        if max(upload.size, declared) > _LARGEST_IN_MEMORY:
+            call.spooled = await _spool(call, parts, upload)
     content = call.spooled or b"".join(parts)
-    return Payload(content, size, body_format, charset, query, call.services.limits)
+    return Payload(content, upload.size, body_format, charset, query, call.services.limits)
 
 
 @lru_cache(maxsize=64)
@@ -69,42 +65,15 @@ def _admit(call: Call, size: int) -> None:
     call.reserve(size)
 
 
-async def _chunks(call: Call) -> AsyncIterator[bytes]:
-    patience = call.services.settings.upload_timeout
-    waited, progress, more = 0.0, 0, True
-    clock = asyncio.get_running_loop().time
-    while more:
-        started = clock()
-        try:
-            async with asyncio.timeout_at(started + patience - waited):
-                message = await call.receive()
-        except TimeoutError:
-            raise StalledError(
-                "upload_stalled",
-                f"The body made no real progress for {patience:g} seconds (GDA_UPLOAD_TIMEOUT). "
-                "Nothing was stored. Check Content-Length, and send it again.",
-            ) from None
-        if message["type"] == "http.disconnect":
-            raise UnreadableError("disconnected", "The connection closed before the body ended.")
-        chunk, more = message.get("body", b""), message.get("more_body", False)
-        waited, progress = waited + clock() - started, progress + len(chunk)
-        if progress >= _PROGRESS_BYTES:
-            waited, progress = 0.0, 0
-        yield chunk
-
-
-async def _spool(
-    call: Call, parts: list[bytes], size: int, chunks: AsyncIterator[bytes]
-) -> tuple[Path, int]:
+async def _spool(call: Call, parts: list[bytes], upload: Upload) -> Path:
     with temporary_file() as file:
         written = 0
-        async for chunk in chunks:
-            parts.append(chunk)
-            size += len(chunk)
-            _admit(call, size)
-            if size - written >= _WRITTEN_AT_ONCE:
+        while upload.more:
+            parts.append(await upload.next_chunk())
+            _admit(call, upload.size)
+            if upload.size - written >= _WRITTEN_AT_ONCE:
                 await asyncio.to_thread(file.writelines, parts)
                 parts.clear()
-                written = size
+                written = upload.size
         await asyncio.to_thread(file.writelines, parts)
-    return Path(file.name), size
+    return Path(file.name)

@@ -57,4 +57,4 @@ def scoring(payload: Payload, model: Model, cells_per_row: int) -> tuple[Cost, i
 
 def training(payload: Payload) -> Cost:
     """A short body can name many features, so only the very shortest is sure to be quick."""
-    return reading(payload, free=0 if payload.size < _SAMPLE_BYTES // 4 else 0.01)
+    return reading(payload, free=0 if payload.size < 1024 else 0.01)

@@ -3,6 +3,7 @@
 import logging
 import re
 import secrets
+from functools import lru_cache
 from itertools import count
 from time import perf_counter
 
@@ -70,14 +71,20 @@ class Shortcut:
     def __init__(self, app: ASGIApp, gateway: Gateway, endpoints: list[Endpoint]) -> None:
         self._app = app
         self._gateway = gateway
-        self._hot = [(e.method, compile_path(e.path)[0].match, e) for e in endpoints if e.hot]
+        self._hot = [(compile_path(e.path)[0], e) for e in endpoints if e.hot]
+        self._find = lru_cache(maxsize=1024)(self._match)
+
+    def _match(self, method: str, path: str) -> tuple[Endpoint, dict[str, str]] | None:
+        for pattern, endpoint in self._hot:
+            if endpoint.method == method and (match := pattern.match(path)):
+                return endpoint, match.groupdict()
+        return None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
-            for method, matches, endpoint in self._hot:
-                if scope["method"] == method and (match := matches(scope["path"])):
-                    reply = await self._gateway.answer(endpoint, scope, receive, match.groupdict())
-                    return await reply(scope, receive, send)
+            if found := self._find(scope["method"], scope["path"]):
+                reply = await self._gateway.answer(found[0], scope, receive, found[1])
+                return await reply(scope, receive, send)
             if scope["method"] == "HEAD":
                 # The server sees its own scope, and leaves the body out.
                 scope = {**scope, "method": "GET"}

@@ -1,7 +1,9 @@
 """The long-lived parts of one server process."""
 
 from gda_service.api.admission import Admission
+from gda_service.api.batching import Batcher
 from gda_service.api.metrics import Metrics
+from gda_service.api.uploads import Watchdog
 from gda_service.api.workers import Workers
 from gda_service.registry.catalogue import Catalogue
 from gda_service.registry.publisher import Publisher
@@ -18,7 +20,9 @@ class Services:
         self.publisher = Publisher(self.catalogue, settings.limits)
         self.workers = Workers(settings.helper_processes)
         self.admission = Admission(settings.max_inflight_bytes)
+        self.watchdog = Watchdog(settings.upload_timeout)
         self.metrics = Metrics()
+        self.batcher = Batcher(self.catalogue, self.metrics)
 
     def close(self) -> None:
         self.workers.close()

@@ -33,6 +33,10 @@ class Cost(NamedTuple):
     locked: float  # holding the interpreter lock
     free: float = 0.0  # in NumPy's products, which release it
 
+    @property
+    def is_brief(self) -> bool:
+        return self.locked + self.free < _LONGEST_ON_THE_LOOP
+
 
 class Workers:
     def __init__(self, n_processes: int) -> None:
@@ -46,7 +50,7 @@ class Workers:
         self._writes = ThreadPoolExecutor(16, "gda-write")
 
     async def compute(self, cost: Cost, operation: Callable[..., T], *arguments: object) -> T:
-        if cost.locked + cost.free < _LONGEST_ON_THE_LOOP:
+        if cost.is_brief:
             return operation(*arguments)
         if cost.locked > _LONGEST_IN_A_THREAD:
             result: T = await self._in_process(operation, arguments)

@@ -30,7 +30,8 @@ def doubts(statistics: Statistics, recipe: Recipe, model: Model) -> Iterator[Not
         )
 
     # N consecutive integers, in any order, have a variance of (N^2 - 1) / 12.
-    consecutive = np.isclose(total_squares / total, (total * total - 1) / 12, rtol=1e-9, atol=0)
+    expected = total * (total * total - 1) / 12
+    consecutive = np.abs(total_squares - expected) <= 1e-9 * expected
     if total >= _FEWEST_NUMBERED_ROWS and consecutive.any():
         yield Note(
             "row_number",

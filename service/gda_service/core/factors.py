@@ -38,7 +38,7 @@ class Factor(ABC):
     def distances(self, deviations: Floats, of: int | None = None) -> Floats:
         """Squared Mahalanobis lengths."""
         whitened = self.whiten(deviations, of)
-        lengths: Floats = np.einsum("...d,...d->...", whitened, whitened)
+        lengths: Floats = np.vecdot(whitened, whitened)
         return lengths
 
 

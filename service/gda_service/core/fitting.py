@@ -71,7 +71,9 @@ def log_likelihood(model: Model, statistics: Statistics) -> float:
     constants = np.log(model.priors) - (model.factor.log_determinants + n_used * LOG_TWO_PI) / 2
     if n_used == 0:
         return float(statistics.counts @ constants)
-    scatter = structure.scatter(statistics.with_features(model.used))
+    scatter = structure.scatter(
+        statistics.with_features(model.used) if len(model.ignored) else statistics
+    )
     if model.variant.shared:
         scatter = scatter.sum(axis=0, keepdims=True)
     # The rows' squared distances add up to tr(inv(C) W).

@@ -7,6 +7,7 @@ distance below which its result is doubtful, and those few are recomputed about 
 Results are (K, N): reductions over classes then run along contiguous rows.
 """
 
+import math
 from abc import ABC, abstractmethod
 from itertools import pairwise
 
@@ -20,9 +21,11 @@ _CANCELLATION = 1e-4
 # While no floor is above this, the absolute error stays near 1e-11 and probabilities are exact.
 _HARMLESS_FLOOR = 10.0
 _CACHED_NUMBERS = 32_768
-_PANEL_WIDTH = 32
+# Below this, the calls that the fast forms make cost more than the arithmetic that they save.
+_FEW_NUMBERS = 1024
+_NARROWEST_PANEL = 8
 _MOST_PANELS = 16
-_TILE_HEIGHT = 320
+_PANEL_HEIGHT = 96
 
 
 class Kernel(ABC):
@@ -34,6 +37,7 @@ class Kernel(ABC):
 
     def __init__(self, means: Floats, factor: Factor) -> None:
         self._means = means
+        self._stacked_means = means[:, None]
         self._factor = factor
         self._centre: Floats = means[0] + (means - means[0]).mean(axis=0)
         self._offsets = means - self._centre
@@ -53,6 +57,8 @@ class Kernel(ABC):
 
         Unless `absolute`, only differences between classes are meaningful.
         """
+        if len(rows) * self._means.size <= _FEW_NUMBERS:
+            return self._factor.distances(rows - self._stacked_means), None
         distances = self._expanded(rows)
         if absolute or not self._safe:
             self._recompute(rows, distances)
@@ -97,7 +103,7 @@ class LinearKernel(Kernel):
             self._recompute(rows, whole)
             distances[:, doubtful] = whole[:, doubtful]
             common[doubtful] = 0
-        return distances, common
+        return distances, common if absolute else None
 
 
 class DiagonalKernel(Kernel):
@@ -132,32 +138,50 @@ class TriangularKernel(Kernel):
     def _prepare(self, n_classes: int, n_features: int) -> None:
         whitening = self._factor.whitening
         shifts = whitening @ self._offsets[:, :, None]
-        n_panels = min(-(-n_features // _PANEL_WIDTH), _MOST_PANELS)
+        # Narrow panels waste least, but more of them than the root of D run too slowly each.
+        n_panels = max(min(n_features // _NARROWEST_PANEL, math.isqrt(n_features), _MOST_PANELS), 1)
         edges = [n_features * panel // n_panels for panel in range(n_panels + 1)]
-        per_tile = min(max(_TILE_HEIGHT // edges[1], 1), n_classes)
-        self._tiles: list[tuple[slice, int, Floats]] = []
-        for first in range(0, n_classes, per_tile):
-            classes = slice(first, first + per_tile)
+        per_group = min(max(_PANEL_HEIGHT // edges[1], 1), n_classes)
+        self._groups: list[tuple[slice, list[Floats]]] = []
+        for first in range(0, n_classes, per_group):
+            classes, panels = slice(first, first + per_group), []
             for top, bottom in pairwise(edges):
                 parts = -shifts[classes, top:bottom], whitening[classes, top:bottom, :bottom]
-                tile = np.concatenate(parts, axis=2).reshape(-1, bottom + 1)
-                self._tiles.append((classes, bottom - top, tile))
+                panels.append(np.concatenate(parts, axis=2).swapaxes(0, 1).reshape(-1, bottom + 1))
+            self._groups.append((classes, panels))
         # Here digits cancel before squaring, so the floor is the square of the usual one.
         terms = np.abs(whitening) @ np.abs(self._offsets)[:, :, None]
         self._floors = ((_CANCELLATION * terms) ** 2).sum(axis=1)
-        operands = sum(tile.size for _, _, tile in self._tiles)
-        self.block_rows = _block_rows(n_features + per_tile * edges[1], operands)
+        operands = sum(panel.size for _, panels in self._groups for panel in panels)
+        self._whitened_per_row = per_group * n_features
+        fewest = 256 if operands > _CACHED_NUMBERS else 128
+        self._rows_at_once = max(_CACHED_NUMBERS // (self._whitened_per_row + n_features), fewest)
+        # Whitened rows fill the cache long before their distances do, so a block takes several.
+        self.block_rows = self._rows_at_once * max(
+            _CACHED_NUMBERS // (2 * n_classes * self._rows_at_once), 1
+        )
         self.flops_per_row = 2 * operands
 
     def _expanded(self, rows: Floats) -> Floats:
-        n_rows, n_features = rows.shape
-        centred = np.empty((n_features + 1, n_rows))
-        centred[0] = 1
-        np.subtract(rows.T, self._centre[:, None], out=centred[1:])
-        distances = np.zeros((len(self._means), n_rows))
-        for classes, height, tile in self._tiles:
-            whitened = (tile @ centred[: tile.shape[1]]).reshape(-1, height, n_rows)
-            distances[classes] += np.einsum("kdn,kdn->kn", whitened, whitened)
+        n_features = rows.shape[1]
+        distances = np.empty((len(self._means), len(rows)))
+        for start in range(0, len(rows), self._rows_at_once):
+            at = slice(start, start + self._rows_at_once)
+            columns = rows[at].T
+            n_rows = columns.shape[1]
+            centred = np.empty((n_features + 1, n_rows))
+            centred[0] = 1
+            np.subtract(columns, self._centre[:, None], out=centred[1:])
+            whitened = np.empty((self._whitened_per_row, n_rows))
+            for classes, panels in self._groups:
+                end = 0
+                for panel in panels:
+                    height, width = panel.shape
+                    np.matmul(panel, centred[:width], out=whitened[end : end + height])
+                    end += height
+                by_feature = whitened[:end].reshape(n_features, -1)
+                squares = np.einsum("dn,dn->n", by_feature, by_feature)
+                distances[classes, at] = squares.reshape(-1, n_rows)
         return distances
 
 

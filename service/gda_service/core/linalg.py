@@ -4,6 +4,8 @@ SciPy's LAPACK wrappers hold the interpreter lock, which would stall the server 
 large factor takes to invert. NumPy's products release it, so everything here is built on those.
 """
 
+import math
+
 import numpy as np
 
 from gda_service.core.types import Bools, Floats
@@ -13,12 +15,7 @@ _DIRECT_INVERSE_SIZE = 32
 
 def inverse_cholesky(matrices: Floats) -> Floats:
     """For each C in a stack (..., D, D), the lower triangular W with W C W' = I."""
-    # Unit variances keep the pivoting in `inv` from depending on the features' units.
-    correlations, deviations = standardise(matrices)
-    return (
-        _invert_lower(np.asarray(np.linalg.cholesky(correlations), dtype=np.float64))
-        / deviations[..., None, :]
-    )
+    return _invert_lower(np.asarray(np.linalg.cholesky(matrices), dtype=np.float64))
 
 
 def standardise(matrices: Floats) -> tuple[Floats, Floats]:
@@ -30,21 +27,28 @@ def standardise(matrices: Floats) -> tuple[Floats, Floats]:
 
 
 def diagonals(matrices: Floats) -> Floats:
-    """A writable view of each matrix's diagonal."""
-    view: Floats = np.einsum("...ii->...i", matrices)
+    """A read-only view of each matrix's diagonal."""
+    view: Floats = matrices.diagonal(0, -2, -1)
     return view
+
+
+def add_to_diagonals(matrices: Floats, amounts: Floats | float) -> Floats:
+    """In place."""
+    np.einsum("...ii->...i", matrices)[...] += amounts
+    return matrices
 
 
 def eigenvalues_exceed(matrices: Floats, bound: float) -> Bools:
     """Whether each symmetric matrix's eigenvalues all exceed `bound`, for the price of a factor."""
-    shifted = matrices.copy()
-    diagonals(shifted)[...] -= bound
-    return np.array([_has_cholesky(matrix) for matrix in shifted], dtype=bool)
+    shifted = add_to_diagonals(matrices.copy(), -bound)
+    if _has_cholesky(shifted):
+        return np.ones(len(shifted), dtype=bool)
+    return np.array([len(shifted) > 1 and _has_cholesky(matrix) for matrix in shifted], dtype=bool)
 
 
 def _has_cholesky(matrix: Floats) -> bool:
     try:
-        return bool(np.isfinite(np.linalg.cholesky(matrix).trace()))
+        return math.isfinite(np.linalg.cholesky(matrix).sum())
     except np.linalg.LinAlgError:
         return False
 
@@ -52,7 +56,8 @@ def _has_cholesky(matrix: Floats) -> bool:
 def _invert_lower(lower: Floats) -> Floats:
     size = lower.shape[-1]
     if size <= _DIRECT_INVERSE_SIZE:
-        return np.tril(np.linalg.inv(lower)).astype(np.float64, copy=False)
+        # Inverting the transpose needs no row swaps, so the other triangle stays exactly zero.
+        return np.ascontiguousarray(np.linalg.inv(lower.mT).mT, dtype=np.float64)
     # inv([[A, 0], [B, C]]) = [[inv A, 0], [-inv C B inv A, inv C]]
     half = size // 2
     inverse = np.zeros_like(lower)

@@ -1,7 +1,7 @@
 """A finished, immutable classifier, and the one path by which it scores rows."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Final
 
 import numpy as np
@@ -30,6 +30,9 @@ class Model:
         self.variant: Final = variant
         self.features: Final = features
         self.used: Final = used
+        self.ignored: Final[Ints] = (
+            np.delete(np.arange(len(features)), used) if len(used) < len(features) else used[:0]
+        )
         self.classes: Final = classes
         self.priors: Final = priors
         self.means: Final = means
@@ -53,10 +56,6 @@ class Model:
     @property
     def used_features(self) -> list[str]:
         return [self.features[j] for j in self.used]
-
-    @property
-    def ignored(self) -> Ints:
-        return np.delete(np.arange(len(self.features)), self.used)
 
     @property
     def ignored_features(self) -> list[str]:
@@ -83,24 +82,37 @@ class Model:
         Probabilities need only differences between classes; ask for `absolute` to get the rest.
         """
         constants, log_priors = self._own_constants if priors is None else self._constants(priors)
-        kernel = self.kernel
-        n_used = len(self.used)
-        for start in range(0, len(values), kernel.block_rows):
-            at = slice(start, start + kernel.block_rows)
-            rows = values[at] if n_used == len(self.features) else values[at].take(self.used, 1)
-            with np.errstate(over="ignore", invalid="ignore"):
-                distances, common = kernel.distances(rows, absolute)
-                self._check_finite(rows, distances if common is None else distances + common)
-            yield at, Scores(distances, common, constants, log_priors, n_used)
+        for start in range(0, len(values), self.kernel.block_rows):
+            at = slice(start, start + self.kernel.block_rows)
+            distances, common = self._distances([values[at]], absolute)
+            yield at, Scores(distances, common, constants, log_priors, len(self.used))
 
-    def _check_finite(self, rows: Floats, distances: Floats) -> None:
+    def score_blocks(self, blocks: Sequence[Floats]) -> Scores:
+        """Score blocks of up to `kernel.block_rows` as one, each to the bit as `score` would."""
+        return Scores(
+            *self._distances(blocks, absolute=False), *self._own_constants, len(self.used)
+        )
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def _distances(self, blocks: Sequence[Floats], absolute: bool) -> tuple[Floats, Floats | None]:
+        if len(self.used) < len(self.features):
+            blocks = [block.take(self.used, axis=1) for block in blocks]
+        # BLAS rounds differently for different shapes, so blocks are not joined until afterwards.
+        parts = [self.kernel.distances(block, absolute) for block in blocks]
+        distances, common = parts[0]
+        if len(parts) > 1:
+            distances, common = np.concatenate([part for part, _ in parts], axis=1), None
+        whole = distances if common is None else distances + common
         # One dot product is the cheapest complete test, and leaves room for later sums.
-        if math.isfinite(np.vdot(distances, distances)):
-            return
+        if not math.isfinite(np.vdot(whole, whole)):
+            raise self._too_far(np.concatenate(blocks), whole)
+        return distances, common
+
+    def _too_far(self, rows: Floats, distances: Floats) -> InvalidError:
         row = rows[np.argmax(np.abs(distances).max(axis=0))]
         deviations = np.sqrt(self.variant.structure.variances(self.covariance, len(row)))
         column = int(np.nanargmax((np.abs(row - self.means) / deviations).max(axis=0)))
-        raise InvalidError(
+        return InvalidError(
             "out_of_range",
             f"The value {row[column]:g} of {quote(self.used_features[column])} is too far from "
             "the classes to score in double precision. Check its units, and send null for a "

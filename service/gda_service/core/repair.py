@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gda_service.core.linalg import diagonals, inverse_cholesky
+from gda_service.core.linalg import add_to_diagonals, diagonals, inverse_cholesky
 from gda_service.core.regularisation import Recipe, pooled_covariance, shrunk
 from gda_service.core.statistics import Statistics
 from gda_service.core.structures import SMALLEST_EIGENVALUE, SMALLEST_VARIANCE, Structure
@@ -25,7 +25,7 @@ def dependent_columns(statistics: Statistics) -> Bools:
     # down keeps classes that are far apart from making every column look alike.
     offsets /= max(1.0, np.abs(offsets).max() * np.sqrt(len(offsets)))
     mixed = within / np.outer(units, units) + offsets.T @ offsets
-    diagonals(mixed)[...] += SMALLEST_EIGENVALUE / 10
+    add_to_diagonals(mixed, SMALLEST_EIGENVALUE / 10)
     # Row j of the inverse factor is feature j's regression on the earlier ones, divided by the
     # residual's deviation: its length is huge exactly when the relation holds.
     lengths = (inverse_cholesky(mixed) ** 2).sum(axis=1)

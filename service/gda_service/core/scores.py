@@ -7,6 +7,7 @@ import numpy as np
 from gda_service.core.types import Floats, Ints
 
 LOG_TWO_PI = math.log(2 * math.pi)
+_FEW_ROWS = 256
 
 
 class Scores:
@@ -41,7 +42,8 @@ class Scores:
     def probabilities(self) -> Floats:
         weights = self._relative - self._top
         np.exp(weights, out=weights)
-        weights /= np.add.reduce(weights)
+        # NumPy would sum a lone column pairwise, and so round it unlike the same row among others.
+        weights /= np.add.reduce(weights) if len(self._top) > 1 else weights.cumsum()[-1]
         return weights.T
 
     def log_probabilities(self) -> Floats:
@@ -75,6 +77,10 @@ class Scores:
 
 def last_maximum(values: Floats, top: Floats) -> Ints:
     """Where each column of (K, N) reaches its maximum `top`; a tie goes to the later class."""
+    if len(top) < _FEW_ROWS:
+        from_the_end: Ints = values[::-1].argmax(axis=0)
+        return len(values) - 1 - from_the_end
+    # `argmax` would go through the columns one at a time.
     positions = np.arange(len(values), dtype=np.min_scalar_type(len(values)))[:, None]
     best: Ints = np.maximum.reduce((values == top) * positions).astype(np.intp)
     return best

@@ -133,8 +133,6 @@ class Statistics:
 
     def with_features(self, columns: Ints) -> Self:
         """Select or reorder features."""
-        if np.array_equal(columns, np.arange(len(self.features))):
-            return self
         return replace(
             self,
             features=tuple(self.features[j] for j in columns),

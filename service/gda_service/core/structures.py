@@ -7,7 +7,7 @@ import numpy as np
 
 from gda_service.core.factors import Factor, ScalingFactor, TriangularFactor
 from gda_service.core.kernels import DiagonalKernel, Kernel, TriangularKernel
-from gda_service.core.linalg import diagonals, eigenvalues_exceed, standardise
+from gda_service.core.linalg import add_to_diagonals, diagonals, eigenvalues_exceed, standardise
 from gda_service.core.statistics import Statistics
 from gda_service.core.types import Bools, Floats, Ints
 
@@ -113,9 +113,7 @@ class Full(Structure):
         return diagonals(covariance)
 
     def from_variances(self, variances: Floats) -> Floats:
-        covariance = np.zeros((*variances.shape, variances.shape[1]))
-        diagonals(covariance)[...] = variances
-        return covariance
+        return add_to_diagonals(np.zeros((*variances.shape, variances.shape[1])), variances)
 
     def sampling_error(self, covariance: Floats, n_features: int) -> Floats:
         traces: Floats = diagonals(covariance).sum(axis=1)

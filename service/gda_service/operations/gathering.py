@@ -42,11 +42,14 @@ class Gaps:
             assert table.labels is not None
             self.n_rows += len(table)
             labels, weights, groups = table.labels, table.weights, table.groups
+            if weights is None and not table.has_gaps and labels.codes.min() != MISSING:
+                yield Batch(table.features, table.values, labels, None, groups)
+                continue
             # A row of weight 0 is no row, so whatever it lacks does not matter.
             keep = np.ones(len(table), dtype=bool) if weights is None else weights != 0
             unweighted = np.zeros(len(table), dtype=bool) if weights is None else np.isnan(weights)
             unlabelled = labels.codes == MISSING
-            if table.has_gaps or unlabelled.any() or unweighted.any():
+            if table.has_gaps or (unlabelled | unweighted).any():
                 gaps = np.column_stack([np.isnan(table.values), unlabelled, unweighted])
                 gaps &= keep[:, None]
                 columns = [*table.features, "label", "weight"]

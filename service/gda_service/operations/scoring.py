@@ -1,14 +1,15 @@
 """Classify rows: `/predict` and `/posterior`."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gda_service.core.model import Model
 from gda_service.core.scores import Scores
-from gda_service.core.types import Floats, Ints
-from gda_service.errors import InvalidError
+from gda_service.core.types import Floats, Ints, Label
+from gda_service.errors import GdaError, InvalidError
 from gda_service.operations.priors import resolve_priors
 from gda_service.operations.replies import Rendered, cells_per_label, labels_at, tally, to_json
 from gda_service.schemas.scoring import PosteriorOptions, PredictOptions, ScoringOptions
@@ -35,6 +36,7 @@ _OUTPUTS = {
 }
 # Below this many rows, no reply's labels are long enough to be worth measuring.
 _FEW_ROWS = 10_000
+_ORDINARY_OPTIONS = frozenset({"model", "features", "ignore"})
 
 
 def read_model_option(payload: Payload, schema: type[PredictOptions]) -> str:
@@ -55,27 +57,64 @@ def classify(
         raise InvalidError(
             "two_models", 'The path and "model" name different models. Leave "model" out.'
         )
-    wanted: Sequence[str] = ()
+    wanted: tuple[str, ...] = ()
     if isinstance(options, PosteriorOptions):
         wanted = ("probabilities", *dict.fromkeys(options.include or ()))
-    model = version.model
-    tables = read_tables(payload, options, model.features)
+    tables = read_tables(payload, options, version.model.features)
     predicted, outputs = score_tables(version, tables, options, wanted, payload.limits)
-    reply = {
-        "model": version.name,
-        "version": version.number,
-        "classes": model.classes,
-        "labels": labels_at(model.classes, predicted),
-        **outputs,
-    }
-    return Rendered(to_json(reply), len(predicted), tally(predicted))
+    body = _reply(version, labels_at(version.model.classes, predicted), outputs)
+    return Rendered(body, len(predicted), tally(predicted))
+
+
+def classify_together(
+    payloads: Sequence[Payload], version: Version, schema: type[PredictOptions], ref: str
+) -> tuple[dict[int, Rendered], list[tuple[int, int]]]:
+    """What `classify` gives, by position, for the requests that are sound and ask nothing special.
+
+    Also the tally of all their predictions.
+    """
+    model = version.model
+    most_rows = payloads[0].limits.max_reply_cells // reply_cells_per_row(schema, model)
+    most_rows = min(most_rows, model.kernel.block_rows, _FEW_ROWS - 1)
+    blocks: dict[int, Floats] = {}
+    try:
+        for position, payload in enumerate(payloads):
+            options = row_options(payload, schema)
+            if options.model_fields_set <= _ORDINARY_OPTIONS and options.model in (None, ref):
+                table, *others = read_tables(payload, options, model.features)
+                if not (others or table.has_gaps) and len(table.values) <= most_rows:
+                    blocks[position] = table.values
+        if not blocks:
+            return {}, []
+        scores = model.score_blocks(list(blocks.values()))
+    except GdaError:
+        return {}, []
+    predicted = scores.best()
+    labels = labels_at(model.classes, predicted)
+    matrix = np.ascontiguousarray(scores.probabilities()) if schema is PosteriorOptions else None
+    replies, end = {}, 0
+    for position, block in blocks.items():
+        at = slice(end, end := end + len(block))
+        outputs = {} if matrix is None else {"probabilities": matrix[at]}
+        replies[position] = Rendered(_reply(version, labels[at], outputs), len(block))
+    return replies, tally(predicted)
+
+
+def reply_cells_per_row(schema: type[PredictOptions], model: Model) -> int:
+    """Before any extras."""
+    return 1 + len(model.classes) * (schema is PosteriorOptions)
+
+
+def _reply(version: Version, labels: list[Label], outputs: dict[str, Any]) -> bytes:
+    identity = {"model": version.name, "version": version.number, "classes": version.model.classes}
+    return to_json({**identity, "labels": labels, **outputs})
 
 
 def score_tables(
     version: Version,
     tables: Iterable[Table],
     options: ScoringOptions,
-    wanted: Sequence[str],
+    wanted: tuple[str, ...],
     limits: Limits,
 ) -> tuple[Ints, dict[str, Any]]:
     """Each row's predicted class, and the `wanted` outputs by name."""
@@ -87,30 +126,51 @@ def score_tables(
             f'"log_odds" needs two classes, and this model has {n_classes:,}. Include '
             '"log_probabilities", and subtract one from another.',
         )
-    outputs = [_OUTPUTS[name] for name in wanted]
-    absolute = any(output.absolute for output in outputs)
-    cells = sum([n_classes if output.per_class else 1 for output in outputs])
-    parts: list[list[Any]] = []
+    computes, absolute, n_matrices = _plan(wanted)
+    cells = len(wanted) + n_matrices * (n_classes - 1)
+    parts = []
     ids: list[object] = []
     n_rows = 0
     for table in tables:
-        size = len(table)
+        size = len(table.values)
         n_rows += size
         label_cells = 1 if n_rows < _FEW_ROWS else cells_per_label(model.classes)
         limits.check_reply(n_rows * (cells + label_cells), "Send fewer rows at once.")
-        predicted = np.empty(size, dtype=np.intp)
-        arrays = [np.empty((size, n_classes) if o.per_class else size) for o in outputs]
-        for at, scores in scored_blocks(model, table, options, absolute):
-            predicted[at] = scores.best()
-            for array, output in zip(arrays, outputs, strict=True):
-                array[at] = output.compute(scores)
-        parts.append([predicted, *arrays])
+        parts.append(collect(scored_blocks(model, table, options, absolute), computes, size))
         ids += table.ids or ()
     whole = parts[0] if len(parts) == 1 else list(map(np.concatenate, zip(*parts, strict=True)))
     named = dict(zip(wanted, whole[1:], strict=True))
     if ids:
         named["ids"] = ids
     return whole[0], named
+
+
+def collect(
+    blocks: Iterable[tuple[slice | Ints, Scores]],
+    computes: Sequence[Callable[[Scores], Any]],
+    n_rows: int,
+) -> list[Any]:
+    """Put each function's results for the blocks together, as one array of `n_rows`."""
+    arrays: list[Any] = []
+    for at, scores in blocks:
+        results = [compute(scores) for compute in computes]
+        if not arrays:
+            if len(results[0]) == n_rows and isinstance(at, slice):
+                return results
+            arrays = [np.empty((n_rows, *result.shape[1:]), result.dtype) for result in results]
+        for array, result in zip(arrays, results, strict=True):
+            array[at] = result
+    return arrays
+
+
+@lru_cache(maxsize=256)
+def _plan(wanted: tuple[str, ...]) -> tuple[list[Callable[[Scores], Any]], bool, int]:
+    outputs = [_OUTPUTS[name] for name in wanted]
+    return (
+        [Scores.best, *(output.compute for output in outputs)],
+        any(output.absolute for output in outputs),
+        sum(output.per_class for output in outputs),
+    )
 
 
 def scored_blocks(

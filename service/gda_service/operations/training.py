@@ -44,13 +44,18 @@ class Addition:
     notes: list[Note]
     gaps: Gaps
 
+    def suits(self, statistics: Statistics) -> bool:
+        """Whether the rows were read in the form that those statistics have."""
+        added = self.statistics
+        return (
+            added.features == statistics.features
+            and added.detail >= statistics.detail
+            and type(added.classes[0]) is type(statistics.classes[0])
+        )
+
     def draft(self, base: Version, statistics: Statistics, limits: Limits) -> Draft:
         added = self.statistics
-        if (
-            added.features != statistics.features
-            or added.detail < statistics.detail
-            or type(added.classes[0]) is not type(statistics.classes[0])
-        ):
+        if not self.suits(statistics):
             raise ConflictError(
                 "model_changed",
                 f"{base.name} was refitted in another form while these rows were being read. "

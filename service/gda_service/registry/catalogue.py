@@ -46,6 +46,11 @@ class Catalogue:
             return entry.version
         return None
 
+    def last_seen(self, ref: str) -> Version | None:
+        """What the reference last meant. For writers, who check it under their lock."""
+        entry = self._entries.get(ref)
+        return entry.version if entry else None
+
     def resolve(self, text: str) -> Version:
         """Asks the database, and loads the model if no other reference has."""
         ref, generation = Ref.parse(text), self.database.generation()
@@ -54,11 +59,10 @@ class Catalogue:
         except NotFoundError:
             self._forget(text)
             raise
-        except UnavailableError as error:
-            entry = self._entries.get(text)
-            if entry is None or self.database.reachable:
-                raise error
-            return entry.version
+        except UnavailableError:
+            if (known := self.last_seen(text)) is None or self.database.reachable:
+                raise
+            return known
         self._remember(text, version, generation)
         return version
 
@@ -87,7 +91,7 @@ class Catalogue:
 
     def with_statistics(self, reader: Reader, ref: Ref) -> tuple[Version, Statistics]:
         version = require_statistics(self.find(reader, ref))
-        return version, reader.statistics(version)
+        return version, version.statistics or reader.statistics(version)
 
     def offer(self, version: Version) -> None:
         """Keep a version that was just written, so that its first request finds it loaded."""
@@ -100,9 +104,8 @@ class Catalogue:
     def _remember(self, ref: str, version: Version, generation: Hashable) -> None:
         model = version.model
         names = len(model.features) + len(model.classes)
-        entry = _Entry(
-            version, generation, model.nbytes + _BYTES_PER_ENTRY + names * _BYTES_PER_NAME
-        )
+        arrays = model.nbytes + (version.statistics.nbytes if version.statistics else 0)
+        entry = _Entry(version, generation, arrays + _BYTES_PER_ENTRY + names * _BYTES_PER_NAME)
         with self._lock:
             replaced = self._entries.pop(ref, None)
             self._entries[ref] = entry

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from weakref import WeakValueDictionary
 
-from gda_service.errors import ConflictError, InvalidError, listing
+from gda_service.errors import ConflictError, GdaError, InvalidError, listing
 from gda_service.operations.merging import Merge, Part
 from gda_service.operations.training import Addition
 from gda_service.registry.catalogue import Catalogue
@@ -14,6 +14,9 @@ from gda_service.store import codec
 from gda_service.store.reader import Outcome, Reader
 from gda_service.store.writer import Writer
 from gda_service.versions import Draft, Ref, Version
+
+# Small statistics stay in memory for the next update; fetching large ones costs little beside it.
+_LARGEST_KEPT_STATISTICS = 256 << 10
 
 
 class _Replayed(Exception):
@@ -33,13 +36,20 @@ class Publisher:
     def put(self, name: str, draft: Draft, keep: int | None, conditions: Conditions) -> Outcome:
         """Store a model that owes nothing to the versions before it."""
         columns = codec.encode(draft)
-        return self._add(name, lambda writer, newest: (draft, columns), keep, conditions)
+        return self._add(name, lambda writer: (draft, columns), keep, conditions)
 
     def update(self, base: Ref, addition: Addition, conditions: Conditions) -> Outcome:
         def build(reader: Reader) -> Draft:
             return addition.draft(*self._catalogue.with_statistics(reader, base), self._limits)
 
-        return self._derive(base.name, [base], build, addition.options.keep_versions, conditions)
+        def guess() -> Draft | None:
+            known = self._catalogue.last_seen(base.name) if base.is_bare else None
+            if known is None or known.statistics is None or not addition.suits(known.statistics):
+                return None
+            return addition.draft(known, known.statistics, self._limits)
+
+        keep = addition.options.keep_versions
+        return self._derive(base.name, [base], build, keep, conditions, guess)
 
     def merge(self, name: str, merge: Merge, conditions: Conditions) -> Outcome:
         def build(reader: Reader) -> Draft:
@@ -107,19 +117,21 @@ class Publisher:
         build: Callable[[Reader], Draft],
         keep: int | None,
         conditions: Conditions,
+        guess: Callable[[], Draft | None] = lambda: None,
     ) -> Outcome:
         """Store a model that is built from `inputs`, which are versions of the same name.
 
         It is built outside the transaction, to keep that short. If another process has changed the
         model meanwhile it is built again inside, where none can, so every write counts once.
+        That check also makes it safe to `guess`: to build on the last version seen, with no query.
         """
         watched = list(dict.fromkeys([Ref(name), *inputs]))
 
         def attempt(reader: Reader) -> tuple[list[int | None], Draft]:
             return [reader.find(ref) for ref in watched], build(reader)
 
-        def prepare(writer: Writer, newest: int | None) -> tuple[Draft, dict[str, object]]:
-            now = [newest, *(writer.find(ref) for ref in watched[1:])]
+        def prepare(writer: Writer) -> tuple[Draft, dict[str, object]]:
+            now = [writer.newest, *(writer.find(ref) for ref in watched[1:])]
             if now == seen and draft.parent in (None, *now):
                 return draft, columns
             rebuilt = build(writer)
@@ -128,28 +140,33 @@ class Publisher:
         with self._lock:
             turn = self._turns.setdefault(name, threading.Semaphore())
         with turn:
-            seen, draft = self._catalogue.read(attempt)
+            try:
+                guessed = guess()
+            except GdaError:
+                guessed = None  # Only the present version may refuse a request.
+            seen, draft = ([guessed.parent], guessed) if guessed else self._catalogue.read(attempt)
             columns = codec.encode(draft)
             return self._add(name, prepare, keep, conditions)
 
     def _add(
         self,
         name: str,
-        prepare: Callable[[Writer, int | None], tuple[Draft, dict[str, object]]],
+        prepare: Callable[[Writer], tuple[Draft, dict[str, object]]],
         keep: int | None,
         conditions: Conditions,
     ) -> Outcome:
         added: list[Version] = []
 
         def change(writer: Writer) -> Outcome:
-            newest = writer.find(Ref(name))
-            conditions.check(Ref(name), newest)
-            draft, columns = prepare(writer, newest)
+            conditions.check(Ref(name), writer.newest)
+            draft, columns = prepare(writer)
             summary = writer.add_version(columns, draft.parent)
             if keep is not None:
                 writer.prune(keep)
-            added.append(Version(name, writer.number, draft.model, draft.description))
-            return Outcome(201 if newest is None else 200, summary, writer.number)
+            small = draft.statistics and draft.statistics.nbytes <= _LARGEST_KEPT_STATISTICS
+            kept = draft.statistics if small else None
+            added.append(Version(name, writer.number, draft.model, draft.description, kept))
+            return Outcome(201 if writer.newest is None else 200, summary, writer.number)
 
         outcome = self._transact(name, change, conditions, adds_version=True)
         if added:

@@ -25,6 +25,7 @@ class _Sqlite(Database):
         self.engine = engine
         # SQLite has one writer. Queueing here is fair, where its own busy handler sleeps and polls.
         self._writer = threading.RLock()
+        self._writing: sa.Connection | None = None
 
     def size(self) -> int:
         with self.reading() as connection:
@@ -33,10 +34,24 @@ class _Sqlite(Database):
 
     @contextmanager
     def _begin(self) -> Iterator[sa.Connection]:
-        with self._writer, self.engine.begin() as connection:
-            # Taking the lock first means that a transaction never fails halfway for want of it.
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-            yield connection
+        with self._writer:
+            # Always the same connection: a commit by any other would empty its page cache.
+            connection = self._writing = self._writing or self.engine.connect()
+            try:
+                with connection.begin():
+                    # With the lock taken first, a transaction never fails halfway for want of it.
+                    connection.exec_driver_sql("BEGIN IMMEDIATE")
+                    yield connection
+            except sa.exc.DBAPIError:
+                # After a failed commit, SQLite may or may not have ended the transaction.
+                self._writing = None
+                connection.close()
+                raise
+
+    def close(self) -> None:
+        if self._writing:
+            self._writing.close()
+        super().close()
 
     def _is_full(self, error: BaseException | None) -> bool:
         # A quota or a file size limit shows as a failed write, not as SQLITE_FULL.
@@ -59,7 +74,6 @@ class MemoryDatabase(_Sqlite):
                 "sqlite://",
                 creator=lambda: connection,
                 poolclass=sa.StaticPool,
-                pool_reset_on_return=None,
                 hide_parameters=True,
             )
         )

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from gda_service.errors import ConflictError
 from gda_service.store.reader import ALIAS, NAME, NUMBER, Outcome, Reader, summary_json
 from gda_service.store.schema import aliases, models, replies, versions
+from gda_service.versions import Ref
 
 KEY_LIFETIME_SECONDS = 24 * 60 * 60
 
@@ -42,6 +43,8 @@ class Writer(Reader):
         self._keys: dict[str, object] = {"the_name": name}
         # A rollback gives the number back, so those that were ever visible have no gaps.
         self.number: int = connection.scalar(_LOCK, self._keys | {"step": int(adds_version)})
+        # A statement of its own: on PostgreSQL the one that waited for the lock has an older view.
+        self.newest = self.find(Ref(name))
 
     def add_version(self, columns: dict[str, object], parent: int | None) -> bytes:
         """Store what `codec.encode` gave as version `self.number`, and return its summary."""

@@ -9,6 +9,7 @@ from gda_service.tables.names import default_names, feature_names, require_colum
 from gda_service.tables.table import Layout, Source
 
 _ROLES = ("target", "weights", "id", "groups")
+_ABOUT_COLUMNS = frozenset({*_ROLES, "features", "ignore"})
 
 
 def plan(
@@ -18,12 +19,15 @@ def plan(
     classes: Sequence[Label] = (),
 ) -> Layout:
     """Lay out a source for a new model, or for one that has `model_features`."""
+    if (
+        model_features
+        and source.columns is None
+        and _ABOUT_COLUMNS.isdisjoint(options.model_fields_set)
+    ):
+        return Layout(model_features, _in_order(range(source.width), model_features))
     given = options.__dict__
     names = {role: given[role] for role in _ROLES if isinstance(given.get(role), str)}
     unnamed = source.columns is None and options.features is None
-    if unnamed and model_features and not names and not options.ignore:
-        return Layout(model_features, _in_order(range(source.width), model_features))
-
     columns, selection = _columns(source, options)
     roles = {
         role: require_columns([name], columns, f'the rows, which "{role}" names', (role,))[0]

@@ -55,7 +55,7 @@ class Table:
         )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Layout:
     """Which of a source's columns are what."""
 

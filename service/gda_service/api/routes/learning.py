@@ -7,6 +7,7 @@ from gda_service.api.endpoint import Routes, Section
 from gda_service.api.guards import Access
 from gda_service.api.replies import Reply
 from gda_service.api.writes import write
+from gda_service.errors import ConflictError, InvalidError, LimitError
 from gda_service.operations.exports import render_statistics
 from gda_service.operations.merging import read_merge
 from gda_service.operations.training import read_addition, read_base
@@ -17,7 +18,7 @@ from gda_service.schemas.fitting import UpdateOptions, UpdateRequest
 from gda_service.schemas.merging import MergeOptions, MergeRequest, StatisticsDocument
 from gda_service.schemas.summary import AliasRequest, NumberedPageOptions, Summary, SummaryPage
 from gda_service.store.reader import Outcome
-from gda_service.versions import Ref, alias_name, bare_name
+from gda_service.versions import Ref, Version, alias_name, bare_name
 
 routes = Routes()
 
@@ -32,6 +33,7 @@ routes = Routes()
     body=UpdateRequest,
     example={"rows": [[8, 13], [12, 10]], "labels": ["oak", "maple"]},
     reply=Summary,
+    hot=True,
 )
 async def update(call: Call) -> Reply:
     """Store the model of all the rows so far and these, exactly as one fit would give it.
@@ -45,7 +47,17 @@ async def update(call: Call) -> Reply:
     async def change(conditions: Conditions) -> Outcome:
         given = await workers.compute(costs.reading(payload), read_base, payload)
         base = Ref.parse(name if given is None else f"{name}@{given}")
-        model = require_statistics(await call.version(str(base))).model
+        known = call.services.catalogue.last_seen(str(base)) or await call.version(str(base))
+        try:
+            return await add_rows(base, known, conditions)
+        except (ConflictError, InvalidError, LimitError):
+            # Not asking the store first saves a query; but then a refit may be the real cause.
+            if (present := await call.version(str(base))).number == known.number:
+                raise
+        return await add_rows(base, present, conditions)
+
+    async def add_rows(base: Ref, version: Version, conditions: Conditions) -> Outcome:
+        model = require_statistics(version).model
         call.reserve(model.nbytes)
         shape = model.variant, model.features, model.classes
         addition = await workers.compute(costs.training(payload), read_addition, payload, *shape)

@@ -32,6 +32,7 @@ routes = Routes()
     example=LEAVES | {"classes": ["oak", "maple"]},
     reply=Summary,
     statuses=(200, 201),
+    hot=True,
 )
 async def fit(call: Call) -> Reply:
     """Fit a model to labelled rows, and store it as this name's newest version.

@@ -1,12 +1,13 @@
 """Classify rows."""
 
 from gda_service.api import costs
+from gda_service.api.batching import LARGEST_BATCHED_BYTES
 from gda_service.api.bodies import read_payload
 from gda_service.api.call import Call
 from gda_service.api.endpoint import Routes, Section
 from gda_service.api.examples import NEW_LEAF
 from gda_service.api.replies import Reply
-from gda_service.operations.scoring import classify, read_model_option
+from gda_service.operations.scoring import classify, read_model_option, reply_cells_per_row
 from gda_service.schemas.scoring import (
     Posterior,
     PosteriorOptions,
@@ -68,7 +69,12 @@ async def _classify(call: Call, schema: type[PredictOptions]) -> Reply:
     workers, payload = call.services.workers, await read_payload(call)
     if (ref := call.path.get("ref")) is None:
         ref = await workers.compute(costs.reading(payload), read_model_option, payload, schema)
-    version = await call.version(ref)
-    cells_per_row = 1 if schema is PredictOptions else 1 + len(version.model.classes)
-    rendered = await call.score(payload, version, cells_per_row, classify, schema, ref)
+    if payload.size <= LARGEST_BATCHED_BYTES and (
+        rendered := await call.services.batcher.submit(payload, ref, schema)
+    ):
+        call.n_rows = rendered.n_rows
+    else:
+        version = await call.version(ref)
+        cells_per_row = reply_cells_per_row(schema, version.model)
+        rendered = await call.score(payload, version, cells_per_row, classify, schema, ref)
     return Reply(rendered.body)
