@@ -38,5 +38,5 @@ $(BIN)/python:
 	@touch $@
 
 .venv/.develop: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[postgres,test,develop]'
+	$(INSTALL) '.[postgres,dask,test,develop]'
 	@touch $@ .venv/.serve

@@ -55,3 +55,41 @@ def test_vowel_errors_as_in_the_elements_of_statistical_learning(server, variant
     vowel = Reference("vowel")
     server.fit(**vowel.labelled(), variant=variant)
     assert errors(server, vowel.labelled("test")) == expected
+
+
+@pytest.mark.parametrize("variant", ["lda", "qda"])
+@pytest.mark.parametrize("name", [name for name in NAMES if "digits" not in name])
+def test_leave_one_out_errors_match_r(server, name, variant):
+    reference = Reference(name)
+    theirs = reference.models[f"{variant}_loo"]
+    options = {"folds": "loo", "variants": [variant], "estimator": "unbiased"}
+    (item,) = server.ok("POST", "/compare", reference.labelled() | options)["items"]
+    assert item["folds"] == "loo"
+    assert item["errors"] == theirs.get("loo_errors_via_predict_looCV", theirs["loo_errors"])
+
+
+def test_where_r_has_no_leave_one_out_we_use_folds_and_say_so(server):
+    body = Reference("digits_nonconstant").labelled() | {"folds": "loo", "variants": ["lda", "qda"]}
+    for item in server.ok("POST", "/compare", body)["items"]:
+        assert item["folds"] == 10 and item["accuracy"] > 0.94 and item["notes"]
+
+
+@pytest.mark.parametrize("model", ["lda_mle", "lda_moment"])
+@pytest.mark.parametrize("name", [name for name in NAMES if name != "digits"])
+def test_scaling_matches_r(server, name, model):
+    reference = Reference(name)
+    server.fit(**reference.labelled(), variant="lda", estimator=MODELS[model][1])
+    reply, theirs = server.post("project", reference.queries()), reference.models[model]
+    scaling = np.reshape(theirs["scaling"], np.shape(reply["scaling"]))
+    signs = np.sign((scaling * reply["scaling"]).sum(axis=0))
+    assert_allclose(reply["scaling"] * signs, scaling, rtol=1e-7, atol=1e-10)
+    assert_allclose(reply["explained_ratio"], theirs["proportion_of_trace"], atol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("least", "table"), [(0.5, [[9644, 23], [252, 81]]), (0.2, [[9432, 235], [138, 195]])]
+)
+def test_default_tables_as_in_an_introduction_to_statistical_learning(server, least, table):
+    body = Reference("default_balance_student").labelled()
+    server.fit(**body, variant="lda", estimator="unbiased")
+    assert server.post("evaluate", **body, threshold={"Yes": least})["confusion"] == table

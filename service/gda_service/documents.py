@@ -9,7 +9,7 @@ from gda_service.core.linalg import diagonals, eigenvalues_exceed
 from gda_service.core.model import Model
 from gda_service.core.statistics import Detail, Statistics
 from gda_service.core.structures import SMALLEST_VARIANCE
-from gda_service.core.types import Floats
+from gda_service.core.types import Bools, Floats
 from gda_service.errors import Cause, InvalidError
 from gda_service.schemas.fitting import ModelOptions
 from gda_service.schemas.merging import StatisticsDocument
@@ -88,7 +88,7 @@ def statistics_from(document: StatisticsDocument) -> Statistics:
     return statistics
 
 
-def shaped(values: object, shape: tuple[int, ...], field: str) -> Floats:
+def shaped(values: object, shape: tuple[int, ...], field: str, whose: str = "") -> Floats:
     """An array of exactly that shape."""
     try:
         array = np.array(values, dtype=np.float64)
@@ -99,14 +99,16 @@ def shaped(values: object, shape: tuple[int, ...], field: str) -> Floats:
         if values is not None and array.shape in (shape, shape[: (*shape, 0).index(0) + 1]):
             return array.reshape(shape)
         found = "is absent" if values is None else f"is {_spell(array.shape)}"
-    raise bad_document(field, f"{found}, but the classes and features call for {_spell(shape)}")
+    raise bad_document(
+        field, f"{whose}{found}, but the classes and features call for {_spell(shape)}"
+    )
 
 
-def asymmetric(matrices: Floats) -> list[int]:
+def asymmetric(matrices: Floats) -> Bools:
     """Which matrices of a stack, whose diagonals are not negative, are not symmetric."""
     deviations = np.sqrt(diagonals(matrices))
     allowed = _ASYMMETRY * deviations[:, :, None] * deviations[:, None, :]
-    return np.flatnonzero((np.abs(matrices - matrices.mT) > allowed).any(axis=(1, 2))).tolist()
+    return np.asarray((np.abs(matrices - matrices.mT) > allowed).any(axis=(1, 2)))
 
 
 def symmetrised(matrices: Floats) -> Floats:
@@ -129,7 +131,7 @@ def _check_scatter(statistics: Statistics) -> None:
     if not np.allclose(squares.sum(axis=0), statistics.squares.sum(axis=0), rtol=1e-6, atol=0):
         raise bad_document("class_diagonals", 'does not add up to the diagonal of "scatter"')
     with np.errstate(over="ignore", invalid="ignore"):
-        if asymmetric(scatter):
+        if asymmetric(scatter).any():
             raise bad_document("scatter", "is not symmetric")
         deviations = np.sqrt(np.maximum(squares, SMALLEST_VARIANCE))
         correlations = symmetrised(scatter) / deviations[:, :, None] / deviations[:, None, :]

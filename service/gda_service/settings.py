@@ -30,6 +30,7 @@ class Limits(_FromEnvironment):
     max_features: _Count = 100_000
     max_classes: _Count = 10_000
     max_model_bytes: _Size = ByteSize(512 * MIB)
+    max_operations: _Count = 10**12
 
     def check(self, name: str, amount: float, what: str, remedy: str) -> None:
         """Refuse an `amount` of `what` that is over the limit called `name`."""
@@ -40,6 +41,9 @@ class Limits(_FromEnvironment):
                 f"Too many {what}: {amount:,.0f} is over the limit of {limit:,} "
                 f"(GDA_{name.upper()}). {remedy}",
             )
+
+    def check_work(self, operations: float, remedy: str) -> None:
+        self.check("max_operations", operations, "floating-point operations", remedy)
 
     def check_reply(self, cells: float, remedy: str) -> None:
         self.check("max_reply_cells", cells, "cells in the reply", remedy)

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 from gda_service.core.model import Model
 from gda_service.core.statistics import Statistics
+from gda_service.core.types import Floats
 from gda_service.errors import InvalidError, quote
 from gda_service.schemas.base import ALIAS_PATTERN, REF_PATTERN
 from gda_service.schemas.summary import Description
@@ -21,6 +22,7 @@ class Draft:
     model: Model
     description: Description
     statistics: Statistics | None  # None for a model given by its parameters
+    spread: Floats | None = None  # of new rows, if the covariance is regularised
     parent: int | None = None
 
 
@@ -32,6 +34,7 @@ class Version:
     number: int
     model: Model
     description: Description
+    spread: Floats | None  # of new rows, if the covariance is regularised
     statistics: Statistics | None = None  # if they are at hand; otherwise the store has them
 
 

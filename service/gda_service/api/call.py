@@ -87,9 +87,15 @@ class Call:
         cells_per_row: int,
         operation: Callable[..., Rendered],
         *arguments: object,
+        fixed_cells: int = 0,
+        brief: bool = False,
     ) -> Rendered:
-        """Run `operation(payload, version, *arguments)`, which scores the body's rows."""
-        cost, reply_bytes = costs.scoring(payload, version.model, cells_per_row)
+        """Run `operation(payload, version, *arguments)`, which scores the body's rows.
+
+        `brief` promises that it does no more arithmetic than that, so it may run on the event loop.
+        """
+        cost, reply_bytes = costs.scoring(payload, version.model, cells_per_row, fixed_cells)
+        cost = cost if brief else cost.off_the_loop()
         self.reserve(min(reply_bytes, self.services.limits.max_reply_cells * costs.BYTES_PER_CELL))
         rendered = await self.services.workers.compute(
             cost, operation, payload, version, *arguments

@@ -37,11 +37,13 @@ def writing(cells: float, flops: float = 0) -> Cost:
     return Cost(cells * _SECONDS_PER_CELL_WRITTEN, flops * _SECONDS_PER_FLOP)
 
 
-def scoring(payload: Payload, model: Model, cells_per_row: int) -> tuple[Cost, int]:
+def scoring(
+    payload: Payload, model: Model, cells_per_row: int, fixed_cells: int = 0
+) -> tuple[Cost, int]:
     """The cost of scoring the body's rows, and about how many bytes the reply will have."""
     cells = cells_in(payload)
     rows = cells / len(model.features) + 1
-    written = rows * cells_per_row
+    written = rows * cells_per_row + fixed_cells
     if not isinstance(payload.content, bytes):
         return Cost(math.inf), 0
     locked = (

@@ -22,6 +22,7 @@ class Section(StrEnum):
 
     FIT = "Fit"
     SCORE = "Score"
+    EXPLAIN = "Explain and evaluate"
     INSPECT = "Inspect"
     LEARN = "Keep learning"
     SERVICE = "Service"

@@ -117,7 +117,7 @@ class OpenApi:
 
 
 def _operation(endpoint: Endpoint) -> Json:
-    by_option = endpoint.path.count("/") == 1 and endpoint.hot
+    by_option = endpoint.path in ("/predict", "/posterior")
     operation: Json = {
         "tags": [endpoint.section],
         "summary": endpoint.summary,

@@ -37,6 +37,9 @@ class Cost(NamedTuple):
     def is_brief(self) -> bool:
         return self.locked + self.free < _LONGEST_ON_THE_LOOP
 
+    def off_the_loop(self) -> "Cost":
+        return Cost(self.locked, max(self.free, _LONGEST_ON_THE_LOOP))
+
 
 class Workers:
     def __init__(self, n_processes: int) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gda_service.core.model import Model
-from gda_service.core.regularisation import Recipe, blended_covariance
+from gda_service.core.regularisation import Estimate, Recipe, blended_covariance
 from gda_service.core.repair import constant_columns, dependent_columns, repaired_covariance
 from gda_service.core.scores import LOG_TWO_PI
 from gda_service.core.statistics import Statistics
@@ -20,6 +20,12 @@ REPAIR_CODES = frozenset({"constant_features", "dependent_features", "singular_c
 class Fit:
     model: Model
     repairs: tuple[Note, ...]
+    estimate: Estimate
+
+    @property
+    def is_repaired(self) -> bool:
+        """Whether it took more than ignoring features."""
+        return any(note.code == "singular_covariance" for note in self.repairs)
 
 
 def fit(statistics: Statistics, recipe: Recipe, priors: Floats | None = None) -> Fit:
@@ -28,13 +34,13 @@ def fit(statistics: Statistics, recipe: Recipe, priors: Floats | None = None) ->
     variant, structure = recipe.variant, recipe.variant.structure
     remaining = statistics.reduced(variant.detail)
     used = np.arange(len(statistics.features))
-    covariance = blended_covariance(remaining, recipe)
-    regular = structure.is_regular(covariance)
+    estimate = blended_covariance(remaining, recipe)
+    regular = structure.is_regular(estimate.covariance)
     if not regular.all() and not recipe.repair:
         raise InvalidError(
             "singular_covariance",
-            f"{_diagnosis(remaining, recipe, covariance, regular)} Add rows, remove features, "
-            'set "shrinkage" or "pooling", or leave "singular" at "repair".',
+            f"{_diagnosis(remaining, recipe, estimate.covariance, regular)} Add rows, remove "
+            'features, set "shrinkage" or "pooling", or leave "singular" at "repair".',
         )
 
     repairs = []
@@ -47,22 +53,28 @@ def fit(statistics: Statistics, recipe: Recipe, priors: Floats | None = None) ->
             repairs.append(Note(code, f"Ignored {names}: {reason}."))
             used = used[~useless]
             remaining = remaining.with_features(np.flatnonzero(~useless))
-            covariance = blended_covariance(remaining, recipe)
-            regular = structure.is_regular(covariance) | (len(used) == 0)
+            estimate = blended_covariance(remaining, recipe)
+            regular = structure.is_regular(estimate.covariance) | (len(used) == 0)
     if len(used) == 0:
         repairs.append(Note("no_features", "No feature is left, so the priors give the answer."))
     if not regular.all():
         remedy = "It was shrunk towards" if variant.shared else "Every class was blended with"
-        diagnosis = _diagnosis(remaining, recipe, covariance, regular)
+        diagnosis = _diagnosis(remaining, recipe, estimate.covariance, regular)
         repairs.append(Note("singular_covariance", f"{diagnosis} {remedy} a regular pooled one."))
-        covariance = repaired_covariance(remaining, recipe, covariance)
+        estimate = repaired_covariance(remaining, recipe, estimate)
 
     if priors is None:
         priors = statistics.counts / statistics.total
     model = Model(
-        variant, statistics.features, used, statistics.classes, priors, remaining.means, covariance
+        variant,
+        statistics.features,
+        used,
+        statistics.classes,
+        priors,
+        remaining.means,
+        estimate.covariance,
     )
-    return Fit(model, tuple(repairs))
+    return Fit(model, tuple(repairs), estimate)
 
 
 def log_likelihood(model: Model, statistics: Statistics) -> float:

@@ -42,7 +42,7 @@ class Kernel(ABC):
         self._centre: Floats = means[0] + (means - means[0]).mean(axis=0)
         self._offsets = means - self._centre
         self._prepare(*means.shape)
-        self._safe = bool(self._floors.max() <= _HARMLESS_FLOOR)
+        self.is_safe = bool(self._floors.max() <= _HARMLESS_FLOOR)
 
     @abstractmethod
     def _prepare(self, n_classes: int, n_features: int) -> None:
@@ -60,7 +60,7 @@ class Kernel(ABC):
         if len(rows) * self._means.size <= _FEW_NUMBERS:
             return self._factor.distances(rows - self._stacked_means), None
         distances = self._expanded(rows)
-        if absolute or not self._safe:
+        if absolute or not self.is_safe:
             self._recompute(rows, distances)
         return distances, None
 
@@ -94,7 +94,7 @@ class LinearKernel(Kernel):
 
     def distances(self, rows: Floats, absolute: bool) -> tuple[Floats, Floats | None]:
         distances = self._expanded(rows)
-        if self._safe and not absolute:
+        if self.is_safe and not absolute:
             return distances, None
         common = self._factor.distances(rows - self._centre, 0)
         whole = distances + common

@@ -94,6 +94,31 @@ class Model:
         )
 
     @np.errstate(over="ignore", invalid="ignore")
+    def score_incomplete(self, rows: Floats, priors: Floats | None) -> Scores:
+        """Score rows (N, D) that each have the same number of NaN, and at least one number."""
+        missing = np.isnan(rows)
+        deviations = np.where(missing, 0, rows - self.means[:, None])
+        distances, log_determinants = self.factor.marginal(deviations, missing)
+        self._check_finite([rows], distances)
+        log_priors = np.log(self.priors if priors is None else priors)[:, None]
+        constants = log_priors - log_determinants / 2
+        return Scores(distances, None, constants, log_priors, int((~missing[0]).sum()))
+
+    def distances(self, rows: Floats) -> Floats:
+        """Squared Mahalanobis distances (K, N) of rows (N, D)."""
+        distances, common = self.kernel.distances(rows, absolute=True)
+        return distances if common is None else distances + common
+
+    def marginal(self, columns: Ints) -> "Model":
+        """The model of some of the used features alone."""
+        if len(self.features) == len(self.used) and np.array_equal(columns, self.used):
+            return self
+        features = tuple(self.features[j] for j in self.used[columns])
+        covariance = self.variant.structure.select(self.covariance, columns)
+        parameters = self.priors, self.means.take(columns, axis=1), covariance
+        return Model(self.variant, features, np.arange(len(columns)), self.classes, *parameters)
+
+    @np.errstate(over="ignore", invalid="ignore")
     def _distances(self, blocks: Sequence[Floats], absolute: bool) -> tuple[Floats, Floats | None]:
         if len(self.used) < len(self.features):
             blocks = [block.take(self.used, axis=1) for block in blocks]
@@ -102,17 +127,18 @@ class Model:
         distances, common = parts[0]
         if len(parts) > 1:
             distances, common = np.concatenate([part for part, _ in parts], axis=1), None
-        whole = distances if common is None else distances + common
-        # One dot product is the cheapest complete test, and leaves room for later sums.
-        if not math.isfinite(np.vdot(whole, whole)):
-            raise self._too_far(np.concatenate(blocks), whole)
+        self._check_finite(blocks, distances if common is None else distances + common)
         return distances, common
 
-    def _too_far(self, rows: Floats, distances: Floats) -> InvalidError:
+    def _check_finite(self, blocks: Sequence[Floats], distances: Floats) -> None:
+        # One dot product is the cheapest complete test, and leaves room for later sums.
+        if math.isfinite(np.vdot(distances, distances)):
+            return
+        rows = np.concatenate(blocks)
         row = rows[np.argmax(np.abs(distances).max(axis=0))]
         deviations = np.sqrt(self.variant.structure.variances(self.covariance, len(row)))
         column = int(np.nanargmax((np.abs(row - self.means) / deviations).max(axis=0)))
-        return InvalidError(
+        raise InvalidError(
             "out_of_range",
             f"The value {row[column]:g} of {quote(self.used_features[column])} is too far from "
             "the classes to score in double precision. Check its units, and send null for a "

@@ -1,7 +1,7 @@
 """Covariances from statistics: the plain estimates, and the blends that a caller may ask for."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -36,28 +36,43 @@ def pooled_covariance(statistics: Statistics, recipe: Recipe) -> Floats:
     return np.asarray(scatter / (recipe.pooled_divisor(statistics.counts) or np.inf))
 
 
-def blended_covariance(statistics: Statistics, recipe: Recipe) -> Floats:
+class Estimate(NamedTuple):
+    covariance: Floats  # (G, ...)
+    own_weights: Floats  # (G,): the factor by which each contains its own scatter
+    is_regularised: bool
+
+
+def blended_covariance(statistics: Statistics, recipe: Recipe) -> Estimate:
     """The variant's covariances after pooling and shrinkage. They may be singular."""
-    structure, counts = recipe.variant.structure, statistics.counts
-    n_features = len(statistics.features)
+    structure, counts, shared = recipe.variant.structure, statistics.counts, recipe.variant.shared
     covariance = pooled = pooled_covariance(statistics, recipe)
-    freedom = np.array([statistics.total - len(counts)])
-    if not recipe.variant.shared:
+    own_weights = np.array([1 / (recipe.pooled_divisor(counts) or np.inf)])
+    pooling = 0 if shared or len(counts) == 1 else recipe.pooling
+    if not shared:
         divisors = recipe.divisors(counts)
         divisors[divisors == 0] = np.inf
         covariance = structure.scatter(statistics) / structure.per_matrix(divisors)
-        if recipe.pooling:
-            covariance = (1 - recipe.pooling) * covariance + recipe.pooling * pooled
-        freedom = _blended_freedom(counts, recipe.pooling)
+        own_weights = (1 - pooling) / divisors + pooling * own_weights
+        if pooling:
+            covariance = (1 - pooling) * covariance + pooling * pooled
+    # A shared diagonal covariance is its own target.
+    if not recipe.shrinkage or (shared and not structure.has_correlations):
+        return Estimate(covariance, own_weights, bool(pooling))
+
+    n_features = len(statistics.features)
     variances = structure.variances(pooled, n_features)[0]
     if recipe.shrinkage == "auto":
+        spare = np.array([statistics.total - len(counts)])
+        freedom = spare if shared else _blended_freedom(counts, pooling)
         units = np.where(variances > SMALLEST_VARIANCE, variances, 1)
-        standardised = structure.in_units(covariance, units)
-        intensity = oas_intensity(structure, standardised, freedom, n_features)
-        return shrunk(structure, covariance, variances, intensity)
-    if recipe.shrinkage:
-        return shrunk(structure, covariance, variances, np.array([recipe.shrinkage]))
-    return covariance
+        intensity = oas_intensity(
+            structure, structure.in_units(covariance, units), freedom, n_features
+        )
+    else:
+        intensity = np.array([recipe.shrinkage])
+    return Estimate(
+        shrunk(structure, covariance, variances, intensity), own_weights * (1 - intensity), True
+    )
 
 
 def shrunk(
@@ -65,7 +80,8 @@ def shrunk(
 ) -> Floats:
     """Blend each covariance with the diagonal one that has `variances`."""
     weight = structure.per_matrix(intensity)
-    return (1 - weight) * covariance + weight * structure.from_variances(variances[None])
+    target = structure.from_variances(variances[None])
+    return np.asarray((1 - weight) * covariance + weight * target)
 
 
 def oas_intensity(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gda_service.core.linalg import add_to_diagonals, diagonals, inverse_cholesky
-from gda_service.core.regularisation import Recipe, pooled_covariance, shrunk
+from gda_service.core.regularisation import Estimate, Recipe, pooled_covariance, shrunk
 from gda_service.core.statistics import Statistics
 from gda_service.core.structures import SMALLEST_EIGENVALUE, SMALLEST_VARIANCE, Structure
 from gda_service.core.types import Bools, Floats
@@ -32,22 +32,28 @@ def dependent_columns(statistics: Statistics) -> Bools:
     return np.asarray(lengths > 1 / (2 * SMALLEST_EIGENVALUE))
 
 
-def repaired_covariance(statistics: Statistics, recipe: Recipe, covariance: Floats) -> Floats:
+def repaired_covariance(statistics: Statistics, recipe: Recipe, singular: Estimate) -> Estimate:
     """Replace a singular stack of covariances by one drawn towards a regular target."""
     structure, counts = recipe.variant.structure, statistics.counts
     n_features = len(statistics.features)
-    repaired = target = _target(statistics, recipe)
+    target, kept = _target(statistics, recipe)
+    repaired = target
+    own_weights = singular.own_weights * kept
     if not recipe.variant.shared:
         # The target counts as a few extra rows, and for less in a large class, so that one which
         # is defined by a stuck value keeps its sharp edge.
         extra = n_features if structure.has_correlations else 1
         extra_rows = extra * np.minimum(1, 2 * n_features / counts) ** 2
-        weight = structure.per_matrix(extra_rows / (recipe.divisors(counts) + extra_rows))
-        repaired = (1 - weight) * covariance + weight * target
-    return _safe_to_invert(structure, repaired, n_features)
+        share = extra_rows / (recipe.divisors(counts) + extra_rows)
+        weight = structure.per_matrix(share)
+        repaired = (1 - weight) * singular.covariance + weight * target
+        through_target = kept / (recipe.pooled_divisor(counts) or np.inf)
+        own_weights = (1 - share) * singular.own_weights + share * through_target
+    return Estimate(_safe_to_invert(structure, repaired, n_features), own_weights, True)
 
 
-def _target(statistics: Statistics, recipe: Recipe) -> Floats:
+def _target(statistics: Statistics, recipe: Recipe) -> tuple[Floats, float]:
+    """A regular covariance, and the share of the pooled one that it keeps."""
     structure, total = recipe.variant.structure, statistics.total
     n_features = len(statistics.features)
     variances = statistics.squares.sum(axis=0) / (
@@ -57,7 +63,7 @@ def _target(statistics: Statistics, recipe: Recipe) -> Floats:
     sharp = statistics.total_squares() / total / max(total, 1)
     units = np.where(variances > SMALLEST_VARIANCE, variances, sharp)
     if not structure.has_correlations:
-        return structure.from_variances(units[None])
+        return structure.from_variances(units[None]), 1.0
     pooled = pooled_covariance(statistics, recipe)
     if recipe.shrinkage != "auto":
         pooled = shrunk(structure, pooled, variances, np.array([recipe.shrinkage]))
@@ -67,7 +73,7 @@ def _target(statistics: Statistics, recipe: Recipe) -> Floats:
     denominator = (freedom + 1) * (trace_of_square - trace**2 / n_features)
     noise = trace_of_square + trace**2
     intensity = max(noise / denominator, 1 / (total + 1)) if denominator > noise else 1.0
-    return shrunk(structure, pooled, units, np.array([intensity]))
+    return shrunk(structure, pooled, units, np.array([intensity])), 1 - intensity
 
 
 def _safe_to_invert(structure: Structure, covariance: Floats, n_features: int) -> Floats:

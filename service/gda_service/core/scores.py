@@ -25,7 +25,7 @@ class Scores:
         common: Floats | None,  # (N,): a term left out of every class's distance
         constants: Floats,  # (K, 1 or N): log prior - log|C| / 2
         log_priors: Floats,  # (K, 1)
-        n_observed: int | Ints,  # features that were measured in each row
+        n_observed: int,  # features that were measured in each row
     ) -> None:
         self._distances = distances
         self._common = common
@@ -39,6 +39,12 @@ class Scores:
         """The most probable class of each row."""
         return last_maximum(self._relative, self._top)
 
+    def best_except(self, excluded: int | Ints) -> Ints:
+        """The most probable of the other classes."""
+        others = self._relative.copy()
+        others[excluded, np.arange(others.shape[1])] = -np.inf
+        return last_maximum(others, np.maximum.reduce(others))
+
     def probabilities(self) -> Floats:
         weights = self._relative - self._top
         np.exp(weights, out=weights)
@@ -49,9 +55,15 @@ class Scores:
     def log_probabilities(self) -> Floats:
         return (self._relative - self._top - self._log_total()).T
 
-    def log_odds(self) -> Floats:
-        """Of the second class over the first."""
-        return np.asarray(self._relative[1] - self._relative[0])
+    def log_probability_of(self, classes: Ints) -> Floats:
+        """Of one class for each row."""
+        shifted = self._relative - self._top
+        chosen = shifted[classes, np.arange(len(classes))]
+        return np.asarray(chosen - np.log(np.add.reduce(np.exp(shifted, out=shifted))))
+
+    def log_odds(self, of: int | Ints = 1, against: int | Ints = 0) -> Floats:
+        rows = np.arange(len(self._top))
+        return np.asarray(self._relative[of, rows] - self._relative[against, rows])
 
     def scores(self) -> Floats:
         return (self._relative if self._common is None else self._relative - self._common / 2).T
@@ -67,6 +79,9 @@ class Scores:
         """Squared Mahalanobis distances."""
         whole = self._distances if self._common is None else self._distances + self._common
         return np.maximum(whole, 0).T
+
+    def mahalanobis(self) -> Floats:
+        return np.sqrt(self.distances())
 
     def _log_total(self) -> Floats:
         # Summing all but the largest term keeps log-probabilities near zero to full precision.

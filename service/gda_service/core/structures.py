@@ -1,9 +1,10 @@
 """The three shapes that a covariance can take. Every method works on a stack of them."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gda_service.core.factors import Factor, ScalingFactor, TriangularFactor
 from gda_service.core.kernels import DiagonalKernel, Kernel, TriangularKernel
@@ -31,7 +32,7 @@ class Structure(ABC):
         """Free numbers in one covariance."""
         return int(n_features**self.ndim) if n_features else 0
 
-    def per_matrix(self, numbers: Floats) -> Floats:
+    def per_matrix(self, numbers: NDArray[Any]) -> NDArray[Any]:
         """Shape one number per covariance so that it broadcasts against the stack."""
         return numbers.reshape(-1, *(1,) * self.ndim)
 
@@ -55,6 +56,10 @@ class Structure(ABC):
 
     def factor(self, covariance: Floats, n_features: int) -> Factor:
         return ScalingFactor(covariance, n_features)
+
+    def coloured(self, covariance: Floats, noise: Floats) -> Floats:
+        """Give standard normal rows one covariance (not a stack)."""
+        return np.asarray(noise * np.sqrt(covariance))
 
     def trace_of_product(self, first: Floats, second: Floats, n_features: int) -> Floats:
         """tr(A B) for each pair, (G,)."""
@@ -101,6 +106,9 @@ class Full(Structure):
 
     def factor(self, covariance: Floats, n_features: int) -> Factor:
         return TriangularFactor(covariance)
+
+    def coloured(self, covariance: Floats, noise: Floats) -> Floats:
+        return np.asarray(noise @ np.linalg.cholesky(covariance).T)
 
     def trace_of_product(self, first: Floats, second: Floats, n_features: int) -> Floats:
         return np.asarray(np.einsum("gij,gij->g", first, second))

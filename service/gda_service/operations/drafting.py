@@ -1,11 +1,12 @@
 """Statistics and options in; a described model, ready to store, out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from gda_service.core.doubts import doubts
 from gda_service.core.fitting import REPAIR_CODES, fit, log_likelihood
 from gda_service.core.model import Model
 from gda_service.core.regularisation import Recipe
+from gda_service.core.spread import spread_of_new_rows
 from gda_service.core.statistics import Statistics
 from gda_service.core.types import Label, Note
 from gda_service.core.variants import VARIANTS, Variant
@@ -13,7 +14,7 @@ from gda_service.documents import whole_where_possible
 from gda_service.errors import listing
 from gda_service.operations.priors import resolve_priors
 from gda_service.schemas.fitting import EstimationOptions, ModelOptions
-from gda_service.schemas.summary import Description
+from gda_service.schemas.summary import Description, Selection
 from gda_service.tables.labels import check_letter_case, every_class, label_text
 from gda_service.versions import Draft, Version
 
@@ -30,14 +31,17 @@ def recipe_of(options: EstimationOptions, variant: Variant) -> Recipe:
     )
 
 
-def in_class_order(statistics: Statistics, listed: Sequence[object] | None) -> Statistics:
+def class_order(present: Iterable[Label], listed: Sequence[object] | None) -> list[Label]:
     """Sorted by label, unless `classes` listed them."""
-    classes: Sequence[Label] = sorted(statistics.classes)
+    classes = sorted(present)
     if listed is None:
         check_letter_case(classes)
-    else:
-        classes = [classes[k] for k in every_class(listed, classes, "classes")]
-    return statistics.with_classes(classes)
+        return classes
+    return [classes[k] for k in every_class(listed, classes, "classes")]
+
+
+def in_class_order(statistics: Statistics, listed: Sequence[object] | None) -> Statistics:
+    return statistics.with_classes(class_order(statistics.classes, listed))
 
 
 def draft_model(
@@ -46,6 +50,7 @@ def draft_model(
     notes: Sequence[Note] = (),
     *,
     dropped_rows: int = 0,
+    selection: Selection | None = None,
     earlier: Version | None = None,
 ) -> Draft:
     """Fit and describe. `earlier` is the version that this one goes on from, to note changes."""
@@ -69,15 +74,19 @@ def draft_model(
         counts=whole_where_possible(statistics.counts),
         log_likelihood=log_likelihood(fitted.model, statistics),
         options=options.model_copy(update=spelt),
+        selection=selection,
         dropped_rows=dropped_rows,
         notes=[note._asdict() for note in notes],
     )
-    return Draft(fitted.model, description, statistics)
+    spread = None
+    if fitted.estimate.is_regularised and len(fitted.model.used):
+        spread = spread_of_new_rows(fitted.model, statistics, fitted.estimate.own_weights)
+    return Draft(fitted.model, description, statistics, spread)
 
 
 def describe(model: Model, **training: object) -> Description:
     """Without `training`, as a model that was given by its parameters."""
-    untrained = {"counts": None, "log_likelihood": None, "options": None, "dropped_rows": 0}
+    untrained = dict.fromkeys(("counts", "log_likelihood", "options", "selection"))
     return Description.model_validate(
         {
             "variant": model.variant.name,
@@ -86,6 +95,7 @@ def describe(model: Model, **training: object) -> Description:
             "classes": list(model.classes),
             "priors": model.priors.tolist(),
             "n_parameters": model.n_parameters,
+            "dropped_rows": 0,
             "notes": [],
         }
         | untrained

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from gda_service.core.statistics import Statistics
-from gda_service.core.types import Floats, Label, Note
+from gda_service.core.types import Floats, Ints, Label, Note
 from gda_service.core.variants import Variant
 from gda_service.errors import InvalidError, counted, listing, quote
 from gda_service.operations.sizes import check_size, fits_limits
@@ -18,21 +18,37 @@ from gda_service.tables.table import Table
 
 @dataclass(frozen=True)
 class Batch:
-    """Complete rows with positive weights."""
+    """Labelled rows with positive weights."""
 
     features: tuple[str, ...]
     values: Floats
     labels: Labels
     weights: Floats | None
     groups: list[object] | None = None
+    has_gaps: bool = False
+
+    @property
+    def classes(self) -> list[Label]:
+        """Those that occur."""
+        codes = np.flatnonzero(np.bincount(self.labels.codes)).tolist()
+        return [self.labels.distinct[code] for code in codes]
+
+    def codes_in(self, classes: Sequence[Label]) -> Ints:
+        """Each row's position in `classes`, which must have all that occur."""
+        position = {label: k for k, label in enumerate(classes)}
+        return np.array([position.get(label, -1) for label in self.labels.distinct])[
+            self.labels.codes
+        ]
 
 
 @dataclass
 class Gaps:
     """Applies the `missing` option to training rows, and remembers what it dropped."""
 
-    drop: bool
+    missing: str
+    remedy: str = 'Fill them in, or set "missing" to "drop" to leave those rows out.'
     n_rows: int = 0
+    n_kept: int = 0
     n_dropped: int = 0
     _by_column: Counter[str] = field(default_factory=Counter)
     _dropped_classes: set[Label] = field(default_factory=set)
@@ -43,6 +59,7 @@ class Gaps:
             self.n_rows += len(table)
             labels, weights, groups = table.labels, table.weights, table.groups
             if weights is None and not table.has_gaps and labels.codes.min() != MISSING:
+                self.n_kept += len(table)
                 yield Batch(table.features, table.values, labels, None, groups)
                 continue
             # A row of weight 0 is no row, so whatever it lacks does not matter.
@@ -50,24 +67,27 @@ class Gaps:
             unweighted = np.zeros(len(table), dtype=bool) if weights is None else np.isnan(weights)
             unlabelled = labels.codes == MISSING
             if table.has_gaps or (unlabelled | unweighted).any():
-                gaps = np.column_stack([np.isnan(table.values), unlabelled, unweighted])
+                unmeasured = np.isnan(table.values) & (self.missing != "marginalize")
+                gaps = np.column_stack([unmeasured, unlabelled, unweighted])
                 gaps &= keep[:, None]
                 columns = [*table.features, "label", "weight"]
-                if gaps.any() and not self.drop:
-                    remedy = 'Fill them in, or set "missing" to "drop" to leave those rows out.'
-                    raise table.gap_error(gaps, columns, remedy)
+                if gaps.any() and self.missing != "drop":
+                    raise table.gap_error(gaps, columns, self.remedy)
                 dropped = gaps.any(axis=1)
                 self.n_dropped += int(dropped.sum())
                 self._by_column += Counter(dict(zip(columns, gaps.sum(0).tolist(), strict=True)))
                 codes = np.unique(labels.codes[dropped & ~unlabelled])
                 self._dropped_classes.update(labels.distinct[code] for code in codes)
                 keep &= ~dropped
+            self.n_kept += int(keep.sum())
+            has_gaps = table.has_gaps and self.missing == "marginalize"
             if keep.all():
-                yield Batch(table.features, table.values, labels, weights, groups)
+                yield Batch(table.features, table.values, labels, weights, groups, has_gaps)
             elif keep.any():
                 weights = None if weights is None else weights[keep]
                 groups = groups and [groups[row] for row in np.flatnonzero(keep).tolist()]
-                yield Batch(table.features, table.values[keep], labels[keep], weights, groups)
+                values = table.values[keep]
+                yield Batch(table.features, values, labels[keep], weights, groups, has_gaps)
 
     def notes(self, classes: Sequence[Label]) -> list[Note]:
         """Say what was dropped, given the classes that are left. None may have vanished."""
@@ -98,10 +118,7 @@ def gather(
     total: Statistics | None = None
     for batch in batches:
         labels = batch.labels
-        present = [
-            labels.distinct[code] for code in np.flatnonzero(np.bincount(labels.codes)).tolist()
-        ]
-        n_classes = len({*present, *(total.classes if total else ())})
+        n_classes = len({*batch.classes, *(total.classes if total else ())})
         shape = n_classes, len(batch.features)
         variant = next((v for v in variants if fits_limits(limits, v, *shape)), variants[-1])
         check_size(limits, variant, *shape)

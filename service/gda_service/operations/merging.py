@@ -13,7 +13,7 @@ from gda_service.documents import statistics_from
 from gda_service.errors import Cause, InvalidError, listing
 from gda_service.operations.drafting import ESTIMATION_FIELDS, draft_model, new_classes_note
 from gda_service.operations.sizes import check_size
-from gda_service.schemas.fitting import ModelOptions
+from gda_service.schemas.fitting import ClassOptions, ModelOptions
 from gda_service.schemas.merging import MergeOptions, MergeRequest, StatisticsDocument
 from gda_service.schemas.validation import read_options
 from gda_service.settings import Limits
@@ -67,7 +67,9 @@ class Merge:
         check_size(limits, variant, *total.means.shape)
         known = own.model.classes if own else first.statistics.classes
         notes = new_classes_note(known, total.classes) + self._overlap_note()
-        draft = draft_model(total, options, notes, earlier=own)
+        refitted = given - set(ClassOptions.model_fields)
+        selection = first.version.description.selection if first.version and not refitted else None
+        draft = draft_model(total, options, notes, selection=selection, earlier=own)
         return replace(draft, parent=own.number if own else None)
 
     def _usable(

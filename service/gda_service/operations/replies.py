@@ -8,6 +8,7 @@ import numpy as np
 import orjson
 
 from gda_service.core.types import Ints, Label
+from gda_service.versions import Version
 
 # About the length of a double in JSON.
 _BYTES_PER_CELL = 20
@@ -31,6 +32,11 @@ def tally(positions: Ints) -> list[tuple[int, int]]:
 
 def render(document: object) -> Rendered:
     return Rendered(to_json(document))
+
+
+def reply_of(version: Version, n_rows: int = 0, /, **fields: object) -> Rendered:
+    """A reply that names the version which answered, having read `n_rows`."""
+    return Rendered(to_json({"model": version.name, "version": version.number, **fields}), n_rows)
 
 
 def to_json(document: object) -> bytes:

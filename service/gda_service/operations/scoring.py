@@ -1,39 +1,38 @@
 """Classify rows: `/predict` and `/posterior`."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
+from gda_service.analysis.typicality import Typicality
 from gda_service.core.model import Model
 from gda_service.core.scores import Scores
-from gda_service.core.types import Floats, Ints, Label
+from gda_service.core.types import Floats, Ints, Note
 from gda_service.errors import GdaError, InvalidError
-from gda_service.operations.priors import resolve_priors
-from gda_service.operations.replies import Rendered, cells_per_label, labels_at, tally, to_json
+from gda_service.operations.decisions import Scorer, refuse_gaps
+from gda_service.operations.drafting import recipe_of
+from gda_service.operations.replies import (
+    Rendered,
+    cells_per_label,
+    labels_at,
+    reply_of,
+    tally,
+)
 from gda_service.schemas.scoring import PosteriorOptions, PredictOptions, ScoringOptions
-from gda_service.settings import Limits
 from gda_service.tables.payload import Payload
 from gda_service.tables.reading import read_tables, row_options
-from gda_service.tables.table import Table
 from gda_service.versions import Version
 
-
-class _Output(NamedTuple):
-    compute: Callable[[Scores], Floats]
-    per_class: bool
-    absolute: bool  # needs more than the differences between classes
-
-
-_OUTPUTS = {
-    "probabilities": _Output(Scores.probabilities, per_class=True, absolute=False),
-    "log_probabilities": _Output(Scores.log_probabilities, per_class=True, absolute=False),
-    "log_odds": _Output(Scores.log_odds, per_class=False, absolute=False),
-    "scores": _Output(Scores.scores, per_class=True, absolute=True),
-    "log_likelihoods": _Output(Scores.log_likelihoods, per_class=True, absolute=True),
-    "log_density": _Output(Scores.log_density, per_class=False, absolute=True),
-}
+_PER_CLASS = frozenset(
+    {"probabilities", "log_probabilities", "scores", "log_likelihoods", "mahalanobis"}
+)
+# These need only the differences between classes, which can be much cheaper than whole distances.
+_RELATIVE = frozenset({"probabilities", "log_probabilities", "log_odds", "n_missing"})
+_APPROXIMATE = Note(
+    "approximate_typicality",
+    "This model's covariance is regularised or repaired, so typicality is only approximate.",
+)
 # Below this many rows, no reply's labels are long enough to be worth measuring.
 _FEW_ROWS = 10_000
 _ORDINARY_OPTIONS = frozenset({"model", "features", "ignore"})
@@ -60,10 +59,14 @@ def classify(
     wanted: tuple[str, ...] = ()
     if isinstance(options, PosteriorOptions):
         wanted = ("probabilities", *dict.fromkeys(options.include or ()))
-    tables = read_tables(payload, options, version.model.features)
-    predicted, outputs = score_tables(version, tables, options, wanted, payload.limits)
-    body = _reply(version, labels_at(version.model.classes, predicted), outputs)
-    return Rendered(body, len(predicted), tally(predicted))
+    if options.missing == "marginalize":
+        wanted = (*wanted, "n_missing")
+    predicted, outputs = _score(payload, version, options, wanted)
+    if "typicality" in wanted and version.spread is not None:
+        outputs["notes"] = [_APPROXIMATE._asdict()]
+    classes = version.model.classes
+    reply = reply_of(version, classes=classes, labels=labels_at(classes, predicted), **outputs)
+    return Rendered(reply.body, len(predicted), tally(predicted))
 
 
 def classify_together(
@@ -96,7 +99,9 @@ def classify_together(
     for position, block in blocks.items():
         at = slice(end, end := end + len(block))
         outputs = {} if matrix is None else {"probabilities": matrix[at]}
-        replies[position] = Rendered(_reply(version, labels[at], outputs), len(block))
+        replies[position] = reply_of(
+            version, len(block), classes=model.classes, labels=labels[at], **outputs
+        )
     return replies, tally(predicted)
 
 
@@ -105,44 +110,61 @@ def reply_cells_per_row(schema: type[PredictOptions], model: Model) -> int:
     return 1 + len(model.classes) * (schema is PosteriorOptions)
 
 
-def _reply(version: Version, labels: list[Label], outputs: dict[str, Any]) -> bytes:
-    identity = {"model": version.name, "version": version.number, "classes": version.model.classes}
-    return to_json({**identity, "labels": labels, **outputs})
-
-
-def score_tables(
-    version: Version,
-    tables: Iterable[Table],
-    options: ScoringOptions,
-    wanted: tuple[str, ...],
-    limits: Limits,
+def _score(
+    payload: Payload, version: Version, options: ScoringOptions, wanted: tuple[str, ...]
 ) -> tuple[Ints, dict[str, Any]]:
     """Each row's predicted class, and the `wanted` outputs by name."""
     model = version.model
-    n_classes = len(model.classes)
-    if "log_odds" in wanted and n_classes != 2:
+    scorer = Scorer(model, options, payload.limits)
+    of_blocks = [name for name in wanted if name != "n_missing"]
+    computes = [scorer.decide, *(_output(name, version, scorer) for name in of_blocks)]
+    absolute = not _RELATIVE.issuperset(wanted)
+    cells = len(wanted) + len(_PER_CLASS.intersection(wanted)) * (len(model.classes) - 1)
+    parts = []
+    ids: list[object] = []
+    n_rows = 0
+    for table in read_tables(payload, options, model.features):
+        size = len(table.values)
+        n_rows += size
+        label_cells = 1 if n_rows < _FEW_ROWS else cells_per_label(model.classes)
+        payload.limits.check_reply(n_rows * (cells + label_cells), "Send fewer rows at once.")
+        refuse_gaps(table, options.missing)
+        arrays = collect(
+            scorer.blocks(table.values, table.has_gaps, absolute=absolute), computes, size
+        )
+        if "n_missing" in wanted:
+            arrays.append(np.isnan(table.values).sum(axis=1))
+        parts.append(arrays)
+        ids += table.ids or ()
+    whole = parts[0] if len(parts) == 1 else list(map(np.concatenate, zip(*parts, strict=True)))
+    named = dict(zip(wanted, whole[1:], strict=True))
+    return whole[0], named | {"ids": ids} if ids else named
+
+
+def _output(name: str, version: Version, scorer: Scorer) -> Callable[[Scores], Floats]:
+    if name == "log_odds" and (n_classes := len(version.model.classes)) != 2:
         raise InvalidError(
             "needs_two_classes",
             f'"log_odds" needs two classes, and this model has {n_classes:,}. Include '
             '"log_probabilities", and subtract one from another.',
         )
-    computes, absolute, n_matrices = _plan(wanted)
-    cells = len(wanted) + n_matrices * (n_classes - 1)
-    parts = []
-    ids: list[object] = []
-    n_rows = 0
-    for table in tables:
-        size = len(table.values)
-        n_rows += size
-        label_cells = 1 if n_rows < _FEW_ROWS else cells_per_label(model.classes)
-        limits.check_reply(n_rows * (cells + label_cells), "Send fewer rows at once.")
-        parts.append(collect(scored_blocks(model, table, options, absolute), computes, size))
-        ids += table.ids or ()
-    whole = parts[0] if len(parts) == 1 else list(map(np.concatenate, zip(*parts, strict=True)))
-    named = dict(zip(wanted, whole[1:], strict=True))
-    if ids:
-        named["ids"] = ids
-    return whole[0], named
+    if name != "typicality":
+        method: Callable[[Scores], Floats] = getattr(Scores, name)
+        return method
+    counts, options = version.description.counts, version.description.options
+    typicality = Typicality(
+        version.model,
+        None if counts is None else np.array(counts, dtype=np.float64),
+        None if options is None else recipe_of(options, version.model.variant),
+        version.spread,
+    )
+
+    def of_predicted_class(scores: Scores) -> Floats:
+        predicted = scorer.decide(scores)
+        distances = scores.distances()[np.arange(len(predicted)), predicted]
+        return typicality(distances, predicted, scores.n_observed)
+
+    return of_predicted_class
 
 
 def collect(
@@ -163,22 +185,9 @@ def collect(
     return arrays
 
 
-@lru_cache(maxsize=256)
-def _plan(wanted: tuple[str, ...]) -> tuple[list[Callable[[Scores], Any]], bool, int]:
-    outputs = [_OUTPUTS[name] for name in wanted]
-    return (
-        [Scores.best, *(output.compute for output in outputs)],
-        any(output.absolute for output in outputs),
-        sum(output.per_class for output in outputs),
+def has_hidden_work(payload: Payload, schema: type[PredictOptions]) -> bool:
+    """Whether the options can make even a short request slow."""
+    options = row_options(payload, schema)
+    return options.missing == "marginalize" or "typicality" in (
+        getattr(options, "include", None) or ()
     )
-
-
-def scored_blocks(
-    model: Model, table: Table, options: ScoringOptions, absolute: bool
-) -> Iterator[tuple[slice | Ints, Scores]]:
-    """Apply the scoring options that every route shares."""
-    priors = resolve_priors(options.priors, model.classes)
-    if table.has_gaps:
-        remedy = 'Fill them in, or set "missing" to "marginalize" to use the other features alone.'
-        raise table.gap_error(np.isnan(table.values), table.features, remedy)
-    return model.score(table.values, priors, absolute=absolute)

@@ -9,10 +9,12 @@ from gda_service.core.statistics import Statistics
 from gda_service.core.types import Label, Note
 from gda_service.core.variants import QDA, VARIANTS, Variant
 from gda_service.errors import ConflictError
+from gda_service.operations.choosing import choose, doubt_about_qda
 from gda_service.operations.drafting import ESTIMATION_FIELDS, draft_model, new_classes_note
 from gda_service.operations.gathering import Gaps, gather
 from gda_service.operations.sizes import check_size
 from gda_service.schemas.fitting import ClassOptions, FitOptions, ModelOptions, UpdateOptions
+from gda_service.schemas.summary import Selection
 from gda_service.settings import Limits
 from gda_service.tables.payload import Payload
 from gda_service.tables.reading import read_labelled, row_options
@@ -28,10 +30,15 @@ class Training:
     notes: list[Note]
     gaps: Gaps
     keep_versions: int | None
+    selection: Selection | None
 
     def draft(self) -> Draft:
         return draft_model(
-            self.statistics, self.options, self.notes, dropped_rows=self.gaps.n_dropped
+            self.statistics,
+            self.options,
+            self.notes,
+            dropped_rows=self.gaps.n_dropped,
+            selection=self.selection,
         )
 
 
@@ -72,6 +79,7 @@ class Addition:
             base.description.options.model_copy(update=restated),
             self.notes + new_classes_note(statistics.classes, added.classes),
             dropped_rows=self.gaps.n_dropped,
+            selection=base.description.selection,
             earlier=base,
         )
         return replace(draft, parent=base.number)
@@ -79,15 +87,23 @@ class Addition:
 
 def read_training(payload: Payload) -> Training:
     options = row_options(payload, FitOptions)
-    variant = VARIANTS.get(options.variant or "", QDA)
-    gaps = Gaps(drop=options.missing == "drop")
-    statistics = gather(gaps.complete(read_labelled(payload, options)), [variant], payload.limits)
+    named, gaps = VARIANTS.get(options.variant or ""), Gaps(options.missing)
+    # Until a variant is chosen, keep as much as the limits allow.
+    variants = [named] if named else list(VARIANTS.values())
+    statistics = gather(gaps.complete(read_labelled(payload, options)), variants, payload.limits)
     notes = gaps.notes(statistics.classes if statistics else ())
     assert statistics is not None
-    chosen = options.model_dump(include=set(ESTIMATION_FIELDS)) | {"variant": variant.name}
-    return Training(
-        statistics, ModelOptions.model_validate(chosen), notes, gaps, options.keep_versions
-    )
+    settled = options.model_dump(include=set(ESTIMATION_FIELDS)) | {"variant": (named or QDA).name}
+    selection = None
+    if not named:
+        doubt = options.variant is None and doubt_about_qda(statistics, gaps, payload.limits)
+        if options.variant == "auto" or doubt:
+            choice = choose(payload, options, statistics, gaps)
+            settled |= choice.options
+            selection, statistics = choice.selection, choice.statistics
+            notes += choice.notes(doubt or None)
+    model_options = ModelOptions.model_validate(settled)
+    return Training(statistics, model_options, notes, gaps, options.keep_versions, selection)
 
 
 def read_base(payload: Payload) -> int | str | None:
@@ -99,7 +115,7 @@ def read_addition(
     payload: Payload, variant: Variant, features: tuple[str, ...], classes: tuple[Label, ...]
 ) -> Addition:
     options = row_options(payload, UpdateOptions)
-    gaps = Gaps(drop=options.missing == "drop")
+    gaps = Gaps(options.missing)
     tables = read_labelled(payload, options, features, classes)
     statistics = gather(gaps.complete(tables), [variant], payload.limits)
     notes = gaps.notes((*classes, *statistics.classes) if statistics else ())

@@ -165,7 +165,9 @@ class Publisher:
                 writer.prune(keep)
             small = draft.statistics and draft.statistics.nbytes <= _LARGEST_KEPT_STATISTICS
             kept = draft.statistics if small else None
-            added.append(Version(name, writer.number, draft.model, draft.description, kept))
+            added.append(
+                Version(name, writer.number, draft.model, draft.description, draft.spread, kept)
+            )
             return Outcome(201 if writer.newest is None else 200, summary, writer.number)
 
         outcome = self._transact(name, change, conditions, adds_version=True)

@@ -40,6 +40,7 @@ Label: TypeAlias = str | int | bool
 Fraction: TypeAlias = Annotated[float, Field(ge=0, le=1)]
 Positive: TypeAlias = Annotated[float, Field(gt=0)]
 VersionNumber: TypeAlias = Annotated[int, Field(ge=1, lt=10**18)]
+Seed: TypeAlias = Annotated[int, Field(ge=0, lt=2**63)]
 ColumnName: TypeAlias = Annotated[str, Field(max_length=MAX_NAME_LENGTH)]
 
 # Without this, a long list of bad items costs one error object each.

@@ -1,6 +1,7 @@
 """A model's exact numbers: one schema per variant."""
 
-from typing import Annotated, Literal, TypeAlias
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, TypeAlias, get_args
 
 from pydantic import Field, RootModel
 
@@ -12,9 +13,11 @@ from gda_service.schemas.base import (
     Matrix,
     Positives,
     Schema,
+    VariantName,
     Vector,
     example,
 )
+from gda_service.schemas.validation import read_options, validate
 
 _Covariance = Field(description="In the shape that this variant's description gives.")
 _Precision = Field(None, description="The inverse of `covariance`, on request. Ignored when sent.")
@@ -114,6 +117,20 @@ AnyParameters: TypeAlias = (
 
 class Parameters(RootModel[Annotated[AnyParameters, Field(discriminator="variant")]]):
     """The exact numbers that scoring uses. `variant` decides the shape of `covariance`."""
+
+
+def read_variant(fields: Mapping[str, Any]) -> AnyParameters:
+    """Validate against the one schema that `variant` names, so that errors speak of that alone."""
+    name = validate(_Tag, {"variant": fields["variant"]} if "variant" in fields else {}).variant
+    schemas = {
+        get_args(s.model_fields["variant"].annotation)[0]: s for s in get_args(AnyParameters)
+    }
+    parameters: AnyParameters = read_options(schemas[name], fields, {})
+    return parameters
+
+
+class _Tag(Schema):
+    variant: VariantName
 
 
 class ParameterOptions(Schema):

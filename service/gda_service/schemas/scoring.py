@@ -2,20 +2,60 @@
 
 from typing import Annotated, Literal, TypeAlias
 
-from gda_service.schemas.base import FAIL_FAST, Label, Matrix, PriorMap, Schema, Vector, example
+from pydantic import Field
+
+from gda_service.schemas.base import (
+    FAIL_FAST,
+    Fraction,
+    Label,
+    Matrix,
+    PriorMap,
+    Schema,
+    Vector,
+    example,
+)
 from gda_service.schemas.rows import ColumnOptions, Rows
 
 Extra: TypeAlias = Literal[
-    "log_probabilities", "scores", "log_odds", "log_likelihoods", "log_density"
+    "log_probabilities",
+    "scores",
+    "log_odds",
+    "log_likelihoods",
+    "log_density",
+    "mahalanobis",
+    "typicality",
 ]
 
 
-class ScoringOptions(ColumnOptions):
+_Costs: TypeAlias = Annotated[dict[str, Annotated[float, Field(ge=0, le=1e300)]], FAIL_FAST]
+
+
+class Note(Schema):
+    """Something that was repaired or looks doubtful."""
+
+    code: str
+    """Stable, for programs."""
+    message: str
+    """What was found, and what you might do."""
+
+
+class DecisionOptions(Schema):
     priors: Literal["uniform"] | PriorMap | None = None
     """Replace the model's priors for this call: `uniform`, or a map from each label to a positive
     number."""
-    missing: Literal["error"] = "error"
-    """What to do with a `null` feature."""
+    costs: Annotated[dict[str, _Costs], FAIL_FAST] | None = None
+    """True label -> predicted label -> cost, such as `{"fault": {"ok": 20}}`. Other mistakes cost
+    1, and right answers 0. Each row then gets the label of least expected cost."""
+    threshold: (
+        Annotated[dict[str, Fraction], Field(min_length=1, max_length=1), FAIL_FAST] | None
+    ) = None
+    """One label and a probability, such as `{"fault": 0.2}`: predict that class when it is at
+    least so probable, and otherwise the best of the others."""
+
+
+class ScoringOptions(DecisionOptions, ColumnOptions):
+    missing: Literal["error", "marginalize"] = "error"
+    """What to do with a `null` feature: refuse the request, or integrate that feature out."""
 
 
 class PredictOptions(ScoringOptions):
@@ -60,6 +100,8 @@ class Prediction(RowsReply):
     """The model's labels, in the order of every per-class list."""
     labels: list[Label]
     """The predicted label of each row. A tie goes to the later class."""
+    n_missing: list[int] | None = None
+    """Under `missing: "marginalize"`: the gaps in each row."""
 
 
 class Posterior(Prediction):
@@ -79,3 +121,10 @@ class Posterior(Prediction):
     """log p(row given class), rows x classes."""
     log_density: Vector | None = None
     """log p(row)."""
+    mahalanobis: Matrix | None = None
+    """The distance to each class's mean, in its standard deviations; not squared."""
+    typicality: Vector | None = None
+    """The chance that a new row of the predicted class lies at least this far out. Near 0, the row
+    resembles nothing that the model has seen."""
+    notes: list[Note] | None = None
+    """Says when `typicality` is only approximate."""

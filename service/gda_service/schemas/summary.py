@@ -13,15 +13,35 @@ from gda_service.schemas.base import (
     example,
 )
 from gda_service.schemas.fitting import ModelOptions
+from gda_service.schemas.scoring import Note
 
 
-class Note(Schema):
-    """Something that was repaired or looks doubtful."""
+class Contender(Schema):
+    """One choice that `auto` tried, with its leave-one-out results."""
 
-    code: str
-    """Stable, for programs."""
-    message: str
-    """What was found, and what you might do."""
+    variant: VariantName
+    """The covariance structure."""
+    pooling: float
+    """Its pooling."""
+    shrinkage: float
+    """Its shrinkage."""
+    brier: float
+    """The mean squared error of the probabilities, summed over classes. The lowest wins."""
+    accuracy: float
+    """The share of rows classified rightly. The winner's is a little optimistic."""
+    log_loss: float
+    """The mean of -log P(true class)."""
+
+
+class Selection(Schema):
+    """How `auto` chose. Updates keep the choice."""
+
+    n_rows: int
+    """The rows that were each left out and scored. Large data sets are sampled."""
+    chosen: Contender
+    """The winner."""
+    runners_up: list[Contender]
+    """The best of each other variant, best first."""
 
 
 class Description(Schema):
@@ -45,6 +65,8 @@ class Description(Schema):
     """The sum of log p(row, label) over the training rows. Null without `counts`."""
     options: ModelOptions | None
     """How it was fitted. Null for a model given by its parameters."""
+    selection: Selection | None
+    """How `auto` chose the variant, if it did."""
     dropped_rows: int
     """Rows that the write which made this version dropped, under `missing: "drop"`."""
     notes: list[Note]
@@ -83,6 +105,7 @@ class Summary(Description, Identity):
             "n_parameters": 11,
             "log_likelihood": -35.83655805,
             "options": {"variant": "qda", "classes": ["oak", "maple"]},
+            "selection": None,
             "dropped_rows": 0,
             "notes": [],
         }

@@ -8,7 +8,7 @@ import orjson
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
-from gda_service.errors import MAX_CAUSES, Cause, InvalidError, listing, quote, suggestion
+from gda_service.errors import MAX_CAUSES, Cause, InvalidError, listing, suggestion
 
 Query: TypeAlias = Mapping[str, list[str]]
 Loc: TypeAlias = tuple[str | int, ...]
@@ -131,9 +131,6 @@ def _message(detail: ErrorDetails) -> str:
             return "unknown field"
         case "dict_type" | "model_type" | "model_attributes_type":
             return "should be an object"
-        case "union_tag_invalid" | "union_tag_not_found":
-            tags = detail["ctx"].get("expected_tags")
-            return f"needs a {quote('variant')}" + (f" that is one of {tags}" if tags else "")
     return detail["msg"].removeprefix("Input ")
 
 

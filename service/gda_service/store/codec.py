@@ -2,7 +2,7 @@
 
 The description fixes every shape. With U used features, I ignored ones and D = U + I:
 
-    parameters = means (K, U), covariance (G, ...)
+    parameters = means (K, U), covariance (G, ...), spread of new rows (G, 3) if regularised
     statistics = means (K, I), squares (K, D), scatter (0, 1 or K, D, D)
 
 The final covariance is stored beside the statistics, so that a version answers the same even if
@@ -15,6 +15,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gda_service.core.model import Model
+from gda_service.core.spread import SPREAD_TERMS
 from gda_service.core.statistics import Statistics
 from gda_service.core.types import Floats
 from gda_service.core.variants import VARIANTS
@@ -29,10 +30,11 @@ _DOUBLE = np.dtype("<f8")
 def encode(draft: Draft) -> dict[str, object]:
     """The columns of a version's row that hold the model."""
     model, statistics = draft.model, draft.statistics
+    spread = np.empty(0) if draft.spread is None else draft.spread
     return {
         "format": FORMAT,
         "description": draft.description.model_dump_json(),
-        "parameters": _pack(model.means, model.covariance),
+        "parameters": _pack(model.means, model.covariance, spread),
         "statistics": statistics
         and _pack(statistics.means[:, model.ignored], statistics.squares, statistics.scatter),
     }
@@ -48,15 +50,19 @@ def check_format(format_version: int) -> None:
         )
 
 
-def decode_model(description: Description, parameters: bytes) -> Model:
+def decode(name: str, number: int, described: str, parameters: bytes) -> Version:
+    description = Description.model_validate_json(described)
     variant = VARIANTS[description.variant]
     ignored = set(description.ignored_features)
     used = np.flatnonzero([name not in ignored for name in description.features])
     n_classes = len(description.classes)
     stack = variant.n_covariances(n_classes), *variant.structure.shape(len(used))
-    means, covariance = _unpack(parameters, [(n_classes, len(used)), stack])
+    shapes = (n_classes, len(used)), stack, (-1, SPREAD_TERMS)
+    means, covariance, spread = _unpack(parameters, shapes)
     features, classes = tuple(description.features), tuple(description.classes)
-    return Model(variant, features, used, classes, np.array(description.priors), means, covariance)
+    priors = np.array(description.priors)
+    model = Model(variant, features, used, classes, priors, means, covariance)
+    return Version(name, number, model, description, spread if len(spread) else None)
 
 
 def decode_statistics(version: Version, blob: bytes) -> Statistics:

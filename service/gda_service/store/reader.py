@@ -10,7 +10,6 @@ import sqlalchemy as sa
 
 from gda_service.core.statistics import Statistics
 from gda_service.errors import NotFoundError, quote
-from gda_service.schemas.summary import Description
 from gda_service.store import codec
 from gda_service.store.schema import aliases, models, replies, versions
 from gda_service.versions import Ref, Version
@@ -80,8 +79,7 @@ class Reader:
     def version(self, name: str, number: int) -> Version:
         row = self._one(_MODEL, name, number)
         codec.check_format(row.format)
-        description = Description.model_validate_json(row.description)
-        return Version(name, number, codec.decode_model(description, row.parameters), description)
+        return codec.decode(name, number, row.description, row.parameters)
 
     def statistics(self, version: Version) -> Statistics:
         row = self._one(_STATISTICS, version.name, version.number)

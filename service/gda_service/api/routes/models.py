@@ -4,15 +4,16 @@ from gda_service.api import costs
 from gda_service.api.bodies import read_payload
 from gda_service.api.call import Call
 from gda_service.api.endpoint import Routes, Section
-from gda_service.api.examples import LEAVES
+from gda_service.api.examples import LEAVES, TYPED_IN
 from gda_service.api.guards import Access
 from gda_service.api.replies import Reply
 from gda_service.api.writes import outcome_reply, write
 from gda_service.operations.exports import render_parameters
+from gda_service.operations.parameters import read_parameters
 from gda_service.operations.training import read_training
 from gda_service.registry.conditions import Conditions
 from gda_service.schemas.base import NoOptions
-from gda_service.schemas.fitting import FitOptions, FitRequest
+from gda_service.schemas.fitting import FitOptions, FitRequest, WriteOptions
 from gda_service.schemas.parameters import ParameterOptions, Parameters
 from gda_service.schemas.summary import DeleteOptions, ModelPageOptions, Summary, SummaryPage
 from gda_service.store.reader import Outcome, Reader
@@ -49,6 +50,36 @@ async def fit(call: Call) -> Reply:
         call.reserve(2 * training.statistics.nbytes)
         return await workers.write(
             lambda: publisher.put(name, training.draft(), training.keep_versions, conditions)
+        )
+
+    return await write(call, payload, change)
+
+
+@routes.add(
+    "PUT",
+    "/models/{ref}/parameters",
+    Section.FIT,
+    "Store a model given by its parameters",
+    access=Access.WRITE,
+    options=WriteOptions,
+    body=Parameters,
+    example=TYPED_IN,
+    examples={"ref": "typed-leaves"},
+    reply=Summary,
+    statuses=(200, 201),
+)
+async def put_parameters(call: Call) -> Reply:
+    """Store priors, means and covariances that were typed in, or taken from another tool.
+
+    Whatever `GET` gives here is accepted. Such a model has no statistics, so it cannot be updated.
+    """
+    name, payload = bare_name(call.path["ref"]), await read_payload(call)
+    workers, publisher = call.services.workers, call.services.publisher
+
+    async def change(conditions: Conditions) -> Outcome:
+        given = await workers.compute(costs.training(payload), read_parameters, payload)
+        return await workers.write(
+            lambda: publisher.put(name, given.draft(), given.keep_versions, conditions)
         )
 
     return await write(call, payload, change)

@@ -7,7 +7,12 @@ from gda_service.api.call import Call
 from gda_service.api.endpoint import Routes, Section
 from gda_service.api.examples import NEW_LEAF
 from gda_service.api.replies import Reply
-from gda_service.operations.scoring import classify, read_model_option, reply_cells_per_row
+from gda_service.operations.scoring import (
+    classify,
+    has_hidden_work,
+    read_model_option,
+    reply_cells_per_row,
+)
 from gda_service.schemas.scoring import (
     Posterior,
     PosteriorOptions,
@@ -76,5 +81,8 @@ async def _classify(call: Call, schema: type[PredictOptions]) -> Reply:
     else:
         version = await call.version(ref)
         cells_per_row = reply_cells_per_row(schema, version.model)
-        rendered = await call.score(payload, version, cells_per_row, classify, schema, ref)
+        brief = payload.size <= LARGEST_BATCHED_BYTES and not has_hidden_work(payload, schema)
+        rendered = await call.score(
+            payload, version, cells_per_row, classify, schema, ref, brief=brief
+        )
     return Reply(rendered.body)

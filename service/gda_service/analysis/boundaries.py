@@ -1,0 +1,130 @@
+"""The surface on which two classes are equally probable: its equation, and its shape."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from gda_service.core.model import Model
+from gda_service.core.types import Floats
+
+_ROUNDING = 1e-12
+# The names in one, two, and more dimensions.
+_NAMES = {
+    "flat": ("point", "line", "plane"),
+    "round": ("two_points", "circle", "sphere"),
+    "closed": ("two_points", "ellipse", "ellipsoid"),
+    "parabolic": ("", "parabola", "paraboloid"),
+    "hyperbolic": ("", "hyperbola", "hyperboloid"),
+    "crossing": ("", "crossing_lines", "cone"),
+    "parallel": ("", "parallel_lines", "parallel_planes"),
+    "cylindrical": ("", "", "cylinder"),
+    "touching": ("touching",) * 3,
+    "none": ("none",) * 3,
+    "everywhere": ("everywhere",) * 3,
+}
+
+
+@dataclass(frozen=True)
+class Boundary:
+    """x'Qx + l'x + c is the log-odds of the second class over the first."""
+
+    quadratic: Floats | None
+    linear: Floats
+    constant: float
+    shape: str
+    thresholds: list[float] | None
+
+
+def boundary(model: Model, first: int, second: int) -> Boundary:
+    factor, n_features = model.factor, len(model.used)
+    constants = np.log(model.priors) - factor.log_determinants / 2
+    lead = float(constants[second] - constants[first])
+    if n_features == 0:
+        return Boundary(None, np.empty(0), lead, "none" if lead else "everywhere", None)
+    means = model.means[[first, second]]
+    curvatures, slopes, height = _canonical_form(model, first, second, lead)
+
+    quadratic = None
+    if curvatures.any():
+        precisions = model.variant.structure.dense(factor.precision([first, second]), n_features)
+        quadratic = (precisions[0] - precisions[1]) / 2
+        pulls = factor.solve(means[:1], first)[0], factor.solve(means[1:], second)[0]
+        linear = pulls[1] - pulls[0]
+        constant = lead + (pulls[0] @ means[0] - pulls[1] @ means[1]) / 2
+    else:
+        linear = factor.solve(means[1:] - means[:1], first)[0]
+        constant = lead - linear @ means.mean(axis=0)
+
+    kind = _kind(curvatures, slopes, height)
+    if kind == "closed" and quadratic is not None:
+        isotropic = quadratic[0, 0] * np.eye(n_features)
+        kind = (
+            "round" if np.abs(quadratic - isotropic).max() <= 1e-9 * abs(quadratic[0, 0]) else kind
+        )
+    thresholds = None
+    if n_features == 1:
+        roots = _roots(curvatures[0], slopes[0], height, kind)
+        thresholds = sorted(
+            means[0, 0] + root / factor.whiten(np.ones((1, 1)), first).item() for root in roots
+        )
+    return Boundary(
+        quadratic, linear, float(constant), _NAMES[kind][min(n_features, 3) - 1], thresholds
+    )
+
+
+def _canonical_form(
+    model: Model, first: int, second: int, lead: float
+) -> tuple[Floats, Floats, float]:
+    """The log-odds as sum(q y^2 + l y) + c, where the first class is the standard normal and the
+    second has no correlations. The shape is plain to see there, whatever the units and offsets."""
+    factor, structure = model.factor, model.variant.structure
+    centre = factor.whiten(model.means[[second]] - model.means[first], first)[0]
+    variances = np.ones(len(centre))
+    if not model.variant.shared and not np.array_equal(*model.covariance[[first, second]]):
+        if structure.has_correlations:
+            whitened = factor.whiten(factor.whiten(model.covariance[second], first).T, first)
+            variances, axes = np.linalg.eigh(whitened)
+            # Rounding can leave the least of some very unequal variances at or below zero.
+            variances, centre = np.maximum(variances, variances[-1] * 1e-17), centre @ axes
+        else:
+            both = structure.variances(model.covariance[[first, second]], len(centre))
+            variances = both[1] / both[0]
+    variances = np.where(np.abs(variances - 1) <= _ROUNDING, 1, variances)
+    return (
+        (1 - 1 / variances) / 2,
+        centre / variances,
+        lead - float(centre**2 @ (1 / variances)) / 2,
+    )
+
+
+def _kind(curvatures: Floats, slopes: Floats, height: float) -> str:
+    curved = curvatures != 0
+    sloping = bool((np.abs(slopes[~curved]) > _ROUNDING * np.abs(slopes).max()).any())
+    if not curved.any():
+        return "flat" if sloping else "none" if height else "everywhere"
+    if sloping:
+        return "parabolic"
+    # Complete the squares: the log-odds at the quadric's centre.
+    drops = slopes[curved] ** 2 / (4 * curvatures[curved])
+    at_centre = height - drops.sum()
+    through_centre = abs(at_centre) <= _ROUNDING * max(np.abs(drops).sum(), 1)
+    if curvatures.min() < 0 < curvatures.max():
+        return "crossing" if through_centre else "hyperbolic"
+    if through_centre:
+        return "touching"
+    if (at_centre > 0) == (curvatures.max() > 0):
+        return "none"
+    return "closed" if curved.all() else "parallel" if curved.sum() == 1 else "cylindrical"
+
+
+def _roots(curvature: float, slope: float, height: float, kind: str) -> list[float]:
+    if kind == "flat":
+        return [-height / slope]
+    if kind == "touching":
+        return [-slope / (2 * curvature)]
+    if kind != "round":
+        return []
+    # This form of the quadratic formula never subtracts near-equal numbers.
+    pivot = -(slope + math.copysign(math.sqrt(slope**2 - 4 * curvature * height), slope)) / 2
+    return [pivot / curvature, height / pivot]

@@ -1,0 +1,79 @@
+"""Cross-validation from statistics: each fold is summarised once, and those are combined."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from gda_service.analysis.evaluation import Tally
+from gda_service.core.fitting import fit
+from gda_service.core.regularisation import Recipe
+from gda_service.core.statistics import Detail, Statistics, rows_by_code
+from gda_service.core.types import Floats, Ints, Label
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Complete labelled rows, held in memory."""
+
+    features: tuple[str, ...]
+    classes: tuple[Label, ...]
+    values: Floats  # (N, D)
+    codes: Ints  # (N,): positions in `classes`
+    weights: Floats | None = None
+
+    def __getitem__(self, rows: Ints) -> "Sample":
+        weights = None if self.weights is None else self.weights[rows]
+        return Sample(self.features, self.classes, self.values[rows], self.codes[rows], weights)
+
+    def statistics(self, detail: Detail) -> Statistics:
+        rows = self.values, self.codes, self.weights
+        return Statistics.of_rows(self.features, self.classes, detail, *rows)
+
+
+def stratified_folds(codes: Ints, groups: Ints | None, n_folds: int, seed: int) -> list[Ints]:
+    """Each fold's rows. Rows, or whole groups, are dealt out in turn, class by class."""
+    if groups is None:
+        groups = np.arange(len(codes))
+    sizes = np.bincount(groups)
+    classes = np.zeros(len(sizes), dtype=np.intp)
+    classes[groups] = codes
+    order = np.random.default_rng(seed).permutation(len(sizes))
+    order = order[np.lexsort((-sizes[order], classes[order]))]
+    fold_of_group = np.empty(len(sizes), dtype=np.intp)
+    fold_of_group[order] = np.arange(len(sizes)) % n_folds
+    return [rows for _, rows in rows_by_code(fold_of_group[groups], n_folds)]
+
+
+def cross_validate(
+    sample: Sample, folds: Sequence[Ints], recipes: Sequence[Recipe], priors: Floats
+) -> list[Tally]:
+    """One tally per recipe. Every fold keeps `priors`, over the classes that it still has."""
+    detail = max(recipe.variant.detail for recipe in recipes)
+    parts = [sample[rows].statistics(detail) for rows in folds]
+    position = {label: k for k, label in enumerate(sample.classes)}
+    tallies = [Tally(len(position)) for _ in recipes]
+    for rows, others in zip(folds, _all_but_each(parts, []), strict=True):
+        held_out = sample[rows]
+        present = np.sort([position[label] for label in others.classes])
+        others = others.with_classes([sample.classes[k] for k in present])
+        truth = np.minimum(present.searchsorted(held_out.codes), len(present) - 1)
+        winnable = present[truth] == held_out.codes
+        for recipe, tally in zip(recipes, tallies, strict=True):
+            model = fit(others, recipe, priors[present] / priors[present].sum()).model
+            for at, scores in model.score(held_out.values):
+                log_truth = np.where(winnable[at], scores.log_probability_of(truth[at]), -np.inf)
+                weights = None if held_out.weights is None else held_out.weights[at]
+                tally.add(held_out.codes[at], present[scores.best()], log_truth, weights)
+    return tallies
+
+
+def _all_but_each(parts: Sequence[Statistics], outside: list[Statistics]) -> Iterator[Statistics]:
+    """By halves, so in F log F merges. Subtracting would be fewer, but would lose exact zeros."""
+    if len(parts) == 1:
+        yield outside[0]
+        return
+    left, right = parts[: len(parts) // 2], parts[len(parts) // 2 :]
+    for inside, rest in ((left, right), (right, left)):
+        yield from _all_but_each(inside, [reduce(Statistics.merged, [*outside, *rest])])

@@ -1,0 +1,178 @@
+"""Exact leave-one-out scores, in closed form.
+
+Take a weight w of a row out of a class that has n. With r its deviation from the class's mean and
+g = n / (n - w), its deviation from the new mean is g r, the scatter loses w g r r', and each
+divisor loses w. So a refit differs from the full model by one term, the size of the row's leverage.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from gda_service.analysis.folds import Sample
+from gda_service.core.fitting import Fit
+from gda_service.core.model import Model
+from gda_service.core.regularisation import Recipe
+from gda_service.core.scores import Scores
+from gda_service.core.statistics import Statistics
+from gda_service.core.types import Floats, Ints
+
+# A variance left with less than this share may as well be gone, and the refit needs a repair.
+_SMALLEST_REMAINDER = 1e-7
+_NUMBERS_AT_ONCE = 1 << 16
+
+
+class NoClosedFormError(Exception):
+    """Its message says why."""
+
+
+class _Removal(NamedTuple):
+    """A block of N rows, and what leaving each out does."""
+
+    rows: Floats  # (N, D), used features only
+    own: tuple[Ints, Ints]  # indexes each row's own class in (K, N)
+    removed: Floats  # w
+    stretch: Floats  # g; 0 for a class's only row, whose deviation is 0 too
+
+
+def leave_one_out(
+    fitted: Fit, statistics: Statistics, recipe: Recipe, sample: Sample, unit: float = 1
+) -> Iterator[tuple[slice, Scores]]:
+    """Score rows of the fit, each without `unit` of its weight. Priors stay as they are."""
+    model, counts = fitted.model, statistics.counts
+    full, shared = model.variant.structure.has_correlations, model.variant.shared
+    blend = 0.0 if recipe.shrinkage == "auto" else 1 - (1 - recipe.pooling) * (1 - recipe.shrinkage)
+    if fitted.is_repaired or len(model.used) == 0:
+        raise NoClosedFormError("its covariance needed a repair")
+    if (full or not shared) and recipe.shrinkage == "auto":
+        raise NoClosedFormError("its shrinkage would be estimated anew")
+    if full and (recipe.shrinkage or (recipe.pooling and not shared)):
+        raise NoClosedFormError("its covariance is regularised")
+
+    log_priors = np.log(model.priors)[:, None]
+    values = sample.values.take(model.used, axis=1) if len(model.ignored) else sample.values
+    weights = np.full(len(values), unit) if sample.weights is None else sample.weights
+    # The other forms start from expanded distances, which classes far apart would spoil.
+    feature_by_feature = not full and ((blend and not shared) or not model.kernel.is_safe)
+    per_row = model.means.size if feature_by_feature else sum(model.means.shape)
+    step = min(max(_NUMBERS_AT_ONCE // per_row, 1), model.kernel.block_rows)
+    form = _Downdates(model, statistics, recipe)
+    for start in range(0, len(values), step):
+        at = slice(start, start + step)
+        codes, removed = sample.codes[at], np.minimum(weights[at], unit)
+        left = counts[codes] - removed
+        alone = left <= 1e-9 * removed
+        stretch = np.divide(counts[codes], left, out=np.zeros(len(left)), where=~alone)
+        removal = _Removal(values[at], (codes, np.arange(len(codes))), removed, stretch)
+        if alone.any() and (len(counts) == 1 or not shared):
+            raise NoClosedFormError("a class has only one row")
+        if feature_by_feature:
+            distances, log_determinants = form.blended(removal, 1.0 if shared else blend)
+        else:
+            distances, log_determinants = (
+                form.shared(removal) if shared else form.per_class(removal)
+            )
+        if alone.any():
+            distances[codes[alone], alone] = np.inf
+        constants = log_priors if shared else log_priors - log_determinants / 2
+        yield at, Scores(distances, None, constants, log_priors, len(model.used))
+
+
+class _Downdates:
+    """Each method gives distances and log-determinants, (K, N); shared ones need not be right."""
+
+    def __init__(self, model: Model, statistics: Statistics, recipe: Recipe) -> None:
+        self._model, self._structure = model, model.variant.structure
+        self._divisors = recipe.divisors(statistics.counts)
+        self._pooled_divisor = recipe.pooled_divisor(statistics.counts)
+        self._unbiased = recipe.unbiased
+        self._squares = statistics.squares.take(model.used, axis=1)
+        if model.variant.shared and self._structure.has_correlations:
+            self._between = model.distances(model.means)
+
+    def per_class(self, removal: _Removal) -> tuple[Floats, Floats]:
+        """Only the row's own class changes."""
+        model, (rows, own, removed, stretch) = self._model, removal
+        n_features, divisor = rows.shape[1], self._divisors[own[0]]
+        kept = _checked(1 - removed / divisor)
+        distances = model.distances(rows)
+        if self._structure.ndim == 1:
+            squares = (rows - model.means[own[0]]) ** 2 / model.covariance[own[0]]
+            remainder = _checked(1 - (removed * stretch / divisor)[:, None] * squares)
+            distance, log_remainder = (squares / remainder).sum(axis=1), _sum_of_logs(remainder)
+        else:
+            # A full covariance loses it all in one direction, and a spherical one evenly in D.
+            directions = 1 if self._structure.has_correlations else n_features
+            remainder = _checked(1 - removed * stretch * distances[own] / (divisor * directions))
+            distance, log_remainder = distances[own] / remainder, directions * np.log(remainder)
+        distances[own] = stretch**2 * kept * distance
+        log_determinants = np.repeat(model.factor.log_determinants[:, None], len(rows), axis=1)
+        log_determinants[own] += log_remainder - n_features * np.log(kept)
+        return distances, log_determinants
+
+    def shared(self, removal: _Removal) -> tuple[Floats, Floats]:
+        model, (rows, own, removed, stretch) = self._model, removal
+        pull = removed * stretch / self._pooled_divisor
+        distances = model.distances(rows)
+        if self._structure.has_correlations:
+            # Sherman and Morrison's formula; the law of cosines gives r' inv(C) (x - m).
+            nearest = distances[own]
+            products = distances - self._between.take(own[0], axis=1)
+            products += nearest
+            products *= products
+            products *= pull / (4 * _checked(1 - pull * nearest))
+            distances += products
+        elif self._structure.ndim == 1:
+            precisions, origin = 1 / model.covariance[0], model.means[0]
+            leverages = np.square(rows - model.means[own[0]])
+            leverages *= pull[:, None] * precisions
+            extra = precisions / _checked(1 - leverages) - precisions
+            centred, means = rows - origin, model.means - origin
+            weighted = extra * centred
+            distances += means**2 @ extra.T - 2 * means @ weighted.T + np.vecdot(weighted, centred)
+        else:
+            distances /= _checked(1 - pull * distances[own] / rows.shape[1])
+        distances[own] *= stretch**2
+        distances *= self._pooled_share(removal)
+        return distances, np.zeros(1)
+
+    def blended(self, removal: _Removal, blend: float) -> tuple[Floats, Floats]:
+        """Variances that take `blend` from the pooled ones: every class changes, (K, N, D)."""
+        rows, own, removed, stretch = removal
+        deviations = rows - self._model.means[:, None]
+        squares, lost = self._squares, (removed * stretch)[:, None] * deviations[own] ** 2
+        if self._structure.ndim == 0:
+            squares, lost = squares.mean(axis=1, keepdims=True), lost.mean(axis=1, keepdims=True)
+        pooled = squares.sum(axis=0)
+        divisor = self._pooled_divisor * self._pooled_share(removal)[:, None]
+        variances = (blend * pooled * _checked(1 - lost / pooled) / divisor)[None]
+        if blend < 1:
+            divisors = self._divisors[own[0]]
+            left = divisors * _checked(1 - removed / divisors)
+            private = np.repeat((squares / self._divisors[:, None])[:, None], len(rows), axis=1)
+            private[own] = np.maximum(squares[own[0]] - lost, 0) / left[:, None]
+            variances = variances + (1 - blend) * private
+        deviations[own] *= stretch[:, None]
+        repeats = rows.shape[1] / variances.shape[2]
+        return np.vecdot(deviations, deviations / variances), repeats * _sum_of_logs(variances)
+
+    def _pooled_share(self, removal: _Removal) -> Floats:
+        """What is left of the pooled divisor. N - K is unchanged when a class goes too."""
+        spent = removal.removed - self._unbiased * (removal.stretch == 0)
+        return _checked(1 - spent / self._pooled_divisor)
+
+
+def _checked(remainders: Floats) -> Floats:
+    if not remainders.min() > _SMALLEST_REMAINDER:
+        raise NoClosedFormError("without some row its covariance would need a repair")
+    return remainders
+
+
+def _sum_of_logs(numbers: Floats) -> Floats:
+    """Along the last axis. A logarithm costs as much as ten products, where those stay in range."""
+    with np.errstate(over="ignore"):
+        products = np.cumprod(numbers, axis=-1)
+    if products.min() > 1e-300 and products.max() < 1e300:
+        return np.asarray(np.log(products[..., -1]))
+    return np.asarray(np.log(numbers).sum(axis=-1))

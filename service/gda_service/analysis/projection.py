@@ -1,0 +1,42 @@
+"""Fisher's discriminant coordinates: the directions along which the class means differ most."""
+
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from gda_service.core.model import Model
+from gda_service.core.types import Floats
+
+
+class Projection(NamedTuple):
+    centre: Floats  # (D,): the prior-weighted mean of the class means
+    scaling: Floats  # (D, min(K - 1, D)), with unit pooled variance along each column
+    explained_ratio: Floats
+
+    def coordinates(self, rows: Floats) -> Floats:
+        return (rows - self.centre) @ self.scaling
+
+
+_known: WeakKeyDictionary[Model, Projection] = WeakKeyDictionary()
+
+
+def projection(model: Model, pooling_weights: Floats) -> Projection:
+    """As MASS's `lda`. Where classes have their own covariances, their weighted mean is pooled."""
+    if (known := _known.get(model)) is not None:
+        return known
+    n_classes, n_features = model.means.shape
+    factor = model.factor
+    if not model.variant.shared:
+        pooled = np.tensordot(pooling_weights / pooling_weights.sum(), model.covariance, 1)
+        factor = model.variant.structure.factor(pooled[None], n_features)
+    centre = model.means[0] + model.priors @ (model.means - model.means[0])
+    whitened = factor.whiten(model.means - centre, 0)
+    _, spreads, axes = np.linalg.svd(np.sqrt(model.priors)[:, None] * whitened, full_matrices=False)
+    spreads, axes = spreads[: n_classes - 1], axes[: n_classes - 1]
+    # An axis has no sign of its own: put the last class on its positive side.
+    axes *= np.where(axes @ whitened[-1] < 0, -1, 1)[:, None]
+    shares = (spreads / (spreads.max() or 1)) ** 2
+    scaling = np.ascontiguousarray(factor.pull_back(axes, 0).T)
+    _known[model] = Projection(centre, scaling, shares / (shares.sum() or 1))
+    return _known[model]

@@ -1,0 +1,139 @@
+"""Leave-one-out scores of full covariances, for many shrinkages from one eigendecomposition.
+
+In units of the pooled deviations, shrinking by s turns each eigenvalue l into (1 - s) l + s, and
+leaving a row out is a change of rank one. Two small effects of the row are not followed exactly:
+its share of those units, and how a blend's two divisors change. That is ample for choosing.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from gda_service.analysis.folds import Sample
+from gda_service.core.linalg import add_to_diagonals
+from gda_service.core.regularisation import Recipe
+from gda_service.core.repair import constant_columns
+from gda_service.core.statistics import Statistics
+from gda_service.core.structures import SMALLEST_VARIANCE
+from gda_service.core.types import Bools, Floats
+
+_SMALLEST_EIGENVALUE = 1e-8
+_SMALLEST_REMAINDER = 1e-9
+
+
+class Trial(NamedTuple):
+    """One shrinkage's scores: distance plus log-determinant, (K, N)."""
+
+    shrinkage: float
+    deviances: Floats
+
+
+class SpectralSearch:
+    """`sample` holds rows of `statistics` whose classes have more than `unit` to spare."""
+
+    def __init__(self, statistics: Statistics, recipe: Recipe, sample: Sample, unit: float) -> None:
+        used = np.flatnonzero(~constant_columns(statistics))
+        statistics = statistics.with_features(used)
+        counts, self._codes, self._unit = statistics.counts, sample.codes, unit
+        self._divisors = recipe.divisors(counts)
+        self._divisor = recipe.pooled_divisor(counts)
+        variances = statistics.squares.sum(axis=0) / self._divisor
+        separators = variances <= SMALLEST_VARIANCE
+        # A column that is constant within classes gets the sharp variance that a repair gives it.
+        units = np.sqrt(
+            np.where(separators, statistics.total_squares() / statistics.total**2, variances)
+        )
+        origin = statistics.means.mean(axis=0)
+        self._means = (statistics.means - origin) / units
+        self._rows = (sample.values.take(used, axis=1) - origin) / units
+        self._scatter = statistics.scatter / np.outer(units, units)
+        self._floor = separators.astype(float)
+        removed = unit if sample.weights is None else np.minimum(sample.weights, unit)
+        self._stretch = counts[sample.codes] / (counts[sample.codes] - removed)
+        self._lost = removed * self._stretch
+        if 2 * (len(self._rows) + len(counts)) < len(used) and not separators.any():
+            self._drop_empty_directions()
+
+    def _drop_empty_directions(self) -> None:
+        """With few rows, all lie in a small subspace; outside it every class is alike."""
+        basis = np.linalg.qr(np.concatenate([self._rows, self._means]).T).Q
+        scatter = basis.T @ self._scatter @ basis
+        if np.isclose(scatter.trace(0, 1, 2).sum(), self._scatter.trace(0, 1, 2).sum(), rtol=1e-9):
+            self._rows, self._means, self._scatter = (
+                self._rows @ basis,
+                self._means @ basis,
+                scatter,
+            )
+            self._floor = np.zeros(basis.shape[1])
+
+    def shared(self, shrinkages: Floats) -> Iterator[Trial]:
+        """One covariance for all classes. Singular ones are left out."""
+        eigenvalues, rows, means = self._rotated(self._scatter.sum(axis=0) / self._divisor)
+        residuals, own = rows - means[self._codes], (self._codes, np.arange(len(rows)))
+        growth = self._divisor / (self._divisor - self._unit)
+        for shrinkage in shrinkages[_regular(eigenvalues, shrinkages)].tolist():
+            inverse = 1 / ((1 - shrinkage) * growth * eigenvalues + shrinkage)
+            weighted, pull = means * inverse, (1 - shrinkage) * growth * self._lost / self._divisor
+            distances = (
+                np.vecdot(weighted, means)[:, None] - 2 * weighted @ rows.T + rows**2 @ inverse
+            )
+            products = (residuals * rows) @ inverse - weighted @ residuals.T
+            distances[own] = nearest = residuals**2 @ inverse
+            distances += pull * products**2 / np.maximum(1 - pull * nearest, _SMALLEST_REMAINDER)
+            distances[own] *= self._stretch**2
+            yield Trial(shrinkage, distances)
+
+    def per_class(self, pooling: float, shrinkages: Floats) -> Iterator[Trial]:
+        """Each class's covariance blended with the pooled one. Singular ones are left out."""
+        pooled_share = pooling / self._divisor
+        pooled = pooled_share * self._scatter.sum(axis=0)
+        pooled_growth = pooling * self._divisor / (self._divisor - self._unit)
+        deviances = np.empty((len(self._means), len(shrinkages), len(self._rows)))
+        regular = np.ones(len(shrinkages), dtype=bool)
+        for k, divisor in enumerate(self._divisors.tolist()):
+            own_share = (1 - pooling) / divisor if divisor else 0
+            eigenvalues, rows, means = self._rotated(own_share * self._scatter[k] + pooled)
+            regular &= _regular(eigenvalues, shrinkages)
+            spectrum = eigenvalues, shrinkages
+            residuals = rows - means[self._codes] if pooling else None
+            growth = 1 - pooling + pooled_growth
+            deviances[k] = _deviances(
+                *spectrum, growth, rows - means[k], residuals, pooled_share * self._lost
+            )
+            if len(own := np.flatnonzero(self._codes == k)):
+                growth = (1 - pooling) * divisor / (divisor - self._unit) + pooled_growth
+                residuals, pull = rows[own] - means[k], (own_share + pooled_share) * self._lost[own]
+                stretched = residuals * self._stretch[own, None]
+                deviances[k][:, own] = _deviances(*spectrum, growth, stretched, residuals, pull)
+        for position in np.flatnonzero(regular).tolist():
+            yield Trial(float(shrinkages[position]), deviances[:, position])
+
+    def _rotated(self, covariance: Floats) -> tuple[Floats, Floats, Floats]:
+        eigenvalues, axes = np.linalg.eigh(add_to_diagonals(covariance, self._floor))
+        return np.maximum(eigenvalues, 0), self._rows @ axes, self._means @ axes
+
+
+def _regular(eigenvalues: Floats, shrinkages: Floats) -> Bools:
+    return np.asarray((1 - shrinkages) * eigenvalues[0] + shrinkages > _SMALLEST_EIGENVALUE)
+
+
+def _deviances(
+    eigenvalues: Floats,
+    shrinkages: Floats,
+    growth: float,
+    deviations: Floats,
+    residuals: Floats | None,
+    pull: Floats,
+) -> Floats:
+    """(S, N), under (1 - s) growth (diag(eigenvalues) - pull r r') + s I for each shrinkage s."""
+    kept = (1 - shrinkages[:, None]) * growth
+    variances = np.maximum(kept * eigenvalues + shrinkages[:, None], _SMALLEST_EIGENVALUE)
+    inverse = 1 / variances
+    deviances: Floats = inverse @ (deviations**2).T + np.log(variances).sum(axis=1, keepdims=True)
+    if residuals is not None:
+        pulls = kept * pull
+        remainders = np.maximum(1 - pulls * (inverse @ (residuals**2).T), _SMALLEST_REMAINDER)
+        deviances += pulls * (inverse @ (deviations * residuals).T) ** 2 / remainders
+        deviances += np.log(remainders)
+    return deviances

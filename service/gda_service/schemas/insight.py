@@ -1,0 +1,174 @@
+"""Options and replies of the routes that show what a model has learnt."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from gda_service.schemas.base import (
+    ColumnName,
+    GivenLabels,
+    Label,
+    Matrix,
+    Schema,
+    Seed,
+    Vector,
+    example,
+)
+from gda_service.schemas.rows import ColumnOptions, Rows
+from gda_service.schemas.scoring import ModelReply, RowsReply, ScoringOptions
+from gda_service.schemas.summary import NumberedPageOptions, Page
+
+_LEAVES = {"model": "leaves", "version": 1}
+
+
+class BoundaryOptions(NumberedPageOptions):
+    classes: Annotated[GivenLabels, Field(min_length=2, max_length=2)] | None = None
+    """Two labels, to get their boundary alone: the log-odds of the second over the first."""
+
+
+class Boundary(Schema):
+    """Where two classes are equally probable: x'Qx + l'x + c = 0."""
+
+    classes: list[Label]
+    """The pair. x'Qx + l'x + c is the log-odds of the second over the first."""
+    quadratic: Matrix | None
+    """Q, D x D. Null when the boundary is linear."""
+    linear: Vector
+    """l, one per feature."""
+    constant: float
+    """c."""
+    shape: str
+    """With one feature `point` or `two_points`. With two, `line`, `circle`, `ellipse`, `parabola`,
+    `hyperbola`, `parallel_lines` or `crossing_lines`. With more, `plane`, `sphere`, `ellipsoid`,
+    `paraboloid`, `hyperboloid`, `cylinder`, `cone` or `parallel_planes`. In any, `none` (one class
+    always wins), `touching` (it only just does) or `everywhere` (the classes are the same)."""
+    thresholds: Vector | None
+    """With one feature, the values at which the decision changes, ascending."""
+
+
+class BoundaryPage(Page, ModelReply):
+    """One page of boundaries, a pair of classes each."""
+
+    features: list[str]
+    """The D features of the equations: all that are not ignored."""
+    items: list[Boundary]
+    """The pairs, in class order."""
+
+
+class DistributionOptions(Schema):
+    feature: ColumnName | None = None
+    """The feature. It may be left out if the model has only one."""
+    above: float | None = None
+    """The range's lower end; open if not given."""
+    below: float | None = None
+    """The range's upper end; open if not given."""
+    coverage: Annotated[float, Field(gt=0, lt=1)] = 0.95
+    """The share of each class that `interval` holds: 0.95 unless given."""
+
+
+class ClassDistribution(Schema):
+    """A feature's normal distribution in one class."""
+
+    label: Label
+    """The class."""
+    mean: float
+    """The feature's mean."""
+    sd: float
+    """Its standard deviation."""
+    probability: float
+    """The chance that it lies in the range."""
+    interval: Vector
+    """The two ends of the central interval that holds `coverage`."""
+
+
+class Distribution(ModelReply):
+    """One feature's distribution in each class."""
+
+    feature: str
+    """The feature."""
+    items: list[ClassDistribution]
+    """One per class."""
+
+
+class ExplainRequest(ScoringOptions, Rows):
+    """Rows whose classification to explain."""
+
+
+class RowExplanation(Schema):
+    """Why one class and not the runner-up."""
+
+    model_config = example(
+        {
+            "label": "oak",
+            "against": "maple",
+            "log_odds": 2.3,
+            "base": 0.1,
+            "contributions": [1, 1.2],
+        }
+    )
+
+    label: Label
+    """The predicted class."""
+    against: Label
+    """The most probable of the others."""
+    log_odds: float
+    """Of `label` over `against`: `base` plus the contributions."""
+    base: float
+    """The log-odds midway between the two classes' means."""
+    contributions: Vector
+    """Each feature's Shapley value in moving from there to the row. Positive favours `label`.
+    Ignored and missing features have 0."""
+
+
+class Explanation(RowsReply):
+    """Each feature's share of each decision."""
+
+    features: list[str]
+    """The order of `contributions`."""
+    items: list[RowExplanation]
+    """One per row."""
+
+
+class ProjectRequest(ColumnOptions, Rows):
+    """Rows to place in Fisher's discriminant coordinates."""
+
+
+class Projection(RowsReply):
+    """coordinates = (row - centre) scaling."""
+
+    features: list[str]
+    """The D features of `centre` and `scaling`: all that are not ignored."""
+    coordinates: Matrix
+    """Rows x min(K - 1, D)."""
+    centre: Vector
+    """The mean of the class means, weighted by the priors."""
+    scaling: Matrix
+    """D x min(K - 1, D). Each column has unit variance within classes."""
+    explained_ratio: Vector
+    """Each coordinate's share of the variance between classes."""
+
+
+class SampleRequest(Schema):
+    """How many rows to draw, and from where."""
+
+    n: Annotated[int, Field(ge=1, lt=10**18)]
+    """The number of rows."""
+    label: Label | float | None = None
+    """The class to draw from. By default each row's class is drawn by the priors."""
+    seed: Seed | None = None
+    """The same seed gives the same rows. By default they are new each time."""
+
+
+class Sample(ModelReply):
+    """Rows drawn from the model."""
+
+    model_config = example(
+        _LEAVES | {"features": ["width", "height"], "rows": [[8.1, 13.9]], "labels": ["oak"]}
+    )
+
+    features: list[str]
+    """The columns."""
+    rows: Matrix
+    """n x features."""
+    labels: list[Label]
+    """The class that each was drawn from."""
