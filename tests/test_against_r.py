@@ -1,13 +1,15 @@
 """Posteriors and error counts against R, through a real server."""
 
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from tests.support.files import upload
 from tests.support.processes import Server
-from tests.support.reference import NAMES, Reference, needs_reference
+from tests.support.reference import FOLDER, NAMES, Reference, needs_reference
 
 pytestmark = needs_reference
 MODELS = {
@@ -93,3 +95,21 @@ def test_default_tables_as_in_an_introduction_to_statistical_learning(server, le
     body = Reference("default_balance_student").labelled()
     server.fit(**body, variant="lda", estimator="unbiased")
     assert server.post("evaluate", **body, threshold={"Yes": least})["confusion"] == table
+
+
+@pytest.mark.parametrize("variant", ["lda", "qda"])
+def test_the_penguins_file_as_published_matches_r(server, variant):
+    penguins = Reference("penguins")
+    options = {
+        "target": "species",
+        "ignore": ["island", "sex", "year"],
+        "missing": "drop",
+        "variant": variant,
+    }
+    server.ok("PUT", "/models/m", **upload(Path(FOLDER, "penguins.csv").read_bytes(), **options))
+    assert_allclose(
+        server.posterior(penguins.queries()),
+        penguins.models[f"{variant}_mle"]["posterior"],
+        atol=1e-8,
+        rtol=0,
+    )

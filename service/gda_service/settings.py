@@ -24,6 +24,7 @@ class Limits(_FromEnvironment):
     """What one request may ask for."""
 
     max_json_bytes: _Size = ByteSize(128 * MIB)
+    max_file_bytes: _Size = ByteSize(10 * 1024 * MIB)
     max_request_cells: _Count = 30_000_000
     max_reply_cells: _Count = 30_000_000
     max_full_features: _Count = 4096

@@ -14,10 +14,17 @@ from gda_service.operations.replies import Rendered
 from gda_service.operations.scoring import classify_together, reply_cells_per_row
 from gda_service.registry.catalogue import Catalogue
 from gda_service.schemas.scoring import PredictOptions
+from gda_service.tables.formats import Format
 from gda_service.tables.payload import Payload
 
-LARGEST_BATCHED_BYTES = 128 << 10
+_LARGEST_BYTES = 128 << 10
+_PLAIN_FORMATS = (Format.JSON, Format.NPY)
 _Key: TypeAlias = tuple[str, type[PredictOptions]]
+
+
+def is_small(payload: Payload) -> bool:
+    """Whether it can be parsed on the event loop."""
+    return payload.size <= _LARGEST_BYTES and payload.format in _PLAIN_FORMATS
 
 
 class Batcher:

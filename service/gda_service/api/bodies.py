@@ -4,76 +4,166 @@ import asyncio
 import codecs
 from email.message import Message
 from functools import lru_cache
-from pathlib import Path
+from typing import NamedTuple
 
 from gda_service.api.call import Call
-from gda_service.api.spool import temporary_file
+from gda_service.api.decoding import Form, Inflater, Sink
+from gda_service.api.spool import LARGEST_IN_MEMORY, Spool
 from gda_service.api.uploads import Upload
 from gda_service.errors import MediaTypeError, quote
-from gda_service.settings import MIB
-from gda_service.tables.payload import JSON, Payload
+from gda_service.settings import MIB, Limits
+from gda_service.tables.formats import (
+    KNOWN_SUFFIXES,
+    READ_WHOLE,
+    Format,
+    format_of_media_type,
+    format_of_name,
+)
+from gda_service.tables.payload import Payload
 
-_LARGEST_IN_MEMORY = 12 * MIB
-_WRITTEN_AT_ONCE = 2 * MIB
-# The second is what `curl -d` sends unless told otherwise.
-_JSON_TYPES = ("application/json", "application/x-www-form-urlencoded")
+FORM = "multipart/form-data"
+_DECODED_AT_ONCE = 4 * MIB
+# A file that is read in batches takes about this much memory, however long it is.
+_STREAMED_BYTES = 128 * MIB
 
 
-async def read_payload(call: Call) -> Payload:
-    body_format, charset = _media_type(call.headers.get(b"content-type"))
-    query = call.query()
-    if declared := int(call.headers.get(b"content-length", 0)):
-        _admit(call, declared)
+class _Kind(NamedTuple):
+    format: Format | None  # None for a form, until its file is reached
+    charset: str | None = None
+    boundary: str = ""
+
+
+async def read_payload(call: Call, *, files: bool = False, any_type: bool = False) -> Payload:
+    """JSON or, with `files`, any format of rows. With `any_type`, the declared type is ignored."""
+    kind = _kind_of(None if any_type else call.headers.get(b"content-type"), files)
+    query, limits = call.query(), call.services.limits
+    declared = int(call.headers.get(b"content-length", 0))
+    _check_size(limits, kind.format, declared)
+    call.reserve(min(declared, _STREAMED_BYTES) if kind.format not in READ_WHOLE else declared)
     with call.services.watchdog.upload(call.receive) as upload:
-        parts = []
-        while upload.more and max(upload.size, declared) <= _LARGEST_IN_MEMORY:
-            parts.append(await upload.next_chunk())
-            if upload.size > declared:
-                _admit(call, upload.size)
-        if max(upload.size, declared) > _LARGEST_IN_MEMORY:
-            call.spooled = await _spool(call, parts, upload)
-    content = call.spooled or b"".join(parts)
-    return Payload(content, upload.size, body_format, charset, query, call.services.limits)
+        if (
+            kind.format
+            and 0 < declared <= LARGEST_IN_MEMORY
+            and b"content-encoding" not in call.headers
+        ):
+            parts = [await upload.next_chunk()]
+            while upload.more:
+                parts.append(await upload.next_chunk())
+            payload = Payload(
+                b"".join(parts), upload.size, kind.format, kind.charset, query, limits
+            )
+        else:
+            payload = await _Decoder(call, kind).read(upload)
+    if files and "charset" in payload.query:
+        payload.charset = _charset(payload.query["charset"][0])
+    return payload
+
+
+class _Decoder:
+    """For bodies that are large, compressed, in a form, or of unknown length."""
+
+    def __init__(self, call: Call, kind: _Kind) -> None:
+        self._call, self._kind, self._limits = call, kind, call.services.limits
+        self._spool = call.spool = Spool(
+            lambda size: _check_size(self._limits, self._kind.format, size)
+        )
+        self._form = None if kind.format else Form(kind.boundary, self._open_file)
+        self._sink: Sink = self._form or self._spool
+        match (call.header(b"content-encoding") or "identity").lower():
+            case "gzip" | "x-gzip" | "deflate":
+                self._sink = Inflater(self._sink)
+            case "identity":
+                pass
+            case other:
+                raise MediaTypeError(
+                    "unsupported_encoding",
+                    f"The encoding {quote(other)} is not read. Use gzip, or none.",
+                )
+
+    async def read(self, upload: Upload) -> Payload:
+        parts: list[bytes] = []
+        decoded, busy = 0, None
+        try:
+            while upload.more:
+                parts.append(await upload.next_chunk())
+                _check_size(self._limits, self._kind.format, upload.size)
+                if upload.size - decoded >= _DECODED_AT_ONCE or not upload.more:
+                    # One lot is decoded and written while the next arrives.
+                    await self._settle(busy)
+                    busy = asyncio.ensure_future(asyncio.to_thread(self._write, parts, upload.more))
+                    parts, decoded = [], upload.size
+            await self._settle(busy)
+        finally:
+            if busy is not None:
+                await asyncio.gather(busy, return_exceptions=True)
+        query = dict(self._call.query())
+        for name, values in self._form.fields.items() if self._form else ():
+            query[name] = [*query.get(name, ()), *values]
+        assert self._kind.format is not None
+        spool, charset = self._spool, self._kind.charset
+        return Payload(spool.finish(), spool.size, self._kind.format, charset, query, self._limits)
+
+    async def _settle(self, busy: "asyncio.Future[None] | None") -> None:
+        if busy is not None:
+            await busy
+        size = self._spool.size
+        self._call.reserve(size if self._kind.format in READ_WHOLE else min(size, _STREAMED_BYTES))
+
+    def _write(self, parts: list[bytes], more: bool) -> None:
+        for part in parts:
+            self._sink.write(part)
+        if not more:
+            self._sink.finish()
+
+    def _open_file(self, headers: Message) -> Sink:
+        # The name comes first: on Windows, browsers give a CSV file Excel's old media type.
+        by_name, gzipped = format_of_name(headers.get_filename(""))
+        if (found := by_name or format_of_media_type(headers.get_content_type())) is None:
+            raise MediaTypeError(
+                "unsupported_media_type",
+                f"The format of {quote(headers.get_filename(''))} is not known. Send one of "
+                f"{KNOWN_SUFFIXES}.",
+            )
+        self._kind = _Kind(found, _charset(headers.get_content_charset()))
+        return Inflater(self._spool) if gzipped else self._spool
 
 
 @lru_cache(maxsize=64)
-def _media_type(header: bytes | None) -> tuple[str, str | None]:
-    """The body's format, and its character set unless that is UTF-8."""
+def _kind_of(header: bytes | None, files: bool) -> _Kind:
     message = Message()
-    message["content-type"] = (header or b"application/json").decode("latin-1")
+    message["content-type"] = header.decode("latin-1") if header else Format.JSON.value
     media_type = message.get_content_type()
-    if media_type not in _JSON_TYPES and not media_type.endswith("+json"):
+    if files and media_type == FORM:
+        return _Kind(None, boundary=message.get_boundary(""))
+    found = format_of_media_type(media_type)
+    if found is None or (found is not Format.JSON and not files):
+        known = [*(member.value for member in Format), FORM] if files else [Format.JSON.value]
         raise MediaTypeError(
             "unsupported_media_type",
-            f"This route does not read {quote(media_type)}. Send Content-Type: application/json.",
+            f"This route does not read {quote(media_type)}. Set Content-Type to "
+            f"{' or '.join(known)}.",
         )
-    return JSON, _charset(message.get_content_charset())
+    return _Kind(found, _charset(message.get_content_charset()))
 
 
 def _charset(name: str | None) -> str | None:
+    """None for UTF-8."""
     try:
         "".encode(name or "utf-8")
+        standard = codecs.lookup(name or "utf-8").name
     except (LookupError, ValueError):
+        standard = None
+    # These are not character sets, and the first takes quadratic time.
+    if standard in (None, "punycode", "idna", "unicode-escape", "raw-unicode-escape", "utf-7"):
         raise MediaTypeError(
             "unknown_charset", f"The charset {quote(name)} is unknown. Send UTF-8."
-        ) from None
-    return None if name is None or codecs.lookup(name).name == "utf-8" else name
+        )
+    return None if standard == "utf-8" else standard
 
 
-def _admit(call: Call, size: int) -> None:
-    call.services.limits.check("max_json_bytes", size, "bytes of JSON", "Send fewer rows at once.")
-    call.reserve(size)
-
-
-async def _spool(call: Call, parts: list[bytes], upload: Upload) -> Path:
-    with temporary_file() as file:
-        written = 0
-        while upload.more:
-            parts.append(await upload.next_chunk())
-            _admit(call, upload.size)
-            if upload.size - written >= _WRITTEN_AT_ONCE:
-                await asyncio.to_thread(file.writelines, parts)
-                parts.clear()
-                written = upload.size
-        await asyncio.to_thread(file.writelines, parts)
-    return Path(file.name)
+def _check_size(limits: Limits, body_format: Format | None, size: int) -> None:
+    if body_format in READ_WHOLE:
+        remedy = "Send fewer rows at once. CSV, NDJSON, Parquet and Arrow may be far larger."
+        limits.check("max_json_bytes", size, "bytes in the body", remedy)
+    else:
+        limits.check("max_file_bytes", size, "bytes in the file", "Send it in parts, as updates.")

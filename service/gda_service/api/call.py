@@ -1,7 +1,6 @@
 """One request, as its handler sees it."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import TypeVar
 from urllib.parse import parse_qs
 
@@ -10,6 +9,7 @@ from starlette.types import Receive, Scope
 from gda_service.api import costs
 from gda_service.api.replies import Reply
 from gda_service.api.services import Services
+from gda_service.api.spool import Spool
 from gda_service.errors import UnreadableError
 from gda_service.operations.replies import Rendered
 from gda_service.schemas.validation import Query, S, read_options
@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 
 class Call:
-    __slots__ = ("headers", "held", "n_rows", "path", "receive", "scope", "services", "spooled")
+    __slots__ = ("headers", "held", "n_rows", "path", "receive", "scope", "services", "spool")
 
     def __init__(
         self, services: Services, scope: Scope, receive: Receive, path: dict[str, str]
@@ -33,7 +33,7 @@ class Call:
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
         self.n_rows = 0
         self.held = 0  # bytes of the bound on heavy work
-        self.spooled: Path | None = None
+        self.spool: Spool | None = None
 
     def header(self, name: bytes) -> str | None:
         """Repeated lines are joined with commas, as HTTP defines."""
@@ -107,5 +107,5 @@ class Call:
     def close(self) -> None:
         if self.held:
             self.services.admission.release(self.held)
-        if self.spooled:
-            self.spooled.unlink(missing_ok=True)
+        if self.spool:
+            self.spool.discard()

@@ -9,12 +9,15 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
 from gda_service import __version__
+from gda_service.api.bodies import FORM
 from gda_service.api.endpoint import Endpoint, Section
 from gda_service.api.guards import Access
 from gda_service.api.problems import PROBLEM_JSON
 from gda_service.api.writes import IDEMPOTENCY_KEY_PATTERN
 from gda_service.schemas.base import ALIAS_PATTERN, NAME_PATTERN, REF_PATTERN
+from gda_service.schemas.rows import Rows
 from gda_service.schemas.service import Problem
+from gda_service.tables.formats import Format
 
 Json: TypeAlias = dict[str, Any]
 
@@ -22,8 +25,9 @@ _INTRODUCTION = """\
 Fit, store and serve Gaussian Discriminant Analysis classifiers.
 
 Try the examples from the top down: the first fits a model to seven leaves, and the rest use it.
-Options may go in the JSON body or in the query. Errors are RFC 9457 problem documents, whose
-`detail` says what is wrong, where, and what to do.
+To send a file instead of JSON, choose `multipart/form-data` beside the request body, and name its
+label column in `target`. Options may go in the JSON body or in the query. Errors are RFC 9457
+problem documents, whose `detail` says what is wrong, where, and what to do.
 """
 _PATH_PARAMETERS = {
     "name": (NAME_PATTERN, "leaves", "The model's name."),
@@ -39,6 +43,11 @@ _WRITE_HEADERS = {
     "If-Match": 'Write only if the target is at this ETag, such as `"3"`.',
     "If-None-Match": "`*` writes only if the target does not exist.",
     "Idempotency-Key": "For 24 hours, a retry with the same key gets the first reply.",
+}
+_FILE = {"type": "string", "format": "binary"}
+_FILE_BODIES: Json = {
+    FORM: {"schema": {"type": "object", "properties": {"file": _FILE}, "required": ["file"]}},
+    **{member.value: {"schema": _FILE} for member in Format if member is not Format.JSON},
 }
 _SUCCESSES = {200: "Done.", 201: "Stored under a new name.", 204: "Done."}
 _FAILURES = {
@@ -131,7 +140,8 @@ def _operation(endpoint: Endpoint) -> Json:
         content = {
             "application/json": {"schema": _reference(endpoint.body), "example": endpoint.example}
         }
-        operation["requestBody"] = {"required": True, "content": content}
+        files = _FILE_BODIES if issubclass(endpoint.body, Rows) else {}
+        operation["requestBody"] = {"required": True, "content": content | files}
     operation["responses"] = dict(_responses(endpoint))
     if endpoint.access is not Access.OPEN:
         operation["security"] = [{"key": []}, {}]

@@ -2,27 +2,55 @@
 
 import errno
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+from gda_service.settings import MIB
 from gda_service.store.database import storage_full
 
+LARGEST_IN_MEMORY = 10 * MIB
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
-@contextmanager
-def temporary_file() -> Iterator[IO[bytes]]:
-    """A private file that outlives the block only if the block succeeds."""
-    path = None
-    try:
-        with tempfile.NamedTemporaryFile(prefix="gda-", delete=False) as file:
-            path = Path(file.name)
-            yield file
-    except BaseException as error:
-        if path:
-            path.unlink()
-        if isinstance(error, OSError) and error.errno in _NO_ROOM:
-            raise storage_full() from error
-        raise
+class Spool:
+    """Collects bytes in memory and, once there are many, in a private file."""
+
+    def __init__(self, check_size: Callable[[int], None] = lambda size: None) -> None:
+        self.size = 0
+        self.check_size = check_size
+        self._parts: list[bytes] = []
+        self._file: IO[bytes] | None = None
+
+    def write(self, chunk: bytes) -> None:
+        self.size += len(chunk)
+        self.check_size(self.size)
+        self._parts.append(chunk)
+        if self.size > LARGEST_IN_MEMORY:
+            with self._discarded_on_failure():
+                self._file = self._file or tempfile.NamedTemporaryFile(prefix="gda-", delete=False)  # noqa: SIM115
+                self._file.writelines(self._parts)
+            self._parts.clear()
+
+    def finish(self) -> bytes | Path:
+        """All that was written. A file lasts until it is unlinked, or `discard` is called."""
+        if self._file is None:
+            return b"".join(self._parts)
+        with self._discarded_on_failure():
+            self._file.close()
+        return Path(self._file.name)
+
+    def discard(self) -> None:
+        if self._file is not None:
+            Path(self._file.name).unlink(missing_ok=True)
+            with suppress(OSError):
+                self._file.close()
+
+    @contextmanager
+    def _discarded_on_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.discard()
+            raise storage_full() if error.errno in _NO_ROOM else error from None

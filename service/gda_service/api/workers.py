@@ -12,10 +12,9 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from gda_service.api.spool import temporary_file
+from gda_service.api.spool import Spool
 from gda_service.errors import UnavailableError
 from gda_service.logs import logger
 from gda_service.operations.replies import Rendered
@@ -24,7 +23,6 @@ T = TypeVar("T")
 _LONGEST_ON_THE_LOOP = 0.004
 _LONGEST_IN_A_THREAD = 0.06
 _LONGEST_IN_THE_SHORT_QUEUE = 0.25
-_LARGEST_PIPED_REPLY = 8 << 20
 
 
 class Cost(NamedTuple):
@@ -120,14 +118,9 @@ def _exit_with_parent() -> None:
 
 def _run_in_helper(operation: Callable[..., object], *arguments: object) -> object:
     result = operation(*arguments)
+    if not (isinstance(result, Rendered) and isinstance(result.body, bytes)):
+        return result
     # The server would hold the lock while it unpickled a large reply.
-    body = result.body if isinstance(result, Rendered) else None
-    if (
-        isinstance(result, Rendered)
-        and isinstance(body, bytes)
-        and len(body) > _LARGEST_PIPED_REPLY
-    ):
-        with temporary_file() as file:
-            file.write(body)
-        return result._replace(body=Path(file.name))
-    return result
+    spool = Spool()
+    spool.write(result.body)
+    return result._replace(body=spool.finish())

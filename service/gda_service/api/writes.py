@@ -57,7 +57,12 @@ def _tags(header: str | None, *, weak: bool) -> frozenset[str] | None:
 
 
 def _fingerprint(call: Call, payload: Payload | None) -> str:
-    request = [call.scope["method"], call.scope["path"], call.query(), payload and payload.format]
+    request = [
+        call.scope["method"],
+        call.scope["path"],
+        payload.query if payload else call.query(),
+        payload and payload.format,
+    ]
     digest = hashlib.sha256(orjson.dumps(request, option=orjson.OPT_SORT_KEYS))
     if payload is not None:
         with payload.open() as body:

@@ -24,7 +24,7 @@ from gda_service.operations.sizes import check_size
 from gda_service.schemas.evaluation import CompareOptions, EvaluateOptions
 from gda_service.settings import Limits
 from gda_service.tables.payload import Payload
-from gda_service.tables.reading import read_labelled, row_options
+from gda_service.tables.reading import read_labelled, row_options, typing_labels
 from gda_service.versions import Version
 
 _FOLDS_IN_PLACE_OF_LOO = 10
@@ -67,6 +67,7 @@ def evaluate(payload: Payload, version: Version) -> Rendered:
     return reply_of(version, gaps.n_rows, **scope, **_results(tally), per_class=per_class)
 
 
+@typing_labels
 def compare(payload: Payload) -> Rendered:
     options, limits = row_options(payload, CompareOptions), payload.limits
     gaps = Gaps(options.missing)

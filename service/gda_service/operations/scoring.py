@@ -20,8 +20,11 @@ from gda_service.operations.replies import (
     tally,
 )
 from gda_service.schemas.scoring import PosteriorOptions, PredictOptions, ScoringOptions
+from gda_service.settings import Limits
+from gda_service.tables.arrays import npy_bytes
 from gda_service.tables.payload import Payload
 from gda_service.tables.reading import read_tables, row_options
+from gda_service.tables.table import Table
 from gda_service.versions import Version
 
 _PER_CLASS = frozenset(
@@ -48,7 +51,7 @@ def read_model_option(payload: Payload, schema: type[PredictOptions]) -> str:
 
 
 def classify(
-    payload: Payload, version: Version, schema: type[PredictOptions], ref: str
+    payload: Payload, version: Version, schema: type[PredictOptions], ref: str, as_npy: bool = False
 ) -> Rendered:
     """The reply of `/predict` or `/posterior`, as `schema` says, from the model called `ref`."""
     options = row_options(payload, schema)
@@ -59,9 +62,17 @@ def classify(
     wanted: tuple[str, ...] = ()
     if isinstance(options, PosteriorOptions):
         wanted = ("probabilities", *dict.fromkeys(options.include or ()))
+    if as_npy and (len(wanted) > 1 or options.id):
+        raise InvalidError(
+            "npy_has_no_extras",
+            'A .npy reply holds only probabilities. Drop "include" and "id", or accept JSON.',
+        )
     if options.missing == "marginalize":
         wanted = (*wanted, "n_missing")
-    predicted, outputs = _score(payload, version, options, wanted)
+    tables = read_tables(payload, options, version.model.features)
+    predicted, outputs = score_tables(version, tables, options, wanted, payload.limits)
+    if as_npy:
+        return Rendered(npy_bytes(outputs["probabilities"]), len(predicted), tally(predicted))
     if "typicality" in wanted and version.spread is not None:
         outputs["notes"] = [_APPROXIMATE._asdict()]
     classes = version.model.classes
@@ -110,12 +121,16 @@ def reply_cells_per_row(schema: type[PredictOptions], model: Model) -> int:
     return 1 + len(model.classes) * (schema is PosteriorOptions)
 
 
-def _score(
-    payload: Payload, version: Version, options: ScoringOptions, wanted: tuple[str, ...]
+def score_tables(
+    version: Version,
+    tables: Iterable[Table],
+    options: ScoringOptions,
+    wanted: tuple[str, ...],
+    limits: Limits,
 ) -> tuple[Ints, dict[str, Any]]:
     """Each row's predicted class, and the `wanted` outputs by name."""
     model = version.model
-    scorer = Scorer(model, options, payload.limits)
+    scorer = Scorer(model, options, limits)
     of_blocks = [name for name in wanted if name != "n_missing"]
     computes = [scorer.decide, *(_output(name, version, scorer) for name in of_blocks)]
     absolute = not _RELATIVE.issuperset(wanted)
@@ -123,11 +138,11 @@ def _score(
     parts = []
     ids: list[object] = []
     n_rows = 0
-    for table in read_tables(payload, options, model.features):
+    for table in tables:
         size = len(table.values)
         n_rows += size
         label_cells = 1 if n_rows < _FEW_ROWS else cells_per_label(model.classes)
-        payload.limits.check_reply(n_rows * (cells + label_cells), "Send fewer rows at once.")
+        limits.check_reply(n_rows * (cells + label_cells), "Send fewer rows at once.")
         refuse_gaps(table, options.missing)
         arrays = collect(
             scorer.blocks(table.values, table.has_gaps, absolute=absolute), computes, size

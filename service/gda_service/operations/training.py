@@ -17,7 +17,7 @@ from gda_service.schemas.fitting import ClassOptions, FitOptions, ModelOptions, 
 from gda_service.schemas.summary import Selection
 from gda_service.settings import Limits
 from gda_service.tables.payload import Payload
-from gda_service.tables.reading import read_labelled, row_options
+from gda_service.tables.reading import read_labelled, row_options, typing_labels
 from gda_service.versions import Draft, Version
 
 
@@ -85,6 +85,7 @@ class Addition:
         return replace(draft, parent=base.number)
 
 
+@typing_labels
 def read_training(payload: Payload) -> Training:
     options = row_options(payload, FitOptions)
     named, gaps = VARIANTS.get(options.variant or ""), Gaps(options.missing)

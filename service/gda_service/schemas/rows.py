@@ -1,6 +1,6 @@
 """How rows are sent, and the options that say what their columns are."""
 
-from typing import Annotated, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field
 
@@ -24,7 +24,21 @@ class LabelledRows(Rows):
     """One label per row: all strings, all integers or all booleans. Or give `target`."""
 
 
-class ColumnOptions(Schema):
+class FileOptions(Schema):
+    charset: str | None = None
+    """A text file's encoding, if it is not UTF-8 and Content-Type cannot say so."""
+    delimiter: Literal["comma", "semicolon", "tab"] | None = None
+    """What separates a CSV file's cells. By default it is found from the first rows."""
+    decimal: Literal[".", ","] | None = None
+    """A CSV file's decimal mark. By default it is found from the numbers."""
+    header_row: Annotated[int, Field(ge=0, le=10_000)] | None = None
+    """The line of a CSV file, or row of a sheet, that has the column names, counting from 1; or 0
+    if none does. By default any titles above the table are skipped."""
+    sheet: ColumnName | None = None
+    """The sheet to read, if a workbook has several."""
+
+
+class ColumnOptions(FileOptions):
     features: ColumnNames | None = None
     """With lists, the names of the columns (default at fit: `x1`, `x2`, ...). With records and
     files, the columns to use."""
@@ -39,3 +53,33 @@ class LabelOptions(ColumnOptions):
     """The column that holds the labels."""
     weights: Annotated[list[Annotated[float, Field(ge=0)]], FAIL_FAST] | ColumnName | None = None
     """Frequency weights, one per row, or their column: 3 is three copies of a row, 0 is none."""
+
+
+class ColumnsRequest(FileOptions, Rows):
+    """Rows whose columns to describe."""
+
+
+class Column(Schema):
+    """What one column holds."""
+
+    name: str
+    """As `features`, `target` and the other options take it."""
+    numeric: bool
+    """Whether it can be a feature."""
+    is_index: bool
+    """Whether it is a data frame's index, which is a feature only if `features` lists it."""
+    n_missing: int
+    """Its gaps."""
+    n_distinct: int
+    """Its different values, counted up to 1,000."""
+    examples: list[str]
+    """The first few of those."""
+
+
+class Columns(Schema):
+    """A table's columns, as a fit would read them."""
+
+    n_rows: int
+    """Its rows."""
+    columns: list[Column]
+    """In order."""

@@ -1,6 +1,8 @@
 """Sources for the forms that `rows` takes in JSON: a matrix, lists of any cells, and records."""
 
+import math
 import struct
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from operator import itemgetter
@@ -9,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from gda_service.core.types import Floats
-from gda_service.errors import MAX_CAUSES, Cause, InvalidError, counted, listing, quote
+from gda_service.errors import Cause, InvalidError, counted, quote
+from gda_service.tables.arrays import ArraySource
 from gda_service.tables.labels import Labels
 from gda_service.tables.names import fold, require_columns
-from gda_service.tables.table import Layout, Place, Source, Table, json_place
+from gda_service.tables.table import Fault, Layout, Place, Source, Table, json_place
 
 _NUMERIC = {float, int, bool, type(None)}
 
@@ -20,9 +23,7 @@ _NUMERIC = {float, int, bool, type(None)}
 def json_source(rows: object, flat_is_a_column: bool) -> Source:
     """`flat_is_a_column` says whether a flat list is many rows of one feature, or a single row."""
     if isinstance(rows, np.ndarray):
-        if rows.ndim == 1:
-            rows = rows[:, None] if flat_is_a_column else rows[None]
-        return MatrixSource(rows)
+        return ArraySource(rows, flat_is_a_column, finite=True)
     if isinstance(rows, dict):
         return RecordSource([rows])
     if not isinstance(rows, list) or not rows:
@@ -40,66 +41,50 @@ def json_source(rows: object, flat_is_a_column: bool) -> Source:
     return ListSource([[cell] for cell in rows] if flat_is_a_column else [rows])
 
 
-class MatrixSource(Source):
-    """Finite numbers that are already an array."""
-
-    def __init__(self, values: Floats) -> None:
-        self._values = values
-        self.width = values.shape[1]
-
-    def tables(self, layout: Layout) -> Iterator[Table]:
-        values = self._values
-        whole = layout.positions == range(self.width)
-        table = Table(layout.features, values if whole else values.take(layout.positions, 1), False)
-        if layout.target is not None:
-            table.labels = Labels.of_values(values[:, layout.target].tolist())
-        if layout.weights is not None:
-            table.weights = values[:, layout.weights]
-        yield table
-
-
 class _ObjectSource(Source):
     """Rows whose cells are Python objects."""
 
     rows: list[Any]
-    place: Callable[[int], Place] = staticmethod(json_place)
+    place: Callable[[int], Place]
 
+    @abstractmethod
     def cells(self, positions: Sequence[int]) -> list[Any]:
         """Those columns of every row, row by row."""
-        raise NotImplementedError
 
     def tables(self, layout: Layout) -> Iterator[Table]:
-        values, has_gaps = self._numbers(layout.positions, layout.features)
-        table = Table(layout.features, values, has_gaps, self.place)
+        faults: list[Fault] = []
+        values, has_gaps = self._numbers(layout.positions, layout.features, faults)
+        table = Table(layout.features, values, has_gaps, self.place, faults=faults)
         if layout.target is not None:
             table.labels = Labels.of_values(self.cells([layout.target]))
         if layout.weights is not None:
-            table.weights = self._numbers([layout.weights], ["weights"])[0][:, 0]
+            table.weights = self._numbers([layout.weights], ["weights"], faults)[0][:, 0]
         if layout.id is not None:
             table.ids = self._scalars(layout.id, "id")
         if layout.groups is not None:
             table.groups = self._scalars(layout.groups, "groups")
         yield table
 
-    def _numbers(self, positions: Sequence[int], names: Sequence[str]) -> tuple[Floats, bool]:
+    def _numbers(
+        self, positions: Sequence[int], names: Sequence[str], faults: list[Fault]
+    ) -> tuple[Floats, bool]:
         cells = self.cells(positions)
         try:
             # Unlike NumPy's conversion, this refuses "2", and it is twice as fast.
             values, has_gaps = np.frombuffer(struct.pack(f"{len(cells)}d", *cells)), False
         except struct.error:
             if not set(map(type, cells)) <= _NUMERIC:
-                raise self._not_numbers(cells, names) from None
+                faults += self._faults(cells, names)
+                cells = [cell if type(cell) in _NUMERIC else math.inf for cell in cells]
             values, has_gaps = np.array(cells, dtype=np.float64), True
         return values.reshape(len(self.rows), len(names)), has_gaps
 
-    def _not_numbers(self, cells: list[Any], names: Sequence[str]) -> InvalidError:
-        faults = []
+    def _faults(self, cells: list[Any], names: Sequence[str]) -> Iterator[Fault]:
         for column, name in enumerate(names):
             kinds = list(map(type, cells[column :: len(names)]))
             if wrong := set(kinds) - _NUMERIC:
                 row = min(map(kinds.index, wrong))
-                faults.append((self.place(row), name, cells[row * len(names) + column]))
-        return not_numbers(faults)
+                yield Fault(self.place(row), name, cells[row * len(names) + column])
 
     def _scalars(self, position: int, option: str) -> list[object]:
         cells = self.cells([position])
@@ -111,16 +96,17 @@ class _ObjectSource(Source):
 
 
 class ListSource(_ObjectSource):
-    def __init__(self, rows: list[Any]) -> None:
-        _check_all(rows, list, "a list")
+    def __init__(self, rows: list[Any], place: Callable[[int], Place] = json_place) -> None:
+        self.place = place
+        _check_all(rows, list, "a list", place)
         self.rows, self.width = rows, len(rows[0])
         if set(map(len, rows)) != {self.width}:
             row = next(row for row, cells in enumerate(rows) if len(cells) != self.width)
-            fault = f"has {counted(len(rows[row]), 'value')}, but rows[0] has {self.width}"
+            fault = f"has {counted(len(rows[row]), 'value')}, but {place(0).text} has {self.width}"
             raise InvalidError(
                 "ragged_rows",
-                f"rows[{row}] {fault}. Give every row the same length, with null for a gap.",
-                [Cause(("rows", row), fault)],
+                f"{place(row).text} {fault}. Give every row the same length, with null for a gap.",
+                [Cause(place(row).loc, fault)],
             )
 
     def cells(self, positions: Sequence[int]) -> list[Any]:
@@ -132,8 +118,9 @@ class ListSource(_ObjectSource):
 class RecordSource(_ObjectSource):
     columns: list[str]
 
-    def __init__(self, rows: list[Any]) -> None:
-        _check_all(rows, dict, "a record")
+    def __init__(self, rows: list[Any], place: Callable[[int], Place] = json_place) -> None:
+        self.place = place
+        _check_all(rows, dict, "a record", place)
         self.rows, self.columns = rows, list(rows[0])
         if len(set(map(len, rows))) > 1:
             # A key that the first record lacks is still a column, and must not vanish unnoticed.
@@ -160,32 +147,19 @@ class RecordSource(_ObjectSource):
             yield from map(record.__getitem__, matches[keys])
 
 
-def not_numbers(faults: Sequence[tuple[Place, str, object]]) -> InvalidError:
-    """Name every column that holds something else, from the first such cell of each."""
-    causes = [
-        Cause((*place.loc, name), f"{place.text}, column {quote(name)}, has {quote(value)}")
-        for place, name, value in faults[:MAX_CAUSES]
-    ]
-    return InvalidError(
-        "not_a_number",
-        f"Not all numbers: {listing((name for _, name, _ in faults), 50)} "
-        f"({'; '.join(cause.message for cause in causes[:3])}). Send features as plain finite "
-        'numbers, and name any other column in "ignore", "target" or "id".',
-        causes,
-    )
-
-
 def _pick(rows: list[Any], keys: Sequence[int | str]) -> list[Any]:
+    if not keys:
+        return []
     picked = map(itemgetter(*keys), rows)
     return list(picked if len(keys) == 1 else chain.from_iterable(picked))
 
 
-def _check_all(rows: list[Any], kind: type, name: str) -> None:
+def _check_all(rows: list[Any], kind: type, name: str, place: Callable[[int], Place]) -> None:
     if set(map(type, rows)) != {kind}:
         row = next(row for row, cells in enumerate(rows) if type(cells) is not kind)
-        fault = f"is {quote(rows[row])}, but rows[0] is {name}"
+        fault = f"is {quote(rows[row])}, where {name} belongs"
         raise InvalidError(
             "mixed_rows",
-            f"rows[{row}] {fault}. Send every row in the same form.",
-            [Cause(("rows", row), fault)],
+            f"{place(row).text} {fault}. Send every row in the same form.",
+            [Cause(place(row).loc, fault)],
         )

@@ -15,7 +15,8 @@ from gda_service.tables.names import tidy
 MISSING = -1
 TYPE_NAMES = {str: "strings", int: "integers", bool: "booleans"}
 # No sign on zero, no plus and no leading zero: those spellings carry meaning, so they stay text.
-_WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]{0,17})(?:[.,]0{1,2})?")
+_WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]{0,17})(?:[.,](?:0{1,2}|0{4,}))?")
+_AS_NUMPY_WRITES = re.compile(r"-?[0-9]\.[0-9]{1,30}e\+(0[0-9]|1[0-4])")
 _BOOLEANS = {"true": True, "false": False}
 _EXACT_IN_A_DOUBLE = 2**53
 V = TypeVar("V")
@@ -55,6 +56,14 @@ class Labels:
         ]
         unchanged = len(position) == len(recoded)
         return cls(list(position), codes if unchanged else np.array(recoded)[codes])
+
+    def like(self, classes: Sequence[Label]) -> "Labels":
+        """In the type of a model's classes, if they can be: for labels in a file."""
+        if not classes or not self.distinct or type(self.distinct[0]) is type(classes[0]):
+            return self
+        typed = [parse_label(label_text(label), type(classes[0])) for label in self.distinct]
+        # The extra None is what a MISSING code picks.
+        return self if None in typed else Labels.of_codes([*typed, None], self.codes)
 
     def __getitem__(self, rows: Bools | Ints) -> "Labels":
         return Labels(self.distinct, self.codes[rows])
@@ -97,6 +106,8 @@ def parse_label(text: str, kind: type) -> Label | None:
     if kind is bool:
         return _BOOLEANS.get(text.lower())
     if kind is int:
+        if _AS_NUMPY_WRITES.fullmatch(text) and float(text).is_integer():
+            return int(float(text))
         return int(match[1]) if (match := _WHOLE_NUMBER.fullmatch(text)) else None
     return text
 

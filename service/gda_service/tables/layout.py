@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from gda_service.core.types import Label
 from gda_service.errors import InvalidError, counted, listing, quote
 from gda_service.schemas.rows import ColumnOptions
+from gda_service.tables.labels import label_text
 from gda_service.tables.names import default_names, feature_names, require_columns
 from gda_service.tables.table import Layout, Source
 
@@ -19,6 +20,18 @@ def plan(
     classes: Sequence[Label] = (),
 ) -> Layout:
     """Lay out a source for a new model, or for one that has `model_features`."""
+    try:
+        return _plan(source, options, model_features, classes)
+    except InvalidError as error:
+        raise InvalidError(error.code, error.detail + source.hint, error.causes) from None
+
+
+def _plan(
+    source: Source,
+    options: ColumnOptions,
+    model_features: tuple[str, ...] | None,
+    classes: Sequence[Label],
+) -> Layout:
     if (
         model_features
         and source.columns is None
@@ -38,7 +51,8 @@ def plan(
         where = 'the rows, which "ignore" names'
         excluded.update(require_columns(options.ignore, columns, where, ("ignore",)))
     if selection is None:
-        excluded.update(source.index_columns)
+        if model_features is None:
+            excluded.update(source.index_columns)
         selection = range(source.width)
     elif clash := excluded.intersection(selection):
         raise InvalidError(
@@ -65,7 +79,9 @@ def plan(
             model_features, [columns[j] for j in positions], "the rows", ("rows",)
         )
         features, positions = model_features, [positions[j] for j in found]
-    return Layout(features, positions, classes=classes, **roles)
+    listed = [label_text(label) for label in given.get("classes") or ()]
+    takes_all = model_features is None and options.features is None
+    return Layout(features, positions, classes=classes, listed=listed, takes_all=takes_all, **roles)
 
 
 def _columns(source: Source, options: ColumnOptions) -> tuple[Sequence[str], Sequence[int] | None]:

@@ -8,19 +8,19 @@ from typing import Any
 from gda_service.errors import UnreadableError, quote
 from gda_service.schemas.validation import Query, S, read_options
 from gda_service.settings import Limits
+from gda_service.tables.formats import Format
 from gda_service.tables.json_text import parse_object, parse_plainly
-
-JSON = "json"
 
 
 @dataclass(slots=True)
 class Payload:
     content: bytes | Path  # a large body waits in a temporary file
     size: int
-    format: str
+    format: Format
     charset: str | None
     query: Query
     limits: Limits
+    labels_are_text: bool = field(default=False, init=False)  # found out on a first reading
     _fields: dict[str, Any] | None = field(default=None, init=False)
 
     def __reduce__(self) -> tuple[type["Payload"], tuple[object, ...]]:
@@ -33,7 +33,7 @@ class Payload:
             self.limits,
         )
 
-    def open(self) -> io.BufferedIOBase:
+    def open(self) -> io.BytesIO | io.BufferedReader:
         if isinstance(self.content, bytes):
             return io.BytesIO(self.content)
         return self.content.open("rb")
@@ -52,7 +52,7 @@ class Payload:
 
     def fields(self, *, plainly: bool = False) -> dict[str, Any]:
         """The JSON body's fields. `plainly` keeps `rows` as lists, with each number's own type."""
-        if self.format != JSON:
+        if self.format is not Format.JSON:
             return {}
         if plainly:
             return parse_plainly(self.utf8().removeprefix(b"\xef\xbb\xbf"))
@@ -64,6 +64,12 @@ class Payload:
         """Validate the query and the body's fields, `besides` those that hold the data."""
         body = {name: value for name, value in self.fields().items() if name not in besides}
         return read_options(schema, body, self.query)
+
+
+def unreadable(payload: Payload, remedy: str) -> UnreadableError:
+    return UnreadableError(
+        "invalid_file", f"The body is not valid {payload.format.name}. {remedy}."
+    )
 
 
 def undecodable(charset: str | None) -> UnreadableError:

@@ -1,20 +1,27 @@
 """The one path from a payload to tables."""
 
-from collections.abc import Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from functools import wraps
+from typing import Any, TypeVar
 
 import numpy as np
 
 from gda_service.core.types import Floats, Label
 from gda_service.errors import Cause, InvalidError, counted
 from gda_service.schemas.rows import ColumnOptions, LabelOptions
+from gda_service.tables.arrays import ArraySource, load_npy
+from gda_service.tables.formats import Format
+from gda_service.tables.grid import no_rows
 from gda_service.tables.json_rows import json_source
 from gda_service.tables.labels import Labels, check_same_type
 from gda_service.tables.layout import plan
+from gda_service.tables.ndjson_source import NdjsonSource
 from gda_service.tables.payload import Payload
 from gda_service.tables.table import Layout, Source, Table
+from gda_service.tables.text_cells import LateTextLabelError
 
 Options = TypeVar("Options", bound=ColumnOptions)
+T = TypeVar("T")
 _EXACT_IN_A_DOUBLE = 2**53
 
 
@@ -25,11 +32,31 @@ def row_options(payload: Payload, schema: type[Options]) -> Options:
 
 
 def read_tables(
-    payload: Payload, options: ColumnOptions, features: tuple[str, ...]
+    payload: Payload,
+    options: ColumnOptions,
+    features: tuple[str, ...] | None,
+    classes: Sequence[Label] = (),
 ) -> Iterator[Table]:
-    """Rows for a model that has `features`."""
-    source, layout = _open(payload, options, features, ())
-    return source.tables(layout)
+    """Rows for a new model, or for one that has `features` and `classes`."""
+    flat_is_a_column = features is None or len(options.features or features) == 1
+    source = open_source(payload, options, flat_is_a_column)
+    layout = plan(source, options, features, classes)
+    if layout.has_roles and _needs_exact_integers(payload.fields().get("rows"), layout):
+        source = json_source(payload.fields(plainly=True)["rows"], flat_is_a_column)
+    return checked_tables(source, layout, options)
+
+
+def checked_tables(source: Source, layout: Layout, options: ColumnOptions) -> Iterator[Table]:
+    """At least one table, and none with a cell that is not a number."""
+    table = None
+    for table in source.tables(layout):
+        if table.faults:
+            raise table.fault_error(
+                getattr(options, "missing", "error"), isinstance(options, LabelOptions)
+            )
+        yield table
+    if table is None:
+        raise no_rows()
 
 
 def read_labelled(
@@ -38,15 +65,21 @@ def read_labelled(
     features: tuple[str, ...] | None = None,
     classes: Sequence[Label] = (),
 ) -> Iterator[Table]:
-    """Labelled rows for a new model, or for one that has `features` and `classes`."""
+    """Like `read_tables`, for rows that must have labels."""
     listed = payload.fields().get("labels")
+    if payload.format is not Format.JSON and (
+        options.target is None or isinstance(options.weights, list)
+    ):
+        raise InvalidError(
+            "no_labels",
+            'With a file, name the column of labels in "target", and any of weights in "weights".',
+        )
     if (listed is None) == (options.target is None):
         raise InvalidError(
             "no_labels" if listed is None else "labels_twice",
             'Give either "labels", a list with one per row, or "target", the name of their column.',
         )
-    source, layout = _open(payload, options, features, classes)
-    for table in source.tables(layout):
+    for table in read_tables(payload, options, features, classes):
         if listed is not None:
             table.labels = Labels.of_values(_one_per_row(listed, "labels", table))
         if isinstance(options.weights, list):
@@ -58,28 +91,58 @@ def read_labelled(
         yield table
 
 
-def _open(
-    payload: Payload,
-    options: ColumnOptions,
-    features: tuple[str, ...] | None,
-    classes: Sequence[Label],
-) -> tuple[Source, Layout]:
-    flat_is_a_column = features is None or len(options.features or features) == 1
-    rows = payload.fields().get("rows")
-    source = json_source(rows, flat_is_a_column)
-    if source.width > payload.limits.max_features:
+def typing_labels(operation: Callable[[Payload], T]) -> Callable[[Payload], T]:
+    """For operations that read a file with no model to say what type its labels have.
+
+    The first batch decides, and in the rare case that a later one disagrees, all is read again.
+    """
+
+    @wraps(operation)
+    def run(payload: Payload) -> T:
+        try:
+            return operation(payload)
+        except LateTextLabelError:
+            payload.labels_are_text = True
+        return operation(payload)
+
+    return run
+
+
+def open_source(payload: Payload, options: ColumnOptions, flat_is_a_column: bool) -> Source:
+    """The libraries that read files are imported on first use, to keep start-up short."""
+    source: Source
+    match payload.format:
+        case Format.JSON:
+            source = json_source(payload.fields().get("rows"), flat_is_a_column)
+        case Format.NPY:
+            source = ArraySource(load_npy(payload), flat_is_a_column)
+        case Format.NDJSON:
+            source = NdjsonSource(payload)
+        case Format.CSV:
+            from gda_service.tables.csv_source import CsvSource
+
+            source = CsvSource(payload, options)
+        case Format.XLSX:
+            from gda_service.tables.xlsx_source import XlsxSource
+
+            source = XlsxSource(payload, options)
+        case Format.PARQUET | Format.ARROW:
+            from gda_service.tables.arrow_source import ArrowSource
+
+            source = ArrowSource(payload)
+    # Besides the features there may be a label, a weight, an identifier and a group.
+    if source.width > payload.limits.max_features + 4:
         payload.limits.check("max_features", source.width, "columns", "Send fewer.")
-    layout = plan(source, options, features, classes)
-    if isinstance(rows, np.ndarray) and _needs_exact_integers(rows, layout):
-        source = json_source(payload.fields(plainly=True)["rows"], flat_is_a_column)
-    return source, layout
+    return source
 
 
-def _needs_exact_integers(rows: Floats, layout: Layout) -> bool:
+def _needs_exact_integers(rows: Any, layout: Layout) -> bool:
     """An array of doubles would turn the identifier 7 into 7.0, and round very long ones."""
+    if not isinstance(rows, np.ndarray):
+        return False
     if layout.id is not None or layout.groups is not None:
         return True
-    return layout.target is not None and bool(np.abs(rows).max() >= _EXACT_IN_A_DOUBLE)
+    return layout.target is not None and bool(max(rows.max(), -rows.min()) >= _EXACT_IN_A_DOUBLE)
 
 
 def _one_per_row(values: object, field: str, table: Table) -> list[object]:

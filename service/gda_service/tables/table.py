@@ -19,8 +19,21 @@ class Place(NamedTuple):
     text: str
 
 
+class Fault(NamedTuple):
+    """A column's first cell that is not a finite number."""
+
+    place: Place
+    column: str
+    value: object
+
+
 def json_place(row: int) -> Place:
     return Place(("rows", row), f"rows[{row}]")
+
+
+def numbered_from(start: int) -> Callable[[int], Place]:
+    """For a batch of a format that has no lines."""
+    return (lambda row: json_place(start + row)) if start else json_place
 
 
 @dataclass(slots=True)
@@ -33,9 +46,29 @@ class Table:
     weights: Floats | None = None
     ids: list[object] | None = None
     groups: list[object] | None = None
+    faults: Sequence[Fault] = ()  # a source reports these, and no reader gets past them
 
     def __len__(self) -> int:
         return len(self.values)
+
+    def fault_error(self, missing: str, labelled: bool) -> InvalidError:
+        """Name every cause at once: each faulty column, and any gaps that would be refused next."""
+        causes = [
+            Cause((*place.loc, column), f"{place.text}, column {quote(column)}, has {quote(value)}")
+            for place, column, value in self.faults[:MAX_CAUSES]
+        ]
+        faulty = [fault.column for fault in self.faults]
+        detail = (
+            f"Not all numbers: {listing(faulty, 50)} ({'; '.join(c.message for c in causes[:3])}). "
+            "Send features as finite numbers with no units or thousands separators, and name any "
+            'other column in "ignore", "target" or "id".'
+        )
+        gaps = np.isnan(self.values) & ~np.isin(self.features, faulty)
+        if missing == "error" and gaps.any():
+            remedy = f'Fill them in, or set "missing" to "{"drop" if labelled else "marginalize"}".'
+            also = self.gap_error(gaps, self.features, remedy)
+            detail, causes = f"{detail} {also.detail}", [*causes, *also.causes]
+        return InvalidError("not_a_number", detail, causes)
 
     def gap_error(self, gaps: Bools, columns: Sequence[str], remedy: str) -> InvalidError:
         """Name the first few of the `gaps`, (N, len(columns))."""
@@ -66,6 +99,16 @@ class Layout:
     id: int | None = None
     groups: int | None = None
     classes: Sequence[Label] = ()  # those known already, which give text labels their type
+    listed: Sequence[str] = ()  # the labels in the `classes` option
+    takes_all: bool = False  # whether any further column would have been a feature too
+
+    @property
+    def has_roles(self) -> bool:
+        return not (self.target is self.id is self.groups is None)
+
+    @property
+    def numeric_positions(self) -> Sequence[int]:
+        return self.positions if self.weights is None else [*self.positions, self.weights]
 
 
 class Source(ABC):
@@ -74,7 +117,8 @@ class Source(ABC):
     width: int
     columns: Sequence[str] | None = None  # None when the format has no names
     index_columns: Sequence[int] = ()  # row numbers that a data frame wrote beside its columns
+    hint: str = ""  # to add when a column is not found
 
     @abstractmethod
     def tables(self, layout: Layout) -> Iterator[Table]:
-        """Read the rows, in batches of bounded size. Each call starts again from the top."""
+        """Read the rows, once, in batches of bounded size."""

@@ -9,6 +9,7 @@ from gda_service.api.endpoint import Routes, Section
 from gda_service.api.examples import LEAVES, NEW_LEAF
 from gda_service.api.replies import Reply
 from gda_service.operations import evaluating, insight
+from gda_service.operations.columns import describe_columns
 from gda_service.operations.replies import cells_per_label
 from gda_service.schemas.evaluation import (
     CompareOptions,
@@ -30,7 +31,7 @@ from gda_service.schemas.insight import (
     Sample,
     SampleRequest,
 )
-from gda_service.schemas.rows import ColumnOptions
+from gda_service.schemas.rows import ColumnOptions, Columns, ColumnsRequest, FileOptions
 from gda_service.schemas.scoring import ScoringOptions
 
 routes = Routes()
@@ -53,7 +54,7 @@ async def explain(call: Call) -> Reply:
     The shares are Shapley values, measured from the point midway between the two classes' means.
     They add up exactly, and depend on neither the columns' order nor their units.
     """
-    payload, version = await read_payload(call), await call.version(call.path["ref"])
+    payload, version = await read_payload(call, files=True), await call.version(call.path["ref"])
     cells = len(version.model.features) + 5 * insight.EXPLANATION_CELLS
     return Reply((await call.score(payload, version, cells, insight.explain)).body)
 
@@ -71,7 +72,7 @@ async def explain(call: Call) -> Reply:
 )
 async def evaluate(call: Call) -> Reply:
     """Errors, log-loss and the confusion matrix, with precision and recall for each class."""
-    payload, version = await read_payload(call), await call.version(call.path["ref"])
+    payload, version = await read_payload(call, files=True), await call.version(call.path["ref"])
     fixed = len(version.model.classes) ** 2
     return Reply(
         (await call.score(payload, version, 0, evaluating.evaluate, fixed_cells=fixed)).body
@@ -94,11 +95,31 @@ async def compare(call: Call) -> Reply:
     Folds keep the priors of all the rows. `loo` is exact and costs a few scoring passes; a variant
     for which it cannot be exact gets 10 folds, and a note.
     """
-    payload = await read_payload(call)
+    payload = await read_payload(call, files=True)
     cost = costs.reading(payload, free=math.inf)
     rendered = await call.services.workers.compute(cost, evaluating.compare, payload)
     call.n_rows = rendered.n_rows
     return Reply(rendered.body)
+
+
+@routes.add(
+    "POST",
+    "/columns",
+    Section.EXPLAIN,
+    "Describe a table's columns",
+    options=FileOptions,
+    body=ColumnsRequest,
+    example={"rows": [{"width": 7, "height": 12, "species": "oak"}]},
+    reply=Columns,
+)
+async def list_columns(call: Call) -> Reply:
+    """Each column's name, whether it is numeric, and its gaps, as a fit would read them.
+
+    Nothing is stored.
+    """
+    payload = await read_payload(call, files=True)
+    cost = costs.reading(payload, free=math.inf)
+    return Reply((await call.services.workers.compute(cost, describe_columns, payload)).body)
 
 
 @routes.add(
@@ -117,7 +138,7 @@ async def project(call: Call) -> Reply:
 
     They are those of `lda` in R's MASS. Diagonal variants use the pooled variances alone.
     """
-    payload, version = await read_payload(call), await call.version(call.path["ref"])
+    payload, version = await read_payload(call, files=True), await call.version(call.path["ref"])
     n_classes, n_features = version.model.means.shape
     n_axes = min(n_classes - 1, n_features)
     rendered = await call.score(

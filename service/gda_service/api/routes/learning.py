@@ -41,11 +41,11 @@ async def update(call: Call) -> Reply:
     The cost does not depend on the rows already seen. New classes are welcome; if the model has
     explicit `priors` or `classes`, restate them.
     """
-    name, payload = bare_name(call.path["name"]), await read_payload(call)
+    name, payload = bare_name(call.path["name"]), await read_payload(call, files=True)
     workers, publisher = call.services.workers, call.services.publisher
 
     async def change(conditions: Conditions) -> Outcome:
-        given = await workers.compute(costs.reading(payload), read_base, payload)
+        given = await workers.compute(costs.options(payload), read_base, payload)
         base = Ref.parse(name if given is None else f"{name}@{given}")
         known = call.services.catalogue.last_seen(str(base)) or await call.version(str(base))
         try:

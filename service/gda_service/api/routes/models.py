@@ -41,7 +41,7 @@ async def fit(call: Call) -> Reply:
     The bare name answers from it at once, so production callers should use an alias. If the fit
     fails, the version before it keeps serving.
     """
-    name, payload = bare_name(call.path["ref"]), await read_payload(call)
+    name, payload = bare_name(call.path["ref"]), await read_payload(call, files=True)
     workers, publisher = call.services.workers, call.services.publisher
 
     async def change(conditions: Conditions) -> Outcome:

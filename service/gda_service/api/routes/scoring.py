@@ -1,12 +1,12 @@
 """Classify rows."""
 
 from gda_service.api import costs
-from gda_service.api.batching import LARGEST_BATCHED_BYTES
+from gda_service.api.batching import is_small
 from gda_service.api.bodies import read_payload
 from gda_service.api.call import Call
 from gda_service.api.endpoint import Routes, Section
 from gda_service.api.examples import NEW_LEAF
-from gda_service.api.replies import Reply
+from gda_service.api.replies import JSON, Reply
 from gda_service.operations.scoring import (
     classify,
     has_hidden_work,
@@ -21,13 +21,16 @@ from gda_service.schemas.scoring import (
     PredictOptions,
     PredictRequest,
 )
+from gda_service.tables.formats import Format
 
 routes = Routes()
+_NPY = Format.NPY.value.encode()
 _PREDICT = {"options": PredictOptions, "body": PredictRequest, "reply": Prediction, "hot": True}
 _POSTERIOR = {
     "options": PosteriorOptions,
     "body": PosteriorRequest,
     "reply": Posterior,
+    "other_replies": (Format.NPY.value,),
     "hot": True,
 }
 _NAMED = NEW_LEAF | {"model": "leaves"}
@@ -66,23 +69,33 @@ async def predict(call: Call) -> Reply:
     **_POSTERIOR,
 )
 async def posterior(call: Call) -> Reply:
-    """The probability of every class for each row, and whatever `include` names."""
+    """The probability of every class for each row, and whatever `include` names.
+
+    With `Accept: application/x-npy` the reply is the matrix of probabilities alone, and its header
+    `GDA-Model-Version` says which version answered.
+    """
     return await _classify(call, PosteriorOptions)
 
 
 async def _classify(call: Call, schema: type[PredictOptions]) -> Reply:
-    workers, payload = call.services.workers, await read_payload(call)
+    workers, payload = call.services.workers, await read_payload(call, files=True)
     if (ref := call.path.get("ref")) is None:
-        ref = await workers.compute(costs.reading(payload), read_model_option, payload, schema)
-    if payload.size <= LARGEST_BATCHED_BYTES and (
-        rendered := await call.services.batcher.submit(payload, ref, schema)
+        ref = await workers.compute(costs.options(payload), read_model_option, payload, schema)
+    accepted = call.headers.get(b"accept", b"")
+    as_npy = schema is PosteriorOptions and _NPY in accepted and JSON not in accepted
+    small = is_small(payload)
+    if (
+        small
+        and not as_npy
+        and (rendered := await call.services.batcher.submit(payload, ref, schema))
     ):
         call.n_rows = rendered.n_rows
-    else:
-        version = await call.version(ref)
-        cells_per_row = reply_cells_per_row(schema, version.model)
-        brief = payload.size <= LARGEST_BATCHED_BYTES and not has_hidden_work(payload, schema)
-        rendered = await call.score(
-            payload, version, cells_per_row, classify, schema, ref, brief=brief
-        )
+        return Reply(rendered.body)
+    version = await call.version(ref)
+    brief = small and not has_hidden_work(payload, schema)
+    # A matrix of doubles is copied, not spelt out, so it costs about a tenth as much.
+    cells = reply_cells_per_row(schema, version.model) // (10 if as_npy else 1)
+    rendered = await call.score(payload, version, cells, classify, schema, ref, as_npy, brief=brief)
+    if as_npy:
+        return Reply(rendered.body, 200, _NPY, [(b"gda-model-version", b"%d" % version.number)])
     return Reply(rendered.body)

@@ -1,0 +1,72 @@
+"""Say what a table's columns hold, for someone who must choose among them."""
+
+from typing import Any
+
+import numpy as np
+
+from gda_service.operations.replies import Rendered, to_json
+from gda_service.schemas.rows import ColumnOptions, FileOptions
+from gda_service.tables.grid import no_rows
+from gda_service.tables.names import default_names
+from gda_service.tables.payload import Payload
+from gda_service.tables.reading import open_source
+from gda_service.tables.table import Layout
+from gda_service.tables.text_cells import MISSING_TEXTS
+
+MOST_DISTINCT = 1000
+_EXAMPLES = 3
+_LONGEST_EXAMPLE = 60
+_MOST_TEXT_COLUMNS = 50
+
+
+def describe_columns(payload: Payload) -> Rendered:
+    """Every column is read as a feature; those that turn out to be text are read again, as such."""
+    options = ColumnOptions.model_validate(
+        payload.options(FileOptions, besides=("rows",)).model_dump()
+    )
+    source = open_source(payload, options, flat_is_a_column=True)
+    names = tuple(source.columns or default_names(source.width))
+    missing, seen = np.zeros(len(names), dtype=int), [dict[Any, None]() for _ in names]
+    text: set[str] = set()
+    n_rows = 0
+    for table in source.tables(Layout(names, range(len(names)))) if names else ():
+        n_rows += len(table)
+        text.update(fault.column for fault in table.faults)
+        missing += np.isnan(table.values).sum(axis=0)
+        for column, distinct in zip(table.values.T, seen, strict=True):
+            if len(distinct) < MOST_DISTINCT:
+                distinct.update(dict.fromkeys(column[np.isfinite(column)].tolist()))
+    if not n_rows:
+        raise no_rows()
+    for position in [j for j, name in enumerate(names) if name in text][:_MOST_TEXT_COLUMNS]:
+        missing[position], seen[position] = _read_as_text(payload, options, position)
+    columns = [
+        {
+            "name": name,
+            "numeric": name not in text,
+            "is_index": position in source.index_columns,
+            "n_missing": int(missing[position]),
+            "n_distinct": min(len(distinct), MOST_DISTINCT),
+            "examples": [
+                _example(value) for value, _ in zip(distinct, range(_EXAMPLES), strict=False)
+            ],
+        }
+        for position, (name, distinct) in enumerate(zip(names, seen, strict=True))
+    ]
+    return Rendered(to_json({"n_rows": n_rows, "columns": columns}), n_rows)
+
+
+def _read_as_text(
+    payload: Payload, options: ColumnOptions, position: int
+) -> tuple[int, dict[Any, None]]:
+    missing, distinct = 0, dict[Any, None]()
+    for table in open_source(payload, options, True).tables(Layout((), (), id=position)):
+        cells = [cell for cell in table.ids or () if cell is not None and cell not in MISSING_TEXTS]
+        missing += len(table) - len(cells)
+        if len(distinct) < MOST_DISTINCT:
+            distinct.update(dict.fromkeys(cells))
+    return missing, distinct
+
+
+def _example(value: object) -> str:
+    return (f"{value:.15g}" if isinstance(value, float) else str(value))[:_LONGEST_EXAMPLE]

@@ -1,0 +1,113 @@
+"""Rows that are already numbers: a JSON matrix, a NumPy file or a tensor."""
+
+import io
+import math
+import tokenize
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+from gda_service.core.types import Floats
+from gda_service.errors import InvalidError
+from gda_service.tables.grid import no_rows
+from gda_service.tables.labels import Labels
+from gda_service.tables.payload import Payload, unreadable
+from gda_service.tables.table import Fault, Layout, Source, Table, numbered_from
+
+CELLS_AT_ONCE = 2_000_000
+
+
+class ArraySource(Source):
+    """A 1-D array is many rows of one feature if `flat_is_a_column`, and otherwise one row."""
+
+    def __init__(
+        self, array: NDArray[Any], flat_is_a_column: bool, *, finite: bool = False
+    ) -> None:
+        if array.ndim == 1:
+            array = array[:, None] if flat_is_a_column else array[None]
+        self._array, self._finite = array, finite
+        self.width = array.shape[1]
+
+    def tables(self, layout: Layout) -> Iterator[Table]:
+        # Numbers from JSON are in memory already, and come with lists of one label per row.
+        step = len(self._array) if self._finite else max(CELLS_AT_ONCE // self.width, 1)
+        whole = layout.positions == range(self.width)
+        for start in range(0, len(self._array), step):
+            block = self._array[start : start + step]
+            values = np.ascontiguousarray(
+                block if whole else block.take(layout.positions, 1), np.float64
+            )
+            table = Table(layout.features, values, False, numbered_from(start))
+            if not self._finite:
+                find_gaps(table)
+            if layout.target is not None:
+                table.labels = Labels.of_values(_scalars(block[:, layout.target])).like(
+                    layout.classes
+                )
+            if layout.weights is not None:
+                table.weights = block[:, layout.weights].astype(np.float64)
+            if layout.id is not None:
+                table.ids = _scalars(block[:, layout.id])
+            if layout.groups is not None:
+                table.groups = _scalars(block[:, layout.groups])
+            yield table
+
+
+def find_gaps(table: Table) -> None:
+    """In a binary format, NaN is a gap and an infinity a fault."""
+    values: Floats = table.values
+    if not np.isfinite(values).all():
+        infinite = np.isinf(values)
+        table.has_gaps = bool(np.isnan(values).any())
+        for column in np.flatnonzero(infinite.any(axis=0)).tolist():
+            row = int(infinite[:, column].argmax())
+            table.faults = [
+                *table.faults,
+                Fault(table.place(row), table.features[column], values[row, column].item()),
+            ]
+
+
+def load_npy(payload: Payload) -> NDArray[Any]:
+    """A view of the file's numbers. Objects are refused unread, since reading them runs code."""
+    with payload.open() as file:
+        try:
+            read_header = (
+                npy.read_array_header_1_0
+                if npy.read_magic(file) == (1, 0)
+                else npy.read_array_header_2_0
+            )
+            shape, by_column, dtype = read_header(file)
+        except (ValueError, TypeError, SyntaxError, RecursionError, tokenize.TokenError):
+            raise unreadable(payload, "Write it with numpy.save") from None
+        offset = file.tell()
+    if dtype.kind not in "biuf" or dtype.itemsize > 8 or len(shape) not in (1, 2):
+        raise InvalidError(
+            "invalid_array",
+            f"The array has {len(shape)} axes of {str(dtype)[:40]}. Send one or two axes of "
+            "numbers or booleans; objects, text and records are not read.",
+        )
+    if min(shape) < 0 or math.prod(shape) * dtype.itemsize != payload.size - offset:
+        raise unreadable(payload, "Its length does not match its shape, so send the whole file")
+    if not min(shape):
+        raise no_rows()
+    order: Literal["C", "F"] = "F" if by_column else "C"
+    if isinstance(payload.content, bytes):
+        return np.frombuffer(payload.content, dtype, offset=offset).reshape(shape, order=order)
+    return np.memmap(payload.content, dtype, "r", offset, shape, order)
+
+
+def npy_bytes(array: Floats) -> bytes:
+    header = io.BytesIO()
+    array = np.ascontiguousarray(array)
+    npy.write_array_header_1_0(header, npy.header_data_from_array_1_0(array))
+    return b"".join((header.getvalue(), array.data))
+
+
+def _scalars(column: NDArray[Any]) -> list[Any]:
+    values: list[Any] = column.tolist()
+    if column.dtype.kind == "f" and np.isnan(column).any():
+        return [None if math.isnan(value) else value for value in values]
+    return values

@@ -1,0 +1,180 @@
+"""Parquet and Arrow, whose columns have types of their own."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+import orjson
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from gda_service.core.types import Floats
+from gda_service.errors import InvalidError, quote
+from gda_service.tables.arrays import CELLS_AT_ONCE, find_gaps
+from gda_service.tables.formats import Format
+from gda_service.tables.grid import is_index_name
+from gda_service.tables.labels import Labels
+from gda_service.tables.payload import Payload, unreadable
+from gda_service.tables.table import Fault, Layout, Source, Table, numbered_from
+
+_READ_AT_ONCE = 1 << 16
+_MOST_JOINED = 1000
+
+
+class ArrowSource(Source):
+    columns: list[str]
+
+    def __init__(self, payload: Payload) -> None:
+        self._payload = payload
+        with self._errors(), self._file() as file:
+            schema = pq.read_schema(file) if payload.format is Format.PARQUET else _ipc(file)[0]
+            self.columns, self.width = schema.names, len(schema.names)
+        indexes: list[object] = []
+        with suppress(KeyError, TypeError, ValueError):
+            indexes += orjson.loads(schema.metadata[b"pandas"])["index_columns"]
+        self.index_columns = [
+            j for j, name in enumerate(self.columns) if name in indexes or is_index_name(name)
+        ]
+
+    def tables(self, layout: Layout) -> Iterator[Table]:
+        start = 0
+        with self._errors(), self._file() as file:
+            for batch in self._batches(file):
+                # A compressed file can hold far more than its size suggests.
+                size = 8 * (start + batch.num_rows) * len(layout.positions)
+                self._payload.limits.check(
+                    "max_file_bytes", size, "bytes of numbers", "Split the file."
+                )
+                yield self._table(batch, start, layout)
+                start += batch.num_rows
+
+    def _batches(self, file: Any) -> Iterator[Any]:
+        step = max(CELLS_AT_ONCE // (2 * max(self.width, 1)), 1)
+        if self._payload.format is Format.PARQUET:
+            # Without these options a whole row group is loaded, however large.
+            reader = pq.ParquetFile(file, buffer_size=_READ_AT_ONCE, pre_buffer=False)
+            batches = reader.iter_batches(step)
+        else:
+            batches = _ipc(file)[1]
+        # Writers choose any size of batch, and each costs us about as much as a thousand rows.
+        waiting: list[Any] = []
+        n_waiting = 0
+        for batch in batches:
+            batch.validate(full=True)
+            for start in range(0, batch.num_rows, step):
+                waiting.append(batch.slice(start, step))
+                n_waiting += waiting[-1].num_rows
+                if 2 * n_waiting >= step or len(waiting) == _MOST_JOINED:
+                    yield waiting[0] if len(waiting) == 1 else pa.concat_batches(waiting)
+                    waiting, n_waiting = [], 0
+        if waiting:
+            yield pa.concat_batches(waiting)
+
+    def _table(self, batch: Any, start: int, layout: Layout) -> Table:
+        place, faults = numbered_from(start), []
+
+        def numeric(positions: list[int]) -> Floats:
+            if not positions:
+                return np.empty((batch.num_rows, 0))
+            columns = [batch.column(position) for position in positions]
+            for at, column in enumerate(columns):
+                if not _is_numeric(column.type):
+                    row = int(np.from_dlpack(column.is_valid().cast(pa.uint8())).argmax())
+                    value = (
+                        column[row].cast(pa.string()).as_py()
+                        if _is_text(column.type)
+                        else f"a {column.type}"
+                    )
+                    faults.append(Fault(place(row), self.columns[positions[at]], value))
+                    columns[at] = column.is_valid().cast(pa.float64())
+                elif column.type != pa.float64():
+                    columns[at] = column.cast(pa.float64(), safe=False)
+            block = pa.RecordBatch.from_arrays(columns, names=list(map(str, positions)))
+            values: Floats = block.to_tensor(null_to_nan=True).to_numpy()
+            return values
+
+        table = Table(layout.features, numeric(list(layout.positions)), False, place)
+        if layout.weights is not None:
+            table.weights = numeric([layout.weights])[:, 0]
+        table.faults = faults
+        find_gaps(table)
+        if layout.target is not None:
+            encoded = self._plain(batch, layout.target).dictionary_encode(null_encoding="encode")
+            distinct = Labels.of_values(_scalars(encoded.dictionary)).like(layout.classes)
+            table.labels = distinct[np.from_dlpack(encoded.indices).astype(np.intp)]
+        if layout.id is not None:
+            table.ids = _scalars(self._plain(batch, layout.id))
+        if layout.groups is not None:
+            table.groups = _scalars(self._plain(batch, layout.groups))
+        return table
+
+    def _plain(self, batch: Any, position: int) -> Any:
+        """A column of values that JSON has: numbers, booleans or text, which dates become."""
+        column = batch.column(position)
+        if pa.types.is_dictionary(column.type):
+            column = column.cast(
+                pa.dictionary(column.type.index_type, _plain_type(column.type.value_type))
+            )
+            return column.dictionary_decode()
+        try:
+            return column.cast(_plain_type(column.type))
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            name = quote(self.columns[position])
+            raise InvalidError(
+                "invalid_column", f"The column {name} must hold text, numbers or booleans."
+            ) from None
+
+    def _file(self) -> Any:
+        content = self._payload.content
+        return pa.BufferReader(content) if isinstance(content, bytes) else pa.OSFile(str(content))
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except MemoryError:
+            raise
+        except (pa.ArrowException, OSError, UnicodeError):
+            raise unreadable(self._payload, "Check that it is whole, and of that format") from None
+
+
+def _ipc(file: Any) -> tuple[Any, Iterator[Any]]:
+    """The schema and batches of either of Arrow's two framings."""
+    is_random_access = file.read(6) == b"ARROW1"
+    file.seek(0)
+    if not is_random_access:
+        stream = pa.ipc.open_stream(file)
+        return stream.schema, iter(stream)
+    reader = pa.ipc.open_file(file)
+    return reader.schema, map(reader.get_batch, range(reader.num_record_batches))
+
+
+def _is_numeric(kind: Any) -> bool:
+    if pa.types.is_dictionary(kind):
+        return _is_numeric(kind.value_type)
+    types = pa.types
+    tests = types.is_floating, types.is_integer, types.is_boolean, types.is_decimal, types.is_null
+    return any(test(kind) for test in tests)
+
+
+def _is_text(kind: Any) -> bool:
+    return pa.types.is_dictionary(kind) or kind in (
+        pa.string(),
+        pa.large_string(),
+        pa.string_view(),
+    )
+
+
+def _plain_type(kind: Any) -> Any:
+    if pa.types.is_integer(kind) or pa.types.is_boolean(kind):
+        return kind
+    return pa.float64() if _is_numeric(kind) else pa.large_string()
+
+
+def _scalars(column: Any) -> list[Any]:
+    values: list[Any] = column.to_pylist()
+    if pa.types.is_floating(column.type):
+        return [None if value is None or math.isnan(value) else value for value in values]
+    return values

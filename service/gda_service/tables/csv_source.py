@@ -1,0 +1,217 @@
+"""Comma-, semicolon- and tab-separated text.
+
+Polars reads each block first. Wherever its result might not be what the rules for text give (a
+blank or ragged line, a cell that is not a plain number), the block is read again, cell by cell.
+"""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+
+import numpy as np
+import polars as pl
+
+from gda_service.core.types import Floats
+from gda_service.errors import UnreadableError
+from gda_service.schemas.rows import ColumnOptions
+from gda_service.tables import text
+from gda_service.tables.grid import HEAD_ROWS, GridSource, Row, identifiers, numeric_cells
+from gda_service.tables.json_text import count_bytes
+from gda_service.tables.payload import Payload
+from gda_service.tables.table import Layout, Table
+from gda_service.tables.text_cells import LabelReader, evident_mark, is_number
+
+_DELIMITERS = {"tab": "\t", "semicolon": ";", "comma": ","}
+_HEAD_CHARACTERS = 1 << 16
+# Below this, starting Polars' reader takes longer than reading cell by cell.
+_SMALLEST_FOR_POLARS = 4096
+_EXCEL_HINT = re.compile(r'"?sep=([,;\t])"?\n')
+
+
+class CsvSource(GridSource):
+    def __init__(self, payload: Payload, options: ColumnOptions) -> None:
+        self._payload = payload
+        sample, wanted = "", (options.header_row or 0) + 3
+        for block in text.text_blocks(payload, _HEAD_CHARACTERS):
+            sample += block
+            if sample.count("\n") >= wanted or len(sample) > 2 * text.LONGEST_LINE:
+                break
+        if hint := _EXCEL_HINT.match(sample):
+            self._delimiter, sample = hint[1], sample[hint.end() - 1 :]
+        else:
+            self._delimiter = _DELIMITERS.get(options.delimiter or "") or _find_delimiter(sample)
+        # Where cells are separated by semicolons, a point usually separates thousands.
+        self.points_are_usual = self._delimiter != ";" or ";" not in sample
+        self._head = _head(sample, self._delimiter, (options.header_row or 0) + HEAD_ROWS)
+        super().__init__(self._head, options.header_row, options.decimal)
+        header = [row for row in self._head if row.number == self.header_number]
+        self._first_line = (
+            self.header_number + 1 + sum("".join(row.cells).count("\n") for row in header)
+        )
+        self._first_line += bool(hint) and not header
+
+    def tables(self, layout: Layout) -> Iterator[Table]:
+        labels = LabelReader(layout.classes, layout.listed, self._payload.labels_are_text)
+        if self.mark is None:
+            below = [row for row in self._head if row.number >= self._first_line]
+            self.mark = evident_mark(numeric_cells(below, layout))
+        blocks, line = self._data_blocks(), self._first_line
+        if self.width == 1:
+            blocks = _without_trailing_blanks(blocks)
+        for block in blocks:
+            encoded = block.encode()
+            n_lines = count_bytes(encoded, ord("\n"))
+            table = self._quickly(encoded, line, n_lines, layout, labels)
+            if table is None:
+                rows, n_lines = self._rows(block, line, blocks)
+                table = self.table_of(rows, layout, labels)
+            line += n_lines
+            if table is not None:
+                yield table
+
+    def _data_blocks(self) -> Iterator[str]:
+        skipped = self._first_line - 1
+        for block in text.text_blocks(self._payload):
+            if skipped:
+                *above, block = block.split("\n", skipped)
+                skipped -= len(above)
+            if block:
+                yield block
+
+    def _rows(self, block: str, line: int, later: Iterator[str]) -> tuple[list[Row], int]:
+        """A block's rows and lines. If it ends inside quotes, the next block is read with it."""
+        while True:
+            # A lone line after the block is a row of its own unless a quote is still open.
+            rows = list(_parse(block + "end\n", self._delimiter, line))
+            if rows[-1].cells == ["end"]:
+                return rows[:-1], rows[-1].number - line
+            if len(block) > 2 * text.LONGEST_LINE or (more := next(later, None)) is None:
+                raise _unclosed(rows[-1].number)
+            block += more
+
+    def _quickly(
+        self, block: bytes, line: int, n_lines: int, layout: Layout, labels: LabelReader
+    ) -> Table | None:
+        if (
+            len(block) < _SMALLEST_FOR_POLARS
+            or not layout.positions
+            or self.width == 1
+            or not self._marks_are_plain(block)
+        ):
+            return None
+        numeric = set(layout.numeric_positions)
+        # Every column is parsed, even if unused: only then does Polars refuse a long row.
+        schema = {str(j): pl.Float64 if j in numeric else pl.String for j in range(self.width)}
+        try:
+            frame = pl.read_csv(
+                block,
+                has_header=False,
+                schema=schema,
+                separator=self._delimiter,
+                decimal_comma=self.mark == ",",
+                null_values=labels.missing_texts[1:],
+            )
+        except pl.exceptions.PolarsError:
+            return None
+        values = frame.select(map(str, layout.positions)).to_numpy(order="c")
+        has_gaps = not np.isfinite(values).all()
+        if frame.height != n_lines or not self._is_faithful(
+            block, frame, values if has_gaps else None
+        ):
+            return None
+        table = Table(layout.features, values, has_gaps, lambda row: self.place(line + row))
+        if layout.weights is not None:
+            table.weights = frame[str(layout.weights)].to_numpy()
+        if layout.id is not None:
+            table.ids = identifiers(frame[str(layout.id)])
+        if layout.groups is not None:
+            table.groups = identifiers(frame[str(layout.groups)])
+        if layout.target is not None:
+            column = frame[str(layout.target)].fill_null("")
+            distinct = column.unique(maintain_order=True)
+            codes = column.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.intp)
+            table.labels = labels.read(distinct.to_list(), codes)
+        return table
+
+    def _marks_are_plain(self, block: bytes) -> bool:
+        """Polars cannot weigh the evidence for a mark, and takes a point whatever it is told."""
+        if self.mark == ".":
+            return True
+        if self._delimiter == ",":
+            return self.mark is None
+        return b"." not in block and (self.mark == "," or b"," not in block)
+
+    def _is_faithful(self, block: bytes, frame: pl.DataFrame, gappy: Floats | None) -> bool:
+        """Whether no line was short or blank, no number infinite, and no quote out of place."""
+        if gappy is not None and (np.isinf(gappy).any() or np.isnan(gappy).all(axis=1).any()):
+            return False
+        if b'"' in block:
+            texts = frame.select(pl.col(pl.String).str.contains('"', literal=True).any())
+            if count_bytes(block, ord('"')) % 2 or any(texts.row(0) if texts.width else ()):
+                return False
+        if not frame.to_series(-1).has_nulls():
+            return True
+        # Polars fills a short line with nulls, so count the separators that are outside cells.
+        inside = frame.select(
+            pl.col(pl.String).str.count_matches(self._delimiter, literal=True).sum()
+        )
+        separators = count_bytes(block, ord(self._delimiter)) - sum(
+            inside.row(0) if inside.width else ()
+        )
+        return bool(separators == frame.height * (self.width - 1))
+
+
+def _parse(block: str, delimiter: str, first_line: int) -> Iterator[Row]:
+    reader = csv.reader(io.StringIO(block), delimiter=delimiter, skipinitialspace=True)
+    line = first_line
+    try:
+        for cells in reader:
+            yield Row(line, cells)
+            line = first_line + reader.line_num
+    except csv.Error:
+        raise _unclosed(line) from None
+
+
+def _without_trailing_blanks(blocks: Iterator[str]) -> Iterator[str]:
+    """In a single column a blank line is a gap, but only if a row follows it."""
+    blank = ""
+    for block in blocks:
+        if filled := len(block.rstrip()):
+            end = block.index("\n", filled) + 1
+            yield blank + block[:end]
+            blank = block[end:]
+        else:
+            blank += block
+
+
+def _head(sample: str, delimiter: str, n_rows: int) -> list[Row]:
+    rows: list[Row] = []
+    # Under the wrong delimiter a long line is one oversized cell; under the right one, the error
+    # comes again when the rows are read.
+    with suppress(UnreadableError):
+        rows.extend(islice(_parse(sample, delimiter, 1), n_rows))
+    return rows
+
+
+def _find_delimiter(sample: str) -> str:
+    """The one that finds the most numbers; of equals, the one that is rarest in ordinary text."""
+    lines = [line for line in sample.split("\n", HEAD_ROWS)[:HEAD_ROWS] if line.strip()]
+    if lines and "," not in lines[0] and all(map(is_number, lines[1:])):
+        return ";" if "\t" not in lines[0] else "\t"  # One column, perhaps with decimal commas.
+
+    def evidence(delimiter: str) -> tuple[int, bool]:
+        rows = [row.cells[:50] for row in _head(sample, delimiter, 30) if len(row.cells) > 1]
+        return sum(is_number(cell) for cells in rows for cell in cells), bool(rows)
+
+    return max((d for d in _DELIMITERS.values() if d in sample), key=evidence, default=",")
+
+
+def _unclosed(line: int) -> UnreadableError:
+    return UnreadableError(
+        "invalid_csv",
+        f"A quote on line {line} is never closed, or a cell there is far too long. Close it; "
+        "a quote within a quoted cell is written twice.",
+    )

@@ -1,0 +1,206 @@
+"""Tables as people lay them out, in rows of text cells: what CSV and spreadsheets share."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from gda_service.core.types import Floats
+from gda_service.errors import Cause, InvalidError, counted, quote
+from gda_service.tables.names import default_names
+from gda_service.tables.table import Fault, Layout, Place, Source, Table
+from gda_service.tables.text_cells import (
+    LabelReader,
+    Mark,
+    evident_mark,
+    has_two_readings,
+    is_value,
+    numbers,
+)
+
+HEAD_ROWS = 100
+# What pandas and R call a column of row names when they write one, or read one back.
+_INDEX_NAME = re.compile(r"|Unnamed: 0(\.\d+)?|\.\.\.1|__index_level_\d+__")
+
+
+class Row(NamedTuple):
+    number: int  # of the line on which it starts, from 1
+    cells: Sequence[str]
+
+    @property
+    def extent(self) -> int:
+        """Up to its last filled cell."""
+        return next((j + 1 for j in reversed(range(len(self.cells))) if self.cells[j].strip()), 0)
+
+    @property
+    def n_values(self) -> int:
+        return sum(is_value(cell) for cell in self.cells if cell.strip())
+
+
+def is_index_name(name: str) -> bool:
+    return _INDEX_NAME.fullmatch(name.strip()) is not None
+
+
+class GridSource(Source):
+    """Finds the header, and reads cells by the rules for text."""
+
+    unit = "line"  # what a row is called in messages
+    points_are_usual = True  # whether 1.234 is a number below two, unless shown otherwise
+
+    def __init__(self, head: Sequence[Row], header_row: int | None, mark: Mark | None) -> None:
+        """`head` has the first rows, and `mark` is None if the decimal mark is yet to be seen."""
+        self.mark = mark
+        filled = [row for row in head if row.extent]
+        if not filled:
+            raise no_rows()
+        if header_row == 0:
+            self.header_number, self.width = 0, max(row.extent for row in filled)
+            return
+        header = _find_header(filled) if header_row is None else self._row_at(filled, header_row)
+        below = [row for row in filled if row.number > header.number]
+        columns = [cell.strip() for cell in header.cells[: header.extent]]
+        if _omits_row_names(header, below):
+            columns.insert(0, "")
+        self.header_number, self.columns, self.width = header.number, columns, len(columns)
+        named = next(j for j, name in enumerate(columns) if name)
+        self.index_columns = [
+            j
+            for j, name in enumerate(columns)
+            if is_index_name(name)
+            and (
+                name or j < named or not any("".join(row.cells[j : j + 1]).strip() for row in below)
+            )
+        ]
+        self.hint = (
+            f" The header was read from {self.unit} {header.number}; if it is elsewhere, set "
+            '"header_row" to that number, or to 0 if there is none.'
+        )
+
+    def _row_at(self, rows: Sequence[Row], number: int) -> Row:
+        if found := [row for row in rows if row.number == number]:
+            return found[0]
+        raise InvalidError(
+            "invalid_option", f'"header_row" is {number}, but no names start on that {self.unit}.'
+        )
+
+    def place(self, number: int) -> Place:
+        return Place((self.unit, number), f"{self.unit} {number}")
+
+    def table_of(self, rows: Iterable[Row], layout: Layout, labels: LabelReader) -> Table | None:
+        """None if all the rows are blank."""
+        kept = [row for row in rows if self._is_data(row)]
+        if not kept:
+            return None
+        columns = list(zip(*(row.cells or [""] for row in kept), strict=False))
+        lines = [row.number for row in kept]
+        if self.mark is None:
+            self.mark = self._decimal_mark(kept, layout)
+        faults: list[Fault] = []
+
+        def numeric(position: int, name: str) -> Floats:
+            values, faulty = numbers(columns[position], self.mark or ".")
+            if faulty is not None:
+                faults.append(Fault(self.place(lines[faulty]), name, columns[position][faulty]))
+            return values
+
+        parts = map(numeric, layout.positions, layout.features)
+        values = np.column_stack([np.empty((len(kept), 0)), *parts])
+        table = Table(
+            layout.features,
+            values,
+            bool(np.isnan(values).any()),
+            lambda row: self.place(lines[row]),
+        )
+        if layout.weights is not None:
+            table.weights = numeric(layout.weights, self.name(layout.weights))
+        table.faults = faults
+        if layout.target is not None:
+            position: dict[str, int] = {}
+            codes = [position.setdefault(text, len(position)) for text in columns[layout.target]]
+            table.labels = labels.read(list(position), np.array(codes))
+        if layout.id is not None:
+            table.ids = identifiers(columns[layout.id])
+        if layout.groups is not None:
+            table.groups = identifiers(columns[layout.groups])
+        return table
+
+    def name(self, position: int) -> str:
+        return (self.columns or default_names(self.width))[position]
+
+    def _decimal_mark(self, rows: Sequence[Row], layout: Layout) -> Mark | None:
+        """The mark that these rows' numbers show; None if they have none."""
+        if mark := evident_mark(numeric_cells(rows, layout)):
+            return mark
+        for row, position in product(rows, layout.numeric_positions):
+            if has_two_readings(cell := "".join(row.cells[position : position + 1])):
+                if "." in cell and self.points_are_usual:
+                    return "."
+                place, name = self.place(row.number), self.name(position)
+                fault = f"{place.text}, column {quote(name)}, has {quote(cell)}"
+                raise InvalidError(
+                    "ambiguous_number",
+                    f"{fault}, whose mark could be a decimal one or separate thousands, and no "
+                    'other number says which. Set "decimal" to that mark, or remove it.',
+                    [Cause((*place.loc, name), fault)],
+                )
+        return None
+
+    def _is_data(self, row: Row) -> bool:
+        if not "".join(row.cells).strip():
+            # With one column, a blank row is all that an empty cell leaves.
+            return self.width == 1
+        if len(row.cells) < self.width or "".join(row.cells[self.width :]).strip():
+            place = self.place(row.number)
+            count = len(row.cells) if len(row.cells) < self.width else row.extent
+            fault = (
+                f"has {counted(count, 'cell')}, but the table has {counted(self.width, 'column')}"
+            )
+            raise InvalidError(
+                "ragged_rows",
+                f"{place.text.capitalize()} {fault}. Give every row a cell for each column, quote "
+                f"any that holds the separator, and remove any notes below the table.{self.hint}",
+                [Cause(place.loc, fault)],
+            )
+        return True
+
+
+def numeric_cells(rows: Iterable[Row], layout: Layout) -> Iterator[str]:
+    positions = layout.numeric_positions
+    return (cell for row in rows for j in positions for cell in row.cells[j : j + 1])
+
+
+def identifiers(cells: Iterable[str | None]) -> list[object]:
+    """They stay text: "007" is not 7."""
+    return [(cell or "").strip() or None for cell in cells]
+
+
+def no_rows() -> InvalidError:
+    return InvalidError("no_rows", "The file has no rows. Send a header and at least one row.")
+
+
+def _find_header(rows: Sequence[Row]) -> Row:
+    """The row of names just as wide as the table, or else the first that is wide enough."""
+    extents = Counter(row.extent for row in rows)
+    usual = max(extents, key=lambda extent: (extents[extent], extent))
+    first_data = next(
+        (at for at, row in enumerate(rows) if row.n_values and row.extent >= usual), len(rows)
+    )
+    # Titles and remarks are narrower than the table, or at least seldom exactly as wide.
+    above = [row for row in rows[:first_data] if 2 * row.extent > usual and not row.n_values]
+    exact = [row for row in above if row.extent == usual]
+    wide = [row for row in above if row.extent > usual]
+    # With no row of names at all, the names are numbers, as wavelengths are.
+    return (exact or wide or above[::-1] or [next(row for row in rows if row.extent >= usual)])[0]
+
+
+def _omits_row_names(header: Row, below: Sequence[Row]) -> bool:
+    """R's `write.table` gives its row numbers no cell in the header."""
+    return len(below) > 1 and all(
+        len(row.cells) == len(header.cells) + 1
+        and row.cells[0].strip() == str(count)
+        and row.cells[-1].strip()
+        for count, row in enumerate(below, start=1)
+    )

@@ -1,0 +1,104 @@
+"""One sheet of an Excel workbook."""
+
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from functools import reduce
+
+from python_calamine import (
+    CalamineError,
+    CalamineWorkbook,
+    CellError,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
+
+from gda_service.errors import InvalidError, listing, quote
+from gda_service.schemas.rows import ColumnOptions
+from gda_service.tables.grid import HEAD_ROWS, GridSource, Row
+from gda_service.tables.names import find_columns
+from gda_service.tables.payload import Payload, unreadable
+from gda_service.tables.table import Layout, Table
+from gda_service.tables.text_cells import LabelReader
+
+_CELLS_AT_ONCE = 500_000
+# XML spends about this many times JSON's bytes on the same cells.
+_XML_BYTES_PER_JSON_BYTE = 4
+_WIDE_COLUMN = re.compile(rb""" r=["']([A-Z]{2,7})[0-9]""")
+_LATE_ROW = re.compile(rb""" r=["'][A-Z]{0,7}([0-9]{4,10})["']""")
+
+
+class XlsxSource(GridSource):
+    unit = "row"
+
+    def __init__(self, payload: Payload, options: ColumnOptions) -> None:
+        self._payload = payload
+        try:
+            _check_size(payload)
+            with payload.open() as file, CalamineWorkbook.from_filelike(file) as workbook:
+                self._cells = _sheet(workbook, options.sheet)
+        except (
+            CalamineError,
+            zipfile.BadZipFile,
+            zlib.error,
+            EOFError,
+            NotImplementedError,
+            RuntimeError,
+        ):
+            raise unreadable(payload, "Save it as an .xlsx workbook, with no password") from None
+        head = self._rows(0, (options.header_row or 0) + HEAD_ROWS)
+        super().__init__(head, options.header_row, ".")
+
+    def tables(self, layout: Layout) -> Iterator[Table]:
+        labels = LabelReader(layout.classes, layout.listed, self._payload.labels_are_text)
+        step = max(_CELLS_AT_ONCE // len(self._cells[0]), 1)
+        for start in range(self.header_number, len(self._cells), step):
+            if (
+                table := self.table_of(self._rows(start, start + step), layout, labels)
+            ) is not None:
+                yield table
+
+    def _rows(self, start: int, end: int) -> list[Row]:
+        rows = enumerate(self._cells[start:end], start=start + 1)
+        return [Row(number, list(map(_text, cells))) for number, cells in rows]
+
+
+def _text(cell: object) -> str:
+    """A number's shortest exact spelling, so that nothing is lost on the way through text."""
+    if type(cell) is float:
+        return repr(cell).removesuffix(".0")
+    return cell.value if isinstance(cell, CellError) else str(cell)
+
+
+def _sheet(workbook: CalamineWorkbook, wanted: str | None) -> Sequence[Sequence[object]]:
+    sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+    names = [sheet.name for sheet in sheets]
+    if wanted is not None:
+        found = [names[at] for at in find_columns([wanted], names) if at is not None]
+    else:
+        shown = (sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible)
+        found = [name for name in shown if workbook.get_sheet_by_name(name).height] or names[:1]
+    if len(found) != 1:
+        fault = "has several sheets with data" if found else f"has no sheet {quote(wanted)}"
+        raise InvalidError(
+            "which_sheet", f'The workbook {fault}. Set "sheet" to one of {listing(found or names)}.'
+        )
+    # With errors as text, #DIV/0! is refused, where as an empty cell it would pass for a gap.
+    sheet = workbook.get_sheet_by_name(found[0])
+    return sheet.to_python(skip_empty_area=False, preserve_errors=True)
+
+
+def _check_size(payload: Payload) -> None:
+    """A small file can unpack to a huge one, or put one cell so far out that the grid is huge."""
+    limits = payload.limits
+    with payload.open() as file, zipfile.ZipFile(file) as archive:
+        size = sum(member.file_size for member in archive.infolist()) / _XML_BYTES_PER_JSON_BYTE
+        remedy = "Save it as CSV, which may be far larger."
+        limits.check("max_json_bytes", size, "bytes in a quarter of the unpacked workbook", remedy)
+        for name in archive.namelist():
+            xml = archive.read(name)
+            letters = max(set(_WIDE_COLUMN.findall(xml)), key=lambda s: (len(s), s), default=b"A")
+            width = reduce(lambda total, letter: total * 26 + letter - ord("A") + 1, letters, 0)
+            height = max(map(int, set(_LATE_ROW.findall(xml))), default=1)
+            limits.check("max_request_cells", width * height, "cells in a sheet", remedy)
