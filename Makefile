@@ -19,7 +19,7 @@ lint: .venv/.develop  ## Check style, types and the direction of imports
 soak: .venv/.develop  ## Kill the server 100 times during writes
 	GDA_SOAK_KILLS=100 $(BIN)/pytest tests/processes/test_durability.py
 
-bench: .venv/.develop  ## Measure beside the peers; name suites in ARGS, or add --quick
+bench: .venv/.bench  ## Measure beside the peers; name suites in ARGS, or add --quick
 	$(BIN)/python -m benchmarks $(ARGS)
 
 openapi: .venv/.serve  ## Write openapi/openapi.json from the routes
@@ -40,3 +40,7 @@ $(BIN)/python:
 .venv/.develop: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[postgres,dask,test,develop]'
 	@touch $@ .venv/.serve
+
+.venv/.bench: .venv/.develop
+	$(INSTALL) '.[bench]'
+	@touch $@

@@ -4,7 +4,7 @@ import os
 import platform
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from importlib import metadata
 from pathlib import Path
 
@@ -20,14 +20,20 @@ CLIENT_CORE = _CORES[1] if len(_CORES) > 1 else SERVER_CORE
 _PACKAGES = ("gda-service", "numpy", "scipy", "fastapi", "uvicorn", "scikit-learn")
 
 
-@contextmanager
-def pinned(core: int | None) -> Iterator[None]:
+def pinned(core: int | None) -> AbstractContextManager[None]:
     """Hold this thread, and the threads and processes that it starts, to one core."""
-    if core is None:
-        yield
-        return
+    return nullcontext() if core is None else _held_to({core})
+
+
+def all_cores() -> AbstractContextManager[None]:
+    """Undo any pinning."""
+    return _held_to(set(_CORES)) if _CORES else nullcontext()
+
+
+@contextmanager
+def _held_to(cores: set[int]) -> Iterator[None]:
     before = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {core})
+    os.sched_setaffinity(0, cores)
     try:
         yield
     finally:

@@ -77,9 +77,17 @@ def free_ports(count: int) -> list[int]:
 
 @contextmanager
 def running(
-    command: Sequence[str | Path], *, port: int, ready_path: str, folder: Path
+    command: Sequence[str | Path],
+    *,
+    port: int,
+    ready_path: str,
+    folder: Path,
+    all_cores: bool = False,
 ) -> Iterator[Server]:
-    """Run `command` in `folder`, on the server core with one BLAS thread, until the block ends."""
+    """Run `command` in `folder`, on the server core with one BLAS thread, until the block ends.
+
+    With `all_cores` it is left to itself.
+    """
     url = f"http://{HOST}:{port}"
     # The caller's own settings must not replace the defaults that are being measured.
     inherited = {
@@ -91,12 +99,12 @@ def running(
         tempfile.TemporaryFile() as log,
         httpx.Client(base_url=url, timeout=_REPLY_SECONDS, trust_env=False) as client,
     ):
-        with machine.pinned(machine.SERVER_CORE):
+        with machine.all_cores() if all_cores else machine.pinned(machine.SERVER_CORE):
             started = time.perf_counter()
             process = subprocess.Popen(
                 command,
                 cwd=folder,
-                env=inherited | _ONE_THREAD,
+                env=inherited | ({} if all_cores else _ONE_THREAD),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -115,12 +123,14 @@ def running(
 
 
 @contextmanager
-def gda_service(database: Path, *flags: str) -> Iterator[Server]:
+def gda_service(database: Path, *flags: str, all_cores: bool = False) -> Iterator[Server]:
     """Our server on a SQLite file, with default settings apart from `flags`."""
     (port,) = free_ports(1)
     command = [sys.executable, "-m", "gda_service", "serve", "--port", str(port)]
     command += ["--database", str(database), *flags]
-    with running(command, port=port, ready_path="/health/ready", folder=database.parent) as server:
+    with running(
+        command, port=port, ready_path="/health/ready", folder=database.parent, all_cores=all_cores
+    ) as server:
         yield server
 
 

@@ -12,11 +12,14 @@ from schemathesis.specs.openapi import checks
 
 from gda_service.core.variants import VARIANTS
 from tests.support.data import LEAVES
+from tests.support.files import MEDIA_TYPES
 from tests.support.processes import Server
 
 FILE = Path(__file__).parents[2] / "openapi" / "openapi.json"
 DOCUMENT = json.loads(FILE.read_text())
 SCHEMA = schemathesis.openapi.from_dict(DOCUMENT)
+for media_type in MEDIA_TYPES.values():
+    schemathesis.serializer.alias(media_type, "application/octet-stream")
 CHECKS = [
     not_a_server_error,
     checks.status_code_conformance,

@@ -68,7 +68,7 @@ def test_too_large_a_body_is_refused_unread_or_as_it_arrives(serve):
 def test_heavy_work_beyond_the_bound_is_told_to_retry(serve):
     server = serve(GDA_MAX_INFLIGHT_BYTES="20MB")
     with server.raw("PUT /models/a HTTP/1.1\nContent-Length: 15000000") as upload:
-        upload.sendall(b'{"rows": [')
+        upload.sendall(b" " * 14_000_000)
         eventually(lambda: list(server.temporary.iterdir()))
         reply = server.send("PUT", "/models/b", LARGE)
         assert (reply.status_code, reply.headers["retry-after"]) == (503, "1")

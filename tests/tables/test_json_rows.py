@@ -124,6 +124,11 @@ def test_labels_that_differ_in_case_need_to_be_listed(api):
     assert api.fit(**body, classes=["oak", "Oak"])["classes"] == ["oak", "Oak"]
 
 
+@pytest.mark.parametrize("slip", ["oak.", "o ak", "\uff4f\uff41\uff4b"])
+def test_labels_that_look_alike_are_noted(api, slip):
+    assert slip in notes(api.fit([1, 2, 3], ["oak", slip, "ash"]))["similar_labels"]
+
+
 def test_priors_are_keyed_by_text_and_normalised(api):
     assert_allclose(
         api.fit([1, 2, 3], [0, 1, 2], priors=dict.fromkeys("012", 0.33))["priors"], 1 / 3

@@ -1,13 +1,14 @@
 """Signs, read from the statistics alone, that a fit may mislead."""
 
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from gda_service.core.model import Model
 from gda_service.core.regularisation import Recipe
 from gda_service.core.statistics import Statistics
-from gda_service.core.types import Note
+from gda_service.core.types import Label, Note
 from gda_service.errors import counted, listing
 
 # Below this many rows per feature, a full covariance exists but its inverse is mostly noise.
@@ -39,6 +40,12 @@ def doubts(statistics: Statistics, recipe: Recipe, model: Model) -> Iterator[Not
             'row number. If it is one, name it in "id" or "ignore".',
         )
 
+    if alike := _alike_labels(model.classes):
+        yield Note(
+            "similar_labels",
+            f"{listing(alike)} are separate classes. If that is a slip, spell them alike.",
+        )
+
     rows = total if recipe.variant.shared else float(statistics.counts.min())
     if spare_rows < n_used:
         yield Note(
@@ -57,3 +64,14 @@ def doubts(statistics: Statistics, recipe: Recipe, model: Model) -> Iterator[Not
             f"A full covariance of {n_used:,} features rests on only {counted(rows, 'row')}, and "
             'may predict badly. Try "shrinkage": "auto", or a simpler variant.',
         )
+
+
+def _alike_labels(classes: Sequence[Label]) -> list[Label]:
+    """The first two that differ only in spacing, a last stop, or the width of their characters."""
+    seen: dict[str, Label] = {}
+    for label in classes:
+        if isinstance(label, str):
+            plain = "".join(unicodedata.normalize("NFKC", label).split()).rstrip(".,;:")
+            if (other := seen.setdefault(plain, label)) != label:
+                return [other, label]
+    return []

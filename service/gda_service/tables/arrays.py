@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from gda_service.core.types import Floats
 from gda_service.errors import InvalidError
 from gda_service.tables.grid import no_rows
-from gda_service.tables.labels import Labels
+from gda_service.tables.labels import Labels, scalars
 from gda_service.tables.payload import Payload, unreadable
 from gda_service.tables.table import Fault, Layout, Source, Table, numbered_from
 
@@ -44,15 +44,13 @@ class ArraySource(Source):
             if not self._finite:
                 find_gaps(table)
             if layout.target is not None:
-                table.labels = Labels.of_values(_scalars(block[:, layout.target])).like(
-                    layout.classes
-                )
+                table.labels = Labels.of_array(block[:, layout.target]).like(layout.classes)
             if layout.weights is not None:
                 table.weights = block[:, layout.weights].astype(np.float64)
             if layout.id is not None:
-                table.ids = _scalars(block[:, layout.id])
+                table.ids = scalars(block[:, layout.id])
             if layout.groups is not None:
-                table.groups = _scalars(block[:, layout.groups])
+                table.groups = scalars(block[:, layout.groups])
             yield table
 
 
@@ -104,10 +102,3 @@ def npy_bytes(array: Floats) -> bytes:
     array = np.ascontiguousarray(array)
     npy.write_array_header_1_0(header, npy.header_data_from_array_1_0(array))
     return b"".join((header.getvalue(), array.data))
-
-
-def _scalars(column: NDArray[Any]) -> list[Any]:
-    values: list[Any] = column.tolist()
-    if column.dtype.kind == "f" and np.isnan(column).any():
-        return [None if math.isnan(value) else value for value in values]
-    return values

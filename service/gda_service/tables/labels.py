@@ -1,11 +1,13 @@
 """The rules for class labels: one type per model, kept as it was sent."""
 
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gda_service.core.types import Bools, Ints, Label
 from gda_service.errors import InvalidError, listing, quote, suggestion
@@ -19,12 +21,13 @@ _WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]{0,17})(?:[.,](?:0{1,2}|0{4,}))?")
 _AS_NUMPY_WRITES = re.compile(r"-?[0-9]\.[0-9]{1,30}e\+(0[0-9]|1[0-4])")
 _BOOLEANS = {"true": True, "false": False}
 _EXACT_IN_A_DOUBLE = 2**53
+_SHORT_RUN = 20_000
 V = TypeVar("V")
 
 
 @dataclass(frozen=True)
 class Labels:
-    """A column of labels, as positions in a list of the distinct ones."""
+    """A column of labels, as positions in a list of distinct ones, not all of which need occur."""
 
     distinct: Sequence[Label]
     codes: Ints  # MISSING where a row has none
@@ -47,6 +50,19 @@ class Labels:
         return cls.of_codes(map(clean_label, position), codes)
 
     @classmethod
+    def of_array(cls, column: NDArray[Any]) -> Self:
+        """From numbers or booleans; NaN is missing."""
+        column = np.ascontiguousarray(column)
+        if column.dtype.kind != "b":
+            # The usual labels are a short run of integers, which are their own codes.
+            low, high = column.min().item(), column.max().item()
+            if -_SHORT_RUN < low <= high < _SHORT_RUN and high - low <= len(column):
+                whole = column.astype(np.intp)
+                if column.dtype.kind != "f" or np.array_equal(whole, column):
+                    return cls(range(int(low), int(high) + 1), whole - int(low))
+        return cls.of_values(scalars(column))
+
+    @classmethod
     def of_codes(cls, labels: Iterable[Label | None], codes: Ints) -> Self:
         """From codes into cleaned labels, among which some may be missing or have become equal."""
         position: dict[Label, int] = {}
@@ -67,6 +83,14 @@ class Labels:
 
     def __getitem__(self, rows: Bools | Ints) -> "Labels":
         return Labels(self.distinct, self.codes[rows])
+
+
+def scalars(column: NDArray[Any]) -> list[Any]:
+    """As JSON would have them: NaN is None."""
+    values: list[Any] = column.tolist()
+    if column.dtype.kind == "f" and np.isnan(column).any():
+        return [None if math.isnan(value) else value for value in values]
+    return values
 
 
 def clean_label(value: object) -> Label | None:

@@ -60,8 +60,8 @@ class Table:
         faulty = [fault.column for fault in self.faults]
         detail = (
             f"Not all numbers: {listing(faulty, 50)} ({'; '.join(c.message for c in causes[:3])}). "
-            "Send features as finite numbers with no units or thousands separators, and name any "
-            'other column in "ignore", "target" or "id".'
+            "Send features as finite numbers with no units or thousands separators, and gaps as "
+            'null or empty cells. Name any other column in "ignore", "target" or "id".'
         )
         gaps = np.isnan(self.values) & ~np.isin(self.features, faulty)
         if missing == "error" and gaps.any():

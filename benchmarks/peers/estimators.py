@@ -1,0 +1,26 @@
+"""scikit-learn's estimators and solvers, and which of them stand beside each variant."""
+
+from functools import partial
+
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import NearestCentroid
+
+ESTIMATORS = {
+    "qda-svd": partial(QuadraticDiscriminantAnalysis, solver="svd"),
+    "qda-eigen": partial(QuadraticDiscriminantAnalysis, solver="eigen"),
+    "lda-svd": partial(LinearDiscriminantAnalysis, solver="svd"),
+    "lda-lsqr": partial(LinearDiscriminantAnalysis, solver="lsqr"),
+    "lda-eigen": partial(LinearDiscriminantAnalysis, solver="eigen"),
+    "gnb": GaussianNB,
+    "centroid": NearestCentroid,
+}
+# It has none of the last three variants, so those meet the nearest models that it does have.
+PEERS = {
+    "qda": ["qda-svd", "qda-eigen"],
+    "lda": ["lda-svd", "lda-lsqr", "lda-eigen"],
+    "gnb": ["gnb"],
+    "diagonal_lda": ["gnb", "centroid"],
+    "isotropic": ["gnb"],
+    "shared_isotropic": ["gnb", "centroid"],
+}
