@@ -15,12 +15,19 @@ from gda_service.api.guards import Access
 from gda_service.api.openapi import OpenApi
 from gda_service.api.problems import problem
 from gda_service.api.replies import Reply
-from gda_service.api.routes import docs, insight, learning, models, scoring, service
+from gda_service.api.routes import docs, insight, learning, models, plots, scoring, service
 from gda_service.api.services import Services
 from gda_service.errors import MethodError, NotFoundError, quote, suggestion
 from gda_service.settings import Settings
 
-ENDPOINTS = [*models.routes, *scoring.routes, *insight.routes, *learning.routes, *service.routes]
+ENDPOINTS = [
+    *models.routes,
+    *scoring.routes,
+    *insight.routes,
+    *plots.routes,
+    *learning.routes,
+    *service.routes,
+]
 
 
 def create_app(settings: Settings | None = None) -> ASGIApp:
