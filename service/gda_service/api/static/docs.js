@@ -1,12 +1,21 @@
-// This file's own address gives the service's, whatever prefix a proxy has put before it.
-const root = new URL("..", import.meta.url).href.replace(/\/$/, "");
-const spec = await (await fetch("openapi.json")).json();
+// Swagger UI, for the whole service or for one model.
 
-SwaggerUIBundle({
-  dom_id: "#swagger",
-  spec: { ...spec, servers: [{ url: root }] },
-  validatorUrl: null,
-  deepLinking: true,
-  displayRequestDuration: true,
-  defaultModelsExpandDepth: 0,
-});
+import { root, send } from "./api.js";
+import { h } from "./dom.js";
+import { storedKey } from "./key.js";
+
+try {
+  const spec = await send({ url: new URL("openapi.json", location.href) });
+  document.title = `${spec.info.title} API`;
+  const ui = SwaggerUIBundle({
+    dom_id: "#swagger",
+    spec: { ...spec, servers: [{ url: root.replace(/\/$/, "") }] },
+    validatorUrl: null,
+    deepLinking: true,
+    displayRequestDuration: true,
+    defaultModelsExpandDepth: 0,
+    onComplete: () => storedKey() && ui.preauthorizeApiKey("key", storedKey()),
+  });
+} catch (error) {
+  document.querySelector("main").append(h("p", { role: "alert" }, error.message));
+}

@@ -1,0 +1,28 @@
+// The variants' cross-validated results, side by side.
+
+import { h } from "./dom.js";
+import { count, number, percent } from "./format.js";
+import { bar, hint, notes } from "./widgets.js";
+
+export function comparison(compared, variants, onchoose) {
+  const tile = (item) => {
+    const about = variants.find((variant) => variant.name === item.variant);
+    const isBest = item.variant === compared.best;
+    const facts = { Errors: count(item.errors), "Log-loss": number(item.log_loss, 3), Parameters: count(item.n_parameters) };
+    return h("label", { class: "tile" },
+      h("span", { class: "choice" },
+        h("input", { type: "radio", name: "variant", value: item.variant, checked: isBest, onchange: () => onchoose(item.variant) }),
+        h("strong", {}, item.variant)),
+      h("span", { class: "score" },
+        h("span", { class: "figure" }, percent(item.accuracy)),
+        isBest && h("span", { class: "badge" }, "best")),
+      bar(0, item.accuracy, "var(--accent)"),
+      Object.entries(facts).map(([name, value]) => h("span", { class: "fact" }, h("span", {}, name), value)),
+      h("span", { class: "hint" }, `${about.title}. Choose it when ${about.when_to_choose.replace(/^./, (first) => first.toLowerCase())}`),
+      item.notes.map((note) => h("span", { class: "caution" }, note.message)));
+  };
+  return h("div", { class: "stack" },
+    h("div", { class: "tiles", role: "radiogroup", "aria-label": "Variants" }, compared.items.map(tile)),
+    hint(`The large figure is the share classified rightly. Always answering the largest class would score ${percent(compared.baseline_accuracy)}.`),
+    notes(compared.notes));
+}

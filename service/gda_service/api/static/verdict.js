@@ -1,0 +1,84 @@
+// What a model says about one row: the posterior, how typical the row is, and why.
+
+import { modelPath, send } from "./api.js";
+import { curl } from "./curl.js";
+import { fill, h } from "./dom.js";
+import { counted, number, percent } from "./format.js";
+import { bar, hint, latest, named, notes, show } from "./widgets.js";
+
+const MOST_BARS = 6;
+const UNUSUAL = 0.01;
+
+const barList = (name, lines) =>
+  h("ul", { class: "bars", "aria-label": name },
+    lines.map(([label, drawn, value]) => h("li", {}, label, drawn, h("span", {}, value))));
+
+/** The positions of the largest few. */
+const leading = (sizes) => [...sizes.keys()].sort((a, b) => sizes[b] - sizes[a]).slice(0, MOST_BARS);
+
+/** `element` shows the answer for the last row given to `classify`, and `command` its call. */
+export function verdict(model) {
+  // It stays in place, so that a screen reader announces each new answer.
+  const headline = h("p", { class: "verdict", role: "status" });
+  const [details, command] = [h("div", { class: "stack" }), h("div")];
+  const classify = latest((row, colours) => show(details, async () => {
+    const json = bodyFor(model, row);
+    const call = { path: modelPath(model.ref, "posterior"), json: { ...json, include: ["typicality"] } };
+    fill(command, curl(call));
+    const [posterior, explained] = await Promise.all([
+      send(call),
+      model.classes.length > 1 && send({ path: modelPath(model.ref, "explain"), json }),
+    ]).catch((error) => {
+      fill(headline);
+      throw error;
+    });
+    const { labels: [label], probabilities: [shares], n_missing: [nBlank] = [0], classes } = posterior;
+    const colourOf = (name) => colours?.[classes.indexOf(name)] ?? "var(--accent)";
+    fill(headline, named(label), " ", h("span", {}, percent(shares[classes.indexOf(label)])));
+    return [
+      barList("Posterior", leading(shares).map((k) => [named(classes[k]), bar(0, shares[k], colourOf(classes[k])), percent(shares[k])])),
+      nBlank > 0 && hint(`Decided without ${counted(nBlank, "unknown feature")}.`),
+      typicality(posterior),
+      explained && reasons(explained, colourOf),
+    ];
+  }));
+  return { element: [headline, details], command, classify };
+}
+
+function bodyFor(model, row) {
+  // An ignored feature must be sent, though its value has no effect.
+  const valueOf = (name) => row.get(name) ?? (model.ignored_features.includes(name) ? 0 : null);
+  return {
+    rows: [Object.fromEntries(model.features.map((name) => [name, valueOf(name)]))],
+    ...(row.size < model.used.length && { missing: "marginalize" }),
+  };
+}
+
+const typicality = ({ labels: [label], typicality: [share], notes: remarks }) => [
+  h("h3", {}, "Typicality"),
+  h("p", { class: share < UNUSUAL && "caution" },
+    `${percent(share)} of new `, named(label), " rows would lie at least this far out.",
+    share < UNUSUAL && " This one is unlike them, so doubt the answer."),
+  notes(remarks),
+];
+
+function reasons({ features, items: [item] }, colourOf) {
+  const shown = leading(item.contributions.map(Math.abs));
+  const parts = shown.map((j) => [named(features[j]), item.contributions[j]]);
+  if (features.length > shown.length) {
+    const rest = item.contributions.reduce((sum, part, j) => (shown.includes(j) ? sum : sum + part), 0);
+    parts.push([h("em", {}, counted(features.length - shown.length, "other")), rest]);
+  }
+  parts.push([h("em", {}, "baseline"), item.base]);
+  const track = 2 * Math.max(...parts.map(([, part]) => Math.abs(part))) || 1;
+  const line = ([name, part]) => [
+    name,
+    bar(0.5 + Math.min(part, 0) / track, 0.5 + Math.max(part, 0) / track, colourOf(part < 0 ? item.against : item.label)),
+    (part > 0 ? "+" : "") + number(Number(part.toFixed(3)), 3),
+  ];
+  return [
+    h("h3", {}, "Why ", named(item.label), " and not ", named(item.against)),
+    barList("Explanation", parts.map(line)),
+    hint(`These add up to the log-odds, ${number(item.log_odds, 3)}.`),
+  ];
+}

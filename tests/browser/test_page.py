@@ -1,0 +1,180 @@
+import json
+import re
+import subprocess
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.data import LEAVES, blobs
+
+MARKUP = ["<img src=x onerror=alert(1)>", "$x^2$ it's", "楓 клён"]
+
+
+def table_file():
+    rows, labels = blobs(n_features=3)
+    lines = [f"{a},{b},{c},note,{MARKUP[k]}" for (a, b, c), k in zip(rows, labels, strict=True)]
+    text = "\n".join(["<b>a</b>,幅,spare,remark,kind", *lines, f",1,1,note,{MARKUP[0]}"])
+    return {"name": "my table.csv", "mimeType": "text/csv", "buffer": text.encode()}
+
+
+def open_model(page, url, name="m"):
+    page.goto(f"{url}/#/models/{name}")
+    expect(page.get_by_role("status")).to_be_visible()
+
+
+def classify(page, **row):
+    for name, value in row.items():
+        page.get_by_role("spinbutton", name=name).fill(str(value))
+
+
+def fits_the_screen(page):
+    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_one_click_fits_the_leaves_behind_a_prefix(page, server, prefixed):
+    page.goto(f"{prefixed}/")
+    page.get_by_role("button", name="Try the leaves example").click()
+    expect(page.get_by_role("img", name="hyperbola. 7 rows")).to_be_visible()
+    classify(page, width=12, height=16)
+    expect(page.get_by_role("status")).to_have_text("oak 91.0%")
+    expect(page.get_by_role("heading", name="Why oak and not maple")).to_be_visible()
+    expect(page.get_by_text("of new oak rows")).to_be_visible()
+    expect(page.get_by_role("group", name="Covariance")).to_contain_text("18.75")
+
+    page.get_by_role("link", name="Models").click()
+    page.get_by_role("button", name="Try the leaves example").click()
+    expect(page.get_by_role("heading", name="leaves version 1")).to_be_visible()
+    assert server.versions("leaves") == [1]
+
+
+def test_a_file_is_compared_fitted_and_classified_on_a_phone(page, server):
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.goto(f"{server.url}/#/fit")
+    page.get_by_label("Drop a file").set_input_files(table_file())
+    expect(page.get_by_role("row", name="kind label")).to_be_visible()
+    expect(page.get_by_role("checkbox", name="remark")).to_be_disabled()
+    page.get_by_role("checkbox", name="spare").uncheck()
+    page.get_by_role("button", name="Compare the variants").click()
+    expect(page.get_by_role("radio")).to_have_count(6)
+    page.get_by_role("radio", name=re.compile("^gnb")).check()
+    assert fits_the_screen(page)
+    page.get_by_role("button", name="Fit the model").click()
+
+    expect(page.get_by_role("img", name="<b>a</b> and 幅")).to_be_visible()
+    summary = server.get("/models/my-table")
+    assert (summary["variant"], summary["features"]) == ("gnb", ["<b>a</b>", "幅"])
+    expect(page.get_by_role("list", name="Notes")).to_contain_text(summary["notes"][0]["message"])
+    classify(page, **{"<b>a</b>": 1, "幅": -1})
+    reply = server.post("posterior", [1, -1], "my-table")
+    answer = f"{reply['labels'][0]} {max(reply['probabilities'][0]):.1%}"
+    expect(page.get_by_role("status")).to_have_text(answer)
+    for label in MARKUP:
+        expect(page.get_by_role("list", name="Posterior")).to_contain_text(label)
+    expect(page.locator("main b, img[src=x]")).to_have_count(0)
+    assert fits_the_screen(page)
+
+
+def test_a_refusal_is_shown_in_the_services_words(page, server, refusals):
+    refusals.add(404)
+    page.goto(f"{server.url}/#/models/absent")
+    detail = server.refused(404, "GET", "/models/absent")["detail"]
+    expect(page.get_by_role("alert")).to_have_text(detail)
+
+
+def test_a_click_on_the_plot_chooses_the_row_under_it(page, server):
+    open_model(page, server.url)
+    drawn, plot = server.get("/models/m/plot", format="json"), page.get_by_role("application")
+    box = plot.bounding_box()
+    x, y = (
+        (value - centre) / axis["step"][j]
+        for j, (value, centre, axis) in enumerate(
+            zip([12, 10], drawn["centre"], drawn["axes"], strict=True)
+        )
+    )
+    plot.click(position={"x": (0.5 + x) * box["width"], "y": (0.5 - y) * box["height"]})
+    expect(page.get_by_role("status")).to_contain_text("maple")
+    row = [float(field.input_value()) for field in page.get_by_role("spinbutton").all()]
+    assert row == pytest.approx([12, 10], abs=0.15)
+
+    page.get_by_label("Across").select_option("width")
+    expect(page.get_by_role("img", name="changes at 9.628")).to_be_visible()
+    classify(page, width=10, height="")
+    expect(page.get_by_role("status")).to_have_text("maple 59.2%")
+
+
+def test_the_copied_command_makes_the_same_call(page, server):
+    server.fit(**LEAVES | {"features": ["it's $HOME", "height"]}, name="quoted")
+    open_model(page, server.url, "quoted")
+    classify(page, HOME=12, height=16)
+    expect(page.get_by_role("status")).to_have_text("oak 91.0%")
+    page.get_by_role("button", name="Copy as curl").click()
+    expect(page.get_by_role("button", name="Copied")).to_be_visible()
+    command = page.evaluate("navigator.clipboard.readText()") + " --noproxy 127.0.0.1"
+    reply = json.loads(subprocess.run(["sh", "-c", command], capture_output=True).stdout)
+    assert reply["probabilities"][0][0] == pytest.approx(0.90963232)
+
+
+def test_the_keyboard_reaches_a_model_and_moves_the_row(page, server):
+    def tab_to(target):
+        expect(target).to_be_visible()
+        for _ in range(30):
+            page.keyboard.press("Tab")
+            if target.evaluate("element => element === document.activeElement"):
+                break
+        expect(target).to_be_focused()
+
+    page.goto(server.url)
+    tab_to(page.get_by_role("link", name="m", exact=True))
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", name="m version 1")).to_be_focused()
+    expect(page.get_by_role("status")).to_contain_text("oak")
+    tab_to(page.get_by_role("application"))
+    for _ in range(8):
+        page.keyboard.press("ArrowRight")
+    expect(page.get_by_role("status")).to_contain_text("maple")
+
+
+def test_an_earlier_version_can_be_opened(page, server):
+    for variant in ("isotropic", "diagonal_lda"):
+        server.fit(**LEAVES, name="twice", variant=variant)
+    open_model(page, server.url, "twice")
+    expect(page.get_by_role("group", name="Covariance")).to_contain_text("12.52")
+    page.get_by_role("link", name="Version 1").click()
+    expect(page.get_by_role("img", name="circle")).to_be_visible()
+    expect(page.get_by_role("group", name="Covariance")).to_contain_text("11.22")
+
+
+def test_the_playground_names_the_boundary_as_it_changes(page, server):
+    before = server.get("/models")
+    page.goto(f"{server.url}/#/playground")
+    shape = page.get_by_role("status")
+    for name in ("Line", "Circle", "Ellipse", "Hyperbola", "Parabola"):
+        page.get_by_role("button", name=name).click()
+        expect(shape).to_have_text(f"Boundary: {name.lower()}")
+    page.get_by_role("slider", name="Spread x").first.press("ArrowLeft")
+    expect(shape).to_have_text("Boundary: ellipse")
+    page.get_by_label("Variant").select_option("lda")
+    expect(shape).to_have_text("Boundary: line")
+    page.get_by_label("Dimensions").select_option("One")
+    expect(page.locator(".equation")).to_have_text("x = 0")
+    page.locator(".handle").first.drag_to(page.locator(".sketch"))
+    expect(page.locator(".equation")).to_have_text("x = 0.75")
+    page.set_viewport_size({"width": 360, "height": 740})
+    assert fits_the_screen(page)
+    assert server.get("/models") == before
+
+
+def test_the_page_asks_for_a_key_until_it_has_one_that_will_do(page, locked, refusals):
+    def enter(key, when):
+        expect(page.get_by_role("dialog")).to_contain_text(when)
+        page.get_by_label("API key").fill(key)
+        page.keyboard.press("Enter")
+
+    refusals.update((401, 403))
+    page.goto(locked.url)
+    enter("wrong", when="started with")
+    enter("read-key", when="not accepted")
+    page.get_by_role("button", name="Try the leaves example").click()
+    enter("write-key", when="can only read")
+    expect(page.locator("pre")).to_contain_text("Bearer $GDA_API_KEY")
+    assert "write-key" not in page.content()
