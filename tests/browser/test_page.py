@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -102,6 +103,7 @@ def test_a_click_on_the_plot_chooses_the_row_under_it(page, server):
     expect(page.get_by_role("status")).to_have_text("maple 59.2%")
 
 
+@pytest.mark.skipif(not shutil.which("curl"), reason="no curl on PATH")
 def test_the_copied_command_makes_the_same_call(page, server):
     server.fit(**LEAVES | {"features": ["it's $HOME", "height"]}, name="quoted")
     open_model(page, server.url, "quoted")
