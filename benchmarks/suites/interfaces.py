@@ -33,7 +33,8 @@ class Case(NamedTuple):
     text_labels: bool = False
 
     def __str__(self) -> str:
-        return f"{self.variant}, {self.n_rows:,} x {self.n_features:,}, {self.n_classes:,} classes, {self.form}"
+        shape = f"{self.n_rows:,} x {self.n_features:,}, {self.n_classes:,} classes"
+        return f"{self.variant}, {shape}, {self.form}"
 
 
 SCORING = (

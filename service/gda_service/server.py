@@ -1,6 +1,5 @@
 """Run the application under uvicorn."""
 
-import gc
 import os
 import tempfile
 
@@ -11,7 +10,6 @@ from gda_service.logs import logging_config
 from gda_service.settings import Settings
 
 _BLAS_VARIABLES = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
-_REUSED_BLOCK_BYTES = 31 << 20
 
 
 def serve(settings: Settings) -> None:
@@ -38,13 +36,10 @@ def serve(settings: Settings) -> None:
 
 def application() -> ASGIApp:
     from gda_service.api.app import create_app
+    from gda_service.api.workers import tune_memory
 
     app = create_app()
-    # Otherwise every full collection walks through all that was imported, and requests wait.
-    gc.freeze()
-    # Once glibc has freed one block this large, it keeps smaller ones for reuse. Otherwise each
-    # large request maps its buffers afresh, and pays for a page fault every 4 KiB.
-    bytes(_REUSED_BLOCK_BYTES)
+    tune_memory()
     return app
 
 

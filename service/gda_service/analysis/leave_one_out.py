@@ -76,7 +76,7 @@ def leave_one_out(
         if alone.any():
             distances[codes[alone], alone] = np.inf
         constants = log_priors if shared else log_priors - log_determinants / 2
-        yield at, Scores(distances, None, constants, log_priors, len(model.used))
+        yield at, Scores(constants - distances / 2)
 
 
 class _Downdates:

@@ -117,8 +117,7 @@ class Search:
                     )
 
     def _scores(self, trial: Trial) -> list[tuple[slice, Scores]]:
-        log_priors = np.log(self.priors)[:, None]
-        return [(slice(None), Scores(trial.deviances, None, log_priors, log_priors, 0))]
+        return [(slice(None), Scores(np.log(self.priors)[:, None] - trial.deviances / 2))]
 
     def _poolings(self) -> Sequence[float]:
         if self.pooling is not None:

@@ -54,7 +54,7 @@ class Batcher:
             if (version := self._catalogue.cached(ref)) is not None:
                 largest = max(payloads, key=lambda payload: payload.size)
                 per_row = reply_cells_per_row(schema, version.model)
-                if costs.scoring(largest, version.model, per_row)[0].is_brief:
+                if costs.scoring(largest, version.model, per_row, absolute=False)[0].is_brief:
                     replies, predicted = classify_together(payloads, version, schema, ref)
                     self._metrics.count_predictions(version, predicted)
         finally:

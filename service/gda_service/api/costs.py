@@ -23,7 +23,9 @@ def cells_in(payload: Payload) -> float:
     content = payload.content
     if payload.format in _BYTES_PER_BINARY_CELL:
         return payload.size / _BYTES_PER_BINARY_CELL[payload.format]
-    if not isinstance(content, bytes) or payload.size <= _SAMPLE_BYTES:
+    if not isinstance(content, bytes):
+        return payload.size / BYTES_PER_CELL
+    if payload.size <= _SAMPLE_BYTES:
         return payload.size / 2
     samples = (
         content[at : at + 1024]
@@ -35,10 +37,12 @@ def cells_in(payload: Payload) -> float:
 
 def reading(payload: Payload, *, free: float = 0.0) -> Cost:
     """Parse the body, then spend `free` seconds on arithmetic."""
-    if not isinstance(payload.content, bytes) or payload.format is Format.XLSX:
-        return Cost(math.inf)
     if payload.format is Format.NPY:
         return Cost(0, free + payload.size * _SECONDS_PER_BYTE)
+    if payload.format in (Format.ARROW, Format.PARQUET):
+        return Cost(0, free).off_the_loop()
+    if not isinstance(payload.content, bytes) or payload.format is Format.XLSX:
+        return Cost(math.inf)
     locked = payload.size * _SECONDS_PER_BYTE + cells_in(payload) * _SECONDS_PER_CELL_READ
     # The first file of a kind has its library imported, which the event loop must not wait for.
     return (
@@ -51,15 +55,18 @@ def writing(cells: float, flops: float = 0) -> Cost:
 
 
 def scoring(
-    payload: Payload, model: Model, cells_per_row: int, fixed_cells: int = 0
+    payload: Payload,
+    model: Model,
+    cells_per_row: int,
+    fixed_cells: int = 0,
+    *,
+    absolute: bool = True,
 ) -> tuple[Cost, int]:
     """The cost of scoring the body's rows, and about how many bytes the reply will have."""
-    if not isinstance(payload.content, bytes):
-        return Cost(math.inf), 0
     rows = cells_in(payload) / len(model.features) + 1
     written = rows * cells_per_row + fixed_cells
-    # Some options need whole distances, which for a shared covariance cost more than the kernel.
-    flops = model.kernel.flops_per_row + 2 * model.covariance.size + 200 * len(model.classes)
+    flops = model.kernel.flops_per_row + 200 * len(model.classes)
+    flops += 2 * model.covariance.size * (absolute or not model.kernel.is_safe)
     free = (rows + _FEWEST_CHARGED_ROWS) * flops * _SECONDS_PER_FLOP
     parsing = reading(payload, free=free)
     return Cost(parsing.locked + written * _SECONDS_PER_CELL_WRITTEN, parsing.free), int(

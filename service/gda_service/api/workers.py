@@ -5,6 +5,7 @@ would hold it for long goes to a helper process, and only the briefest stays on 
 """
 
 import asyncio
+import gc
 import multiprocessing
 import os
 import signal
@@ -23,6 +24,8 @@ T = TypeVar("T")
 _LONGEST_ON_THE_LOOP = 0.004
 _LONGEST_IN_A_THREAD = 0.06
 _LONGEST_IN_THE_SHORT_QUEUE = 0.25
+
+_REUSED_BLOCK_BYTES = 31 << 20
 
 
 class Cost(NamedTuple):
@@ -104,7 +107,19 @@ class Workers:
         return self._processes
 
 
+def tune_memory() -> None:
+    """For a process that has finished starting, and will now parse large bodies."""
+    # Otherwise every few hundred rows start a collection, and full ones walk through all that was
+    # imported.
+    gc.freeze()
+    gc.set_threshold(100_000)
+    # Once glibc has freed one block this large, it keeps smaller ones for reuse. Otherwise each
+    # large request maps its buffers afresh, and pays for a page fault every 4 KiB.
+    bytes(_REUSED_BLOCK_BYTES)
+
+
 def _start_helper() -> None:
+    tune_memory()
     # Ctrl-C reaches the whole process group, and the server decides when work stops.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()

@@ -20,9 +20,10 @@ from gda_service.core.types import Floats
 _CANCELLATION = 1e-4
 # While no floor is above this, the absolute error stays near 1e-11 and probabilities are exact.
 _HARMLESS_FLOOR = 10.0
-_CACHED_NUMBERS = 32_768
+_CACHED_NUMBERS = 65_536
 # Below this, the calls that the fast forms make cost more than the arithmetic that they save.
 _FEW_NUMBERS = 1024
+_SHORT_ROW = 8
 _NARROWEST_PANEL = 8
 _MOST_PANELS = 16
 _PANEL_HEIGHT = 96
@@ -52,17 +53,30 @@ class Kernel(ABC):
     def _expanded(self, rows: Floats) -> Floats:
         """The fast form of the distances."""
 
-    def distances(self, rows: Floats, absolute: bool) -> tuple[Floats, Floats | None]:
-        """Distances (K, N), and a term (N,) left out of every class's, if any.
+    def distances(self, rows: Floats) -> tuple[Floats, Floats | None]:
+        """Distances (K, N), and a term (N,) that is left out of every class's, if any."""
+        return self._unsplit(rows, check=True), None
 
-        Unless `absolute`, only differences between classes are meaningful.
-        """
+    def relative_scores(self, rows: Floats, constants: Floats) -> Floats:
+        """`constants`, (K, 1), less half the distances; only differences between classes hold."""
+        scores = self._unsplit(rows, check=not self.is_safe)
+        scores *= -0.5
+        scores += constants
+        return scores
+
+    def _unsplit(self, rows: Floats, check: bool) -> Floats:
         if len(rows) * self._means.size <= _FEW_NUMBERS:
-            return self._factor.distances(rows - self._stacked_means), None
+            return self._factor.distances(rows - self._stacked_means)
         distances = self._expanded(rows)
-        if absolute or not self.is_safe:
+        if check:
             self._recompute(rows, distances)
-        return distances, None
+        return distances
+
+    def _centred(self, rows: Floats) -> Floats:
+        """As (D, N). NumPy's inner loop follows memory, and a loop over a short row is slow."""
+        if rows.shape[1] > _SHORT_ROW:
+            return (rows - self._centre).T
+        return np.subtract(rows.T, self._centre[:, None], out=np.empty(rows.shape[::-1]))
 
     def _recompute(self, rows: Floats, distances: Floats) -> None:
         doubtful = distances < self._floors
@@ -81,21 +95,33 @@ class LinearKernel(Kernel):
     def _prepare(self, n_classes: int, n_features: int) -> None:
         solved = self._factor.solve(self._offsets, 0)
         terms = solved * self._offsets
-        self._slopes = -2 * solved
-        self._intercepts = terms.sum(axis=1, keepdims=True)
+        self._slopes = solved
+        self._heights = terms.sum(axis=1, keepdims=True) / -2
         self._floors = _CANCELLATION * np.abs(terms).sum(axis=1, keepdims=True)
-        self.block_rows = _block_rows(n_features + n_classes, self._slopes.size)
+        # Near the origin, centring the K products is as exact as centring the D features.
+        reach = _CANCELLATION * (np.abs(solved) @ np.abs(self._centre)).max()
+        centres_products = n_classes < n_features and reach < _HARMLESS_FLOOR / 10
+        self._at_centre = solved @ self._centre[:, None] if centres_products else None
+        # Rows that are only read need no room in the cache.
+        copied = 0 if centres_products else n_features
+        self.block_rows = _block_rows(copied + n_classes + n_features // 8, self._slopes.size)
         self.flops_per_row = 2 * self._slopes.size
 
+    def _products(self, rows: Floats) -> Floats:
+        if self._at_centre is None:
+            return self._slopes @ self._centred(rows)
+        products = self._slopes @ rows.T
+        products -= self._at_centre
+        return products
+
     def _expanded(self, rows: Floats) -> Floats:
-        distances: Floats = self._slopes @ (rows - self._centre).T
-        distances += self._intercepts
+        distances = self._slopes @ self._centred(rows)
+        distances += self._heights
+        distances *= -2
         return distances
 
-    def distances(self, rows: Floats, absolute: bool) -> tuple[Floats, Floats | None]:
+    def distances(self, rows: Floats) -> tuple[Floats, Floats | None]:
         distances = self._expanded(rows)
-        if self.is_safe and not absolute:
-            return distances, None
         common = self._factor.distances(rows - self._centre, 0)
         whole = distances + common
         doubtful = (whole < self._floors).any(axis=0)
@@ -103,7 +129,14 @@ class LinearKernel(Kernel):
             self._recompute(rows, whole)
             distances[:, doubtful] = whole[:, doubtful]
             common[doubtful] = 0
-        return distances, common if absolute else None
+        return distances, common
+
+    def relative_scores(self, rows: Floats, constants: Floats) -> Floats:
+        if not self.is_safe:
+            return constants - self.distances(rows)[0] / 2
+        scores = self._products(rows)
+        scores += self._heights + constants
+        return scores
 
 
 class DiagonalKernel(Kernel):
@@ -118,12 +151,12 @@ class DiagonalKernel(Kernel):
         self.flops_per_row = 4 * self._slopes.size
 
     def _expanded(self, rows: Floats) -> Floats:
-        centred = rows - self._centre
-        distances: Floats = self._slopes @ centred.T
+        centred = self._centred(rows)
+        distances: Floats = self._slopes @ centred
         if self._precisions.shape[1] == 1:
-            distances += self._precisions * np.einsum("nd,nd->n", centred, centred)
+            distances += self._precisions * np.einsum("dn,dn->n", centred, centred)
         else:
-            distances += self._precisions @ np.square(centred, out=centred).T
+            distances += self._precisions @ np.square(centred, out=centred)
         distances += self._intercepts
         return distances
 
@@ -154,7 +187,7 @@ class TriangularKernel(Kernel):
         self._floors = ((_CANCELLATION * terms) ** 2).sum(axis=1)
         operands = sum(panel.size for _, panels in self._groups for panel in panels)
         self._whitened_per_row = per_group * n_features
-        fewest = 256 if operands > _CACHED_NUMBERS else 128
+        fewest = 256 if operands > _CACHED_NUMBERS // 2 else 128
         self._rows_at_once = max(_CACHED_NUMBERS // (self._whitened_per_row + n_features), fewest)
         # Whitened rows fill the cache long before their distances do, so a block takes several.
         self.block_rows = self._rows_at_once * max(

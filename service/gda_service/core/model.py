@@ -8,7 +8,7 @@ import numpy as np
 
 from gda_service.core.factors import Factor, ScalingFactor
 from gda_service.core.kernels import Kernel, LinearKernel
-from gda_service.core.scores import Scores
+from gda_service.core.scores import AbsoluteScores, Scores
 from gda_service.core.types import Floats, Ints, Label
 from gda_service.core.variants import Variant
 from gda_service.errors import InvalidError, quote
@@ -79,22 +79,32 @@ class Model:
     ) -> Iterator[tuple[slice, Scores]]:
         """Score rows (N, all features) in cache-sized blocks.
 
-        Probabilities need only differences between classes; ask for `absolute` to get the rest.
+        Probabilities need only differences between classes; `absolute` gives `AbsoluteScores`.
         """
         constants, log_priors = self._own_constants if priors is None else self._constants(priors)
         for start in range(0, len(values), self.kernel.block_rows):
             at = slice(start, start + self.kernel.block_rows)
-            distances, common = self._distances([values[at]], absolute)
-            yield at, Scores(distances, common, constants, log_priors, len(self.used))
-
-    def score_blocks(self, blocks: Sequence[Floats]) -> Scores:
-        """Score blocks of up to `kernel.block_rows` as one, each to the bit as `score` would."""
-        return Scores(
-            *self._distances(blocks, absolute=False), *self._own_constants, len(self.used)
-        )
+            if absolute:
+                distances, common = self._distances(self._used_columns(values[at]))
+                yield at, AbsoluteScores(distances, common, constants, log_priors, len(self.used))
+            else:
+                yield at, self.score_blocks([values[at]], constants)
 
     @np.errstate(over="ignore", invalid="ignore")
-    def score_incomplete(self, rows: Floats, priors: Floats | None) -> Scores:
+    def score_blocks(self, blocks: Sequence[Floats], constants: Floats | None = None) -> Scores:
+        """Score blocks of up to `kernel.block_rows` as one, each to the bit as `score` would."""
+        if constants is None:
+            constants = self._own_constants[0]
+        if len(self.ignored):
+            blocks = list(map(self._used_columns, blocks))
+        # BLAS rounds differently for different shapes, so blocks are not joined until afterwards.
+        parts = [self.kernel.relative_scores(block, constants) for block in blocks]
+        relative = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+        self._check_finite(blocks, relative)
+        return Scores(relative)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def score_incomplete(self, rows: Floats, priors: Floats | None) -> AbsoluteScores:
         """Score rows (N, D) that each have the same number of NaN, and at least one number."""
         missing = np.isnan(rows)
         deviations = np.where(missing, 0, rows - self.means[:, None])
@@ -102,11 +112,11 @@ class Model:
         self._check_finite([rows], distances)
         log_priors = np.log(self.priors if priors is None else priors)[:, None]
         constants = log_priors - log_determinants / 2
-        return Scores(distances, None, constants, log_priors, int((~missing[0]).sum()))
+        return AbsoluteScores(distances, None, constants, log_priors, int((~missing[0]).sum()))
 
     def distances(self, rows: Floats) -> Floats:
         """Squared Mahalanobis distances (K, N) of rows (N, D)."""
-        distances, common = self.kernel.distances(rows, absolute=True)
+        distances, common = self.kernel.distances(rows)
         return distances if common is None else distances + common
 
     def marginal(self, columns: Ints) -> "Model":
@@ -119,16 +129,13 @@ class Model:
         return Model(self.variant, features, np.arange(len(columns)), self.classes, *parameters)
 
     @np.errstate(over="ignore", invalid="ignore")
-    def _distances(self, blocks: Sequence[Floats], absolute: bool) -> tuple[Floats, Floats | None]:
-        if len(self.used) < len(self.features):
-            blocks = [block.take(self.used, axis=1) for block in blocks]
-        # BLAS rounds differently for different shapes, so blocks are not joined until afterwards.
-        parts = [self.kernel.distances(block, absolute) for block in blocks]
-        distances, common = parts[0]
-        if len(parts) > 1:
-            distances, common = np.concatenate([part for part, _ in parts], axis=1), None
-        self._check_finite(blocks, distances if common is None else distances + common)
+    def _distances(self, rows: Floats) -> tuple[Floats, Floats | None]:
+        distances, common = self.kernel.distances(rows)
+        self._check_finite([rows], distances if common is None else distances + common)
         return distances, common
+
+    def _used_columns(self, values: Floats) -> Floats:
+        return values.take(self.used, axis=1) if len(self.ignored) else values
 
     def _check_finite(self, blocks: Sequence[Floats], distances: Floats) -> None:
         # One dot product is the cheapest complete test, and leaves room for later sums.

@@ -13,27 +13,15 @@ _FEW_ROWS = 256
 class Scores:
     """z = log prior - log|C| / 2 - distance / 2, for K classes and N rows.
 
-    Matrices are returned as (N, K). `scores`, `log_likelihoods`, `log_density` and `distances` need
-    a block that was scored with `absolute=True`.
+    Matrices are returned as (N, K).
     """
 
-    __slots__ = ("_common", "_distances", "_log_priors", "_relative", "_top", "n_observed")
+    __slots__ = ("_relative", "_top")
 
-    def __init__(
-        self,
-        distances: Floats,  # (K, N)
-        common: Floats | None,  # (N,): a term left out of every class's distance
-        constants: Floats,  # (K, 1 or N): log prior - log|C| / 2
-        log_priors: Floats,  # (K, 1)
-        n_observed: int,  # features that were measured in each row
-    ) -> None:
-        self._distances = distances
-        self._common = common
-        self._log_priors = log_priors
-        self.n_observed = n_observed
-        self._relative = distances * -0.5
-        self._relative += constants
-        self._top: Floats = np.maximum.reduce(self._relative)
+    def __init__(self, relative: Floats) -> None:
+        """`relative`, (K, N), may differ from z by any amount that is the same for all classes."""
+        self._relative = relative
+        self._top: Floats = np.maximum.reduce(relative)
 
     def best(self) -> Ints:
         """The most probable class of each row."""
@@ -46,6 +34,8 @@ class Scores:
         return last_maximum(others, np.maximum.reduce(others))
 
     def probabilities(self) -> Floats:
+        if len(self._relative) == 2:
+            return _logistic(self._relative)
         weights = self._relative - self._top
         np.exp(weights, out=weights)
         # NumPy would sum a lone column pairwise, and so round it unlike the same row among others.
@@ -65,29 +55,58 @@ class Scores:
         rows = np.arange(len(self._top))
         return np.asarray(self._relative[of, rows] - self._relative[against, rows])
 
-    def scores(self) -> Floats:
-        return (self._relative if self._common is None else self._relative - self._common / 2).T
-
-    def log_likelihoods(self) -> Floats:
-        return (self.scores().T - self._log_priors - self.n_observed * (LOG_TWO_PI / 2)).T
-
-    def log_density(self) -> Floats:
-        top = self._top if self._common is None else self._top - self._common / 2
-        return np.asarray(top + self._log_total() - self.n_observed * (LOG_TWO_PI / 2))
-
-    def distances(self) -> Floats:
-        """Squared Mahalanobis distances."""
-        whole = self._distances if self._common is None else self._distances + self._common
-        return np.maximum(whole, 0).T
-
-    def mahalanobis(self) -> Floats:
-        return np.sqrt(self.distances())
-
     def _log_total(self) -> Floats:
         # Summing all but the largest term keeps log-probabilities near zero to full precision.
         weights = np.exp(self._relative - self._top)
         weights[self.best(), np.arange(weights.shape[1])] = 0
         return np.asarray(np.log1p(np.add.reduce(weights)))
+
+
+class AbsoluteScores(Scores):
+    """With the whole distances, from which densities follow too."""
+
+    __slots__ = ("_common", "_distances", "_log_priors", "n_observed")
+
+    def __init__(
+        self,
+        distances: Floats,  # (K, N)
+        common: Floats | None,  # (N,): a term left out of every class's distance
+        constants: Floats,  # (K, 1 or N): log prior - log|C| / 2
+        log_priors: Floats,  # (K, 1)
+        n_observed: int,  # features that were measured in each row
+    ) -> None:
+        super().__init__(constants - distances / 2)
+        self._distances = distances
+        self._common: Floats | float = 0.0 if common is None else common
+        self._log_priors = log_priors
+        self.n_observed = n_observed
+
+    def scores(self) -> Floats:
+        return (self._relative - self._common / 2).T
+
+    def log_likelihoods(self) -> Floats:
+        return (self.scores().T - self._log_priors - self.n_observed * (LOG_TWO_PI / 2)).T
+
+    def log_density(self) -> Floats:
+        top = self._top - self._common / 2
+        return np.asarray(top + self._log_total() - self.n_observed * (LOG_TWO_PI / 2))
+
+    def distances(self) -> Floats:
+        """Squared Mahalanobis distances."""
+        return np.maximum(self._distances + self._common, 0).T
+
+    def mahalanobis(self) -> Floats:
+        return np.sqrt(self.distances())
+
+
+@np.errstate(over="ignore", divide="ignore")
+def _logistic(scores: Floats) -> Floats:
+    """Two classes need one exponential a row, and those take most of the time."""
+    against = np.empty_like(scores)
+    np.exp(np.subtract(scores[0], scores[1], out=against[1]), out=against[1])
+    np.reciprocal(against[1], out=against[0])
+    against += 1
+    return np.reciprocal(against, out=against).T
 
 
 def last_maximum(values: Floats, top: Floats) -> Ints:

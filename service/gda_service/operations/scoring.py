@@ -7,7 +7,7 @@ import numpy as np
 
 from gda_service.analysis.typicality import Typicality
 from gda_service.core.model import Model
-from gda_service.core.scores import Scores
+from gda_service.core.scores import AbsoluteScores, Scores
 from gda_service.core.types import Floats, Ints, Note
 from gda_service.errors import GdaError, InvalidError
 from gda_service.operations.decisions import Scorer, refuse_gaps
@@ -38,6 +38,8 @@ _APPROXIMATE = Note(
 )
 # Below this many rows, no reply's labels are long enough to be worth measuring.
 _FEW_ROWS = 10_000
+# Copying rows this short is slower than copying their columns.
+_FEW_COLUMNS = 4
 _ORDINARY_OPTIONS = frozenset({"model", "features", "ignore"})
 
 
@@ -156,7 +158,7 @@ def score_tables(
     return whole[0], named | {"ids": ids} if ids else named
 
 
-def _output(name: str, version: Version, scorer: Scorer) -> Callable[[Scores], Floats]:
+def _output(name: str, version: Version, scorer: Scorer) -> Callable[[Any], Floats]:
     if name == "log_odds" and (n_classes := len(version.model.classes)) != 2:
         raise InvalidError(
             "needs_two_classes",
@@ -164,7 +166,7 @@ def _output(name: str, version: Version, scorer: Scorer) -> Callable[[Scores], F
             '"log_probabilities", and subtract one from another.',
         )
     if name != "typicality":
-        method: Callable[[Scores], Floats] = getattr(Scores, name)
+        method: Callable[[Any], Floats] = getattr(AbsoluteScores, name)
         return method
     counts, options = version.description.counts, version.description.options
     typicality = Typicality(
@@ -174,7 +176,7 @@ def _output(name: str, version: Version, scorer: Scorer) -> Callable[[Scores], F
         version.spread,
     )
 
-    def of_predicted_class(scores: Scores) -> Floats:
+    def of_predicted_class(scores: AbsoluteScores) -> Floats:
         predicted = scorer.decide(scores)
         distances = scores.distances()[np.arange(len(predicted)), predicted]
         return typicality(distances, predicted, scores.n_observed)
@@ -196,7 +198,11 @@ def collect(
                 return results
             arrays = [np.empty((n_rows, *result.shape[1:]), result.dtype) for result in results]
         for array, result in zip(arrays, results, strict=True):
-            array[at] = result
+            if result.ndim == 2 and result.shape[1] <= _FEW_COLUMNS:
+                for column in range(result.shape[1]):
+                    array[at, column] = result[:, column]
+            else:
+                array[at] = result
     return arrays
 
 

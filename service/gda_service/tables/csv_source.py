@@ -206,7 +206,8 @@ def _find_delimiter(sample: str) -> str:
         rows = [row.cells[:50] for row in _head(sample, delimiter, 30) if len(row.cells) > 1]
         return sum(is_number(cell) for cells in rows for cell in cells), bool(rows)
 
-    return max((d for d in _DELIMITERS.values() if d in sample), key=evidence, default=",")
+    present = [delimiter for delimiter in _DELIMITERS.values() if delimiter in sample] or [","]
+    return present[0] if len(present) == 1 else max(present, key=evidence)
 
 
 def _unclosed(line: int) -> UnreadableError:

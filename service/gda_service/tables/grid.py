@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -33,11 +33,14 @@ class Row(NamedTuple):
     @property
     def extent(self) -> int:
         """Up to its last filled cell."""
-        return next((j + 1 for j in reversed(range(len(self.cells))) if self.cells[j].strip()), 0)
+        extent = len(self.cells)
+        while extent and not self.cells[extent - 1].strip():
+            extent -= 1
+        return extent
 
     @property
-    def n_values(self) -> int:
-        return sum(is_value(cell) for cell in self.cells if cell.strip())
+    def has_values(self) -> bool:
+        return any(is_value(cell) for cell in self.cells if cell.strip())
 
 
 def is_index_name(name: str) -> bool:
@@ -117,15 +120,7 @@ class GridSource(Source):
         if layout.weights is not None:
             table.weights = numeric(layout.weights, self.name(layout.weights))
         table.faults = faults
-        if layout.target is not None:
-            position: dict[str, int] = {}
-            codes = [position.setdefault(text, len(position)) for text in columns[layout.target]]
-            table.labels = labels.read(list(position), np.array(codes))
-        if layout.id is not None:
-            table.ids = identifiers(columns[layout.id])
-        if layout.groups is not None:
-            table.groups = identifiers(columns[layout.groups])
-        return table
+        return with_roles(table, layout, labels, columns.__getitem__)
 
     def name(self, position: int) -> str:
         return (self.columns or default_names(self.width))[position]
@@ -167,6 +162,21 @@ class GridSource(Source):
         return True
 
 
+def with_roles(
+    table: Table, layout: Layout, labels: LabelReader, column: Callable[[int], Sequence[str]]
+) -> Table:
+    """Add the columns that are text."""
+    if layout.target is not None:
+        position: dict[str, int] = {}
+        codes = [position.setdefault(text, len(position)) for text in column(layout.target)]
+        table.labels = labels.read(list(position), np.array(codes))
+    if layout.id is not None:
+        table.ids = identifiers(column(layout.id))
+    if layout.groups is not None:
+        table.groups = identifiers(column(layout.groups))
+    return table
+
+
 def numeric_cells(rows: Iterable[Row], layout: Layout) -> Iterator[str]:
     positions = layout.numeric_positions
     return (cell for row in rows for j in positions for cell in row.cells[j : j + 1])
@@ -186,10 +196,10 @@ def _find_header(rows: Sequence[Row]) -> Row:
     extents = Counter(row.extent for row in rows)
     usual = max(extents, key=lambda extent: (extents[extent], extent))
     first_data = next(
-        (at for at, row in enumerate(rows) if row.n_values and row.extent >= usual), len(rows)
+        (at for at, row in enumerate(rows) if row.has_values and row.extent >= usual), len(rows)
     )
     # Titles and remarks are narrower than the table, or at least seldom exactly as wide.
-    above = [row for row in rows[:first_data] if 2 * row.extent > usual and not row.n_values]
+    above = [row for row in rows[:first_data] if 2 * row.extent > usual and not row.has_values]
     exact = [row for row in above if row.extent == usual]
     wide = [row for row in above if row.extent > usual]
     # With no row of names at all, the names are numbers, as wavelengths are.

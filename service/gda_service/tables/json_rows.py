@@ -112,7 +112,7 @@ class ListSource(_ObjectSource):
     def cells(self, positions: Sequence[int]) -> list[Any]:
         if list(positions) == list(range(self.width)):
             return list(chain.from_iterable(self.rows))
-        return _pick(self.rows, positions)
+        return pick(self.rows, positions)
 
 
 class RecordSource(_ObjectSource):
@@ -132,7 +132,7 @@ class RecordSource(_ObjectSource):
     def cells(self, positions: Sequence[int]) -> list[Any]:
         names = [self.columns[position] for position in positions]
         try:
-            return _pick(self.rows, names)
+            return pick(self.rows, names)
         except KeyError:
             return list(self._cells_by_loose_names(names))
 
@@ -147,7 +147,8 @@ class RecordSource(_ObjectSource):
             yield from map(record.__getitem__, matches[keys])
 
 
-def _pick(rows: list[Any], keys: Sequence[int | str]) -> list[Any]:
+def pick(rows: Sequence[Any], keys: Sequence[int | str]) -> list[Any]:
+    """Those cells of every row, row by row."""
     if not keys:
         return []
     picked = map(itemgetter(*keys), rows)

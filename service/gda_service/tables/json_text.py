@@ -1,6 +1,7 @@
 """Parse a JSON body. A plain matrix of numbers goes straight to an array."""
 
 import codecs
+import re
 import threading
 from collections import Counter
 from typing import Any
@@ -15,6 +16,8 @@ from gda_service.settings import MIB, Limits
 # A parser keeps its largest buffers, which saves page faults but must not pin much memory.
 _LARGEST_FOR_A_KEPT_PARSER = 12 * MIB
 _COUNTED_AT_ONCE = 1 << 17
+_SNIFFED_BYTES = 4096
+_RECORDS = re.compile(rb'"rows"\s*:\s*\[\s*\{')
 _kept = threading.local()
 
 
@@ -25,7 +28,9 @@ def parse_object(text: bytes, limits: Limits) -> dict[str, Any]:
         # Each value follows a comma or opens a container, so this bounds them before any exists.
         cells = sum(count_bytes(text, mark) for mark in b",[{")
         limits.check("max_request_cells", cells, "values in the body", "Send fewer rows at once.")
-    fields = _parse_matrix_body(text)
+    # Many records would be parsed twice, the first time only to find that they are records.
+    records = len(text) > _SNIFFED_BYTES and _RECORDS.search(text, 0, _SNIFFED_BYTES)
+    fields = None if records else _parse_matrix_body(text)
     return parse_plainly(text) if fields is None else fields
 
 

@@ -1,11 +1,13 @@
 """One sheet of an Excel workbook."""
 
 import re
+import struct
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from functools import reduce
 
+import numpy as np
 from python_calamine import (
     CalamineError,
     CalamineWorkbook,
@@ -16,7 +18,8 @@ from python_calamine import (
 
 from gda_service.errors import InvalidError, listing, quote
 from gda_service.schemas.rows import ColumnOptions
-from gda_service.tables.grid import HEAD_ROWS, GridSource, Row
+from gda_service.tables.grid import HEAD_ROWS, GridSource, Row, with_roles
+from gda_service.tables.json_rows import pick
 from gda_service.tables.names import find_columns
 from gda_service.tables.payload import Payload, unreadable
 from gda_service.tables.table import Layout, Table
@@ -54,10 +57,27 @@ class XlsxSource(GridSource):
         labels = LabelReader(layout.classes, layout.listed, self._payload.labels_are_text)
         step = max(_CELLS_AT_ONCE // len(self._cells[0]), 1)
         for start in range(self.header_number, len(self._cells), step):
-            if (
-                table := self.table_of(self._rows(start, start + step), layout, labels)
-            ) is not None:
+            table = self._from_numbers(start, self._cells[start : start + step], layout, labels)
+            table = table or self.table_of(self._rows(start, start + step), layout, labels)
+            if table is not None:
                 yield table
+
+    def _from_numbers(
+        self, start: int, rows: Sequence[Sequence[object]], layout: Layout, labels: LabelReader
+    ) -> Table | None:
+        """The usual case, in which every feature's cell holds a number and nothing lies outside."""
+        positions = layout.numeric_positions
+        if not positions or len(rows[0]) != self.width:
+            return None
+        try:
+            cells = pick(rows, positions)
+            numbers = np.frombuffer(struct.pack(f"{len(cells)}d", *cells)).reshape(len(rows), -1)
+        except struct.error:
+            return None
+        values = numbers[:, : len(layout.positions)]
+        table = Table(layout.features, values, False, lambda row: self.place(start + row + 1))
+        table.weights = None if layout.weights is None else numbers[:, -1]
+        return with_roles(table, layout, labels, lambda j: [_text(row[j]) for row in rows])
 
     def _rows(self, start: int, end: int) -> list[Row]:
         rows = enumerate(self._cells[start:end], start=start + 1)
@@ -100,5 +120,6 @@ def _check_size(payload: Payload) -> None:
             xml = archive.read(name)
             letters = max(set(_WIDE_COLUMN.findall(xml)), key=lambda s: (len(s), s), default=b"A")
             width = reduce(lambda total, letter: total * 26 + letter - ord("A") + 1, letters, 0)
-            height = max(map(int, set(_LATE_ROW.findall(xml))), default=1)
-            limits.check("max_request_cells", width * height, "cells in a sheet", remedy)
+            if width > 1:  # Columns A to Z, all the way down, are within the default limit.
+                height = max(map(int, set(_LATE_ROW.findall(xml))), default=1)
+                limits.check("max_request_cells", width * height, "cells in a sheet", remedy)
