@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: serve test lint soak bench openapi pins
+.PHONY: serve test lint soak bench openapi picture pins
 
 serve: .venv/.serve  ## Run the service; flags go in ARGS, as in ARGS="--port 9000"
 	$(BIN)/gda-service serve $(ARGS)
@@ -24,6 +24,9 @@ bench: .venv/.bench  ## Measure beside the peers; name suites in ARGS, or add --
 
 openapi: .venv/.serve  ## Write openapi/openapi.json from the routes
 	$(BIN)/python -m gda_service.api > openapi/openapi.json
+
+picture: .venv/.serve  ## Draw the README's picture
+	$(BIN)/python docs/draw_leaves.py
 
 pins: .venv/.develop  ## Write constraints.txt; ARGS=--upgrade moves to newer releases
 	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \

@@ -120,6 +120,8 @@ def tune_memory() -> None:
 
 def _start_helper() -> None:
     tune_memory()
+    # Where they share a core, the small requests go first.
+    os.nice(5)
     # Ctrl-C reaches the whole process group, and the server decides when work stops.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Final
+from typing import Final, Literal, overload
 
 import numpy as np
 
@@ -73,6 +73,16 @@ class Model:
     def _constants(self, priors: Floats) -> tuple[Floats, Floats]:
         log_priors = np.log(priors)[:, None]
         return log_priors - self.factor.log_determinants[:, None] / 2, log_priors
+
+    @overload
+    def score(
+        self, values: Floats, priors: Floats | None = None, *, absolute: Literal[True]
+    ) -> Iterator[tuple[slice, AbsoluteScores]]: ...
+
+    @overload
+    def score(
+        self, values: Floats, priors: Floats | None = None, *, absolute: bool = False
+    ) -> Iterator[tuple[slice, Scores]]: ...
 
     def score(
         self, values: Floats, priors: Floats | None = None, *, absolute: bool = False
