@@ -15,6 +15,7 @@ from gda_service.settings import MIB, Limits
 from gda_service.tables.formats import (
     KNOWN_SUFFIXES,
     READ_WHOLE,
+    READ_WITHOUT_THE_LOCK,
     Format,
     format_of_media_type,
     format_of_name,
@@ -22,6 +23,7 @@ from gda_service.tables.formats import (
 from gda_service.tables.payload import Payload
 
 FORM = "multipart/form-data"
+_LARGEST_SHARED = 30 * MIB
 _DECODED_AT_ONCE = 4 * MIB
 # A file that is read in batches takes about this much memory, however long it is.
 _STREAMED_BYTES = 128 * MIB
@@ -40,12 +42,10 @@ async def read_payload(call: Call, *, files: bool = False, any_type: bool = Fals
     declared = int(call.headers.get(b"content-length", 0))
     _check_size(limits, kind.format, declared)
     call.reserve(min(declared, _STREAMED_BYTES) if kind.format not in READ_WHOLE else declared)
+    # A helper process would be sent a copy, which a file does better; a thread shares the memory.
+    most = _LARGEST_SHARED if kind.format in READ_WITHOUT_THE_LOCK else LARGEST_IN_MEMORY
     with call.services.watchdog.upload(call.receive) as upload:
-        if (
-            kind.format
-            and 0 < declared <= LARGEST_IN_MEMORY
-            and b"content-encoding" not in call.headers
-        ):
+        if kind.format and 0 < declared <= most and b"content-encoding" not in call.headers:
             parts = [await upload.next_chunk()]
             while upload.more:
                 parts.append(await upload.next_chunk())

@@ -4,7 +4,7 @@ import math
 
 from gda_service.api.workers import Cost
 from gda_service.core.model import Model
-from gda_service.tables.formats import Format
+from gda_service.tables.formats import READ_WITHOUT_THE_LOCK, Format
 from gda_service.tables.payload import Payload
 
 _SECONDS_PER_BYTE = 2e-9
@@ -15,7 +15,7 @@ _SECONDS_PER_FLOP = 1 / 15e9
 _FEWEST_CHARGED_ROWS = 8
 _SAMPLE_BYTES = 4096
 BYTES_PER_CELL = 20
-_BYTES_PER_BINARY_CELL = {Format.NPY: 6, Format.ARROW: 6, Format.PARQUET: 3, Format.XLSX: 3}
+_BYTES_PER_BINARY_CELL = {Format.NPY: 6, Format.ARROW: 6, Format.PARQUET: 6, Format.XLSX: 3}
 
 
 def cells_in(payload: Payload) -> float:
@@ -39,15 +39,13 @@ def reading(payload: Payload, *, free: float = 0.0) -> Cost:
     """Parse the body, then spend `free` seconds on arithmetic."""
     if payload.format is Format.NPY:
         return Cost(0, free + payload.size * _SECONDS_PER_BYTE)
-    if payload.format in (Format.ARROW, Format.PARQUET):
+    if payload.format in READ_WITHOUT_THE_LOCK:
+        # The first of a kind has its library imported, which the event loop must not wait for.
         return Cost(0, free).off_the_loop()
     if not isinstance(payload.content, bytes) or payload.format is Format.XLSX:
         return Cost(math.inf)
     locked = payload.size * _SECONDS_PER_BYTE + cells_in(payload) * _SECONDS_PER_CELL_READ
-    # The first file of a kind has its library imported, which the event loop must not wait for.
-    return (
-        Cost(locked, free) if payload.format is Format.JSON else Cost(locked, free).off_the_loop()
-    )
+    return Cost(locked, free) if payload.format is Format.JSON else Cost(2 * locked, free)
 
 
 def writing(cells: float, flops: float = 0) -> Cost:

@@ -77,19 +77,22 @@ def fit(statistics: Statistics, recipe: Recipe, priors: Floats | None = None) ->
     return Fit(model, tuple(repairs), estimate)
 
 
-def log_likelihood(model: Model, statistics: Statistics) -> float:
+def log_likelihood(fitted: Fit, statistics: Statistics) -> float:
     """The sum of log p(x, label) over the rows that the model was fitted to."""
-    structure, n_used = model.variant.structure, len(model.used)
+    model, n_used = fitted.model, len(fitted.model.used)
     constants = np.log(model.priors) - (model.factor.log_determinants + n_used * LOG_TWO_PI) / 2
+    # The rows' squared distances add up to tr(inv(C) W), which is D times the divisor when C is W
+    # over that divisor.
     if n_used == 0:
-        return float(statistics.counts @ constants)
-    scatter = structure.scatter(
-        statistics.with_features(model.used) if len(model.ignored) else statistics
-    )
-    if model.variant.shared:
-        scatter = scatter.sum(axis=0, keepdims=True)
-    # The rows' squared distances add up to tr(inv(C) W).
-    distances = structure.trace_of_product(model.factor.precision(), scatter, n_used).sum()
+        distances = 0.0
+    elif not fitted.estimate.is_regularised:
+        distances = n_used * float((1 / fitted.estimate.own_weights).sum())
+    else:
+        structure = model.variant.structure
+        scatter = structure.scatter(statistics.with_features(model.used))
+        if model.variant.shared:
+            scatter = scatter.sum(axis=0, keepdims=True)
+        distances = structure.trace_of_product(model.factor.precision(), scatter, n_used).sum()
     return float(statistics.counts @ constants - distances / 2)
 
 

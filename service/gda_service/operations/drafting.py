@@ -72,7 +72,7 @@ def draft_model(
     description = describe(
         fitted.model,
         counts=whole_where_possible(statistics.counts),
-        log_likelihood=log_likelihood(fitted.model, statistics),
+        log_likelihood=log_likelihood(fitted, statistics),
         options=options.model_copy(update=spelt),
         selection=selection,
         dropped_rows=dropped_rows,

@@ -194,7 +194,7 @@ def _item(
     fitted: Fit, statistics: Statistics, tally: Tally, folds: int | str, notes: list[Note]
 ) -> dict[str, object]:
     model = fitted.model
-    bic = model.n_parameters * math.log(statistics.total) - 2 * log_likelihood(model, statistics)
+    bic = model.n_parameters * math.log(statistics.total) - 2 * log_likelihood(fitted, statistics)
     return {
         "variant": model.variant.name,
         "folds": folds,

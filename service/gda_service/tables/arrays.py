@@ -54,10 +54,16 @@ class ArraySource(Source):
             yield table
 
 
+@np.errstate(over="ignore", invalid="ignore")
+def all_finite(values: Floats) -> bool:
+    """A dot product is the quickest test, and only values near 1e154 need the slow one too."""
+    return math.isfinite(np.vdot(values, values)) or bool(np.isfinite(values).all())
+
+
 def find_gaps(table: Table) -> None:
     """In a binary format, NaN is a gap and an infinity a fault."""
     values: Floats = table.values
-    if not np.isfinite(values).all():
+    if not all_finite(values):
         infinite = np.isinf(values)
         table.has_gaps = bool(np.isnan(values).any())
         for column in np.flatnonzero(infinite.any(axis=0)).tolist():

@@ -18,6 +18,7 @@ from gda_service.core.types import Floats
 from gda_service.errors import UnreadableError
 from gda_service.schemas.rows import ColumnOptions
 from gda_service.tables import text
+from gda_service.tables.arrays import all_finite
 from gda_service.tables.grid import HEAD_ROWS, GridSource, Row, identifiers, numeric_cells
 from gda_service.tables.json_text import count_bytes
 from gda_service.tables.payload import Payload
@@ -114,10 +115,10 @@ class CsvSource(GridSource):
                 decimal_comma=self.mark == ",",
                 null_values=labels.missing_texts[1:],
             )
-        except pl.exceptions.PolarsError:
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
             return None
         values = frame.select(map(str, layout.positions)).to_numpy(order="c")
-        has_gaps = not np.isfinite(values).all()
+        has_gaps = not all_finite(values)
         if frame.height != n_lines or not self._is_faithful(
             block, frame, values if has_gaps else None
         ):

@@ -18,6 +18,8 @@ class Format(Enum):
 
 # These are read whole; the others a batch at a time, so they may be far larger.
 READ_WHOLE = (Format.JSON, Format.XLSX)
+# Their libraries let other threads run, so reading them needs no helper process.
+READ_WITHOUT_THE_LOCK = (Format.CSV, Format.PARQUET, Format.ARROW, Format.NPY)
 
 _MEDIA_TYPES = {member.value: member for member in Format} | {
     "application/x-www-form-urlencoded": Format.JSON,  # what `curl -d` sends

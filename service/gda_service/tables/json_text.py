@@ -24,7 +24,7 @@ _kept = threading.local()
 def parse_object(text: bytes, limits: Limits) -> dict[str, Any]:
     """The body's fields. `rows` is a NumPy array if it holds numbers alone, evenly nested."""
     text = text.removeprefix(codecs.BOM_UTF8)
-    if len(text) > limits.max_request_cells:
+    if len(text) > 2 * limits.max_request_cells:  # No value takes under two bytes.
         # Each value follows a comma or opens a container, so this bounds them before any exists.
         cells = sum(count_bytes(text, mark) for mark in b",[{")
         limits.check("max_request_cells", cells, "values in the body", "Send fewer rows at once.")

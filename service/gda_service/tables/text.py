@@ -7,7 +7,7 @@ from gda_service.errors import UnreadableError
 from gda_service.settings import MIB
 from gda_service.tables.payload import Payload, undecodable
 
-BLOCK_CHARACTERS = 8 * MIB
+BLOCK_CHARACTERS = 4 * MIB
 LONGEST_LINE = 16 * MIB
 
 

@@ -95,18 +95,18 @@ def _sheet(workbook: CalamineWorkbook, wanted: str | None) -> Sequence[Sequence[
     sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     names = [sheet.name for sheet in sheets]
     if wanted is not None:
-        found = [names[at] for at in find_columns([wanted], names) if at is not None]
+        chosen = [names[at] for at in find_columns([wanted], names) if at is not None]
     else:
-        shown = (sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible)
-        found = [name for name in shown if workbook.get_sheet_by_name(name).height] or names[:1]
+        chosen = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
+    loaded = list(map(workbook.get_sheet_by_name, chosen))
+    found = [sheet for sheet in loaded if sheet.height] or loaded[:1]
     if len(found) != 1:
         fault = "has several sheets with data" if found else f"has no sheet {quote(wanted)}"
         raise InvalidError(
-            "which_sheet", f'The workbook {fault}. Set "sheet" to one of {listing(found or names)}.'
+            "which_sheet", f'The workbook {fault}. Set "sheet" to one of {listing(names)}.'
         )
     # With errors as text, #DIV/0! is refused, where as an empty cell it would pass for a gap.
-    sheet = workbook.get_sheet_by_name(found[0])
-    return sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    return found[0].to_python(skip_empty_area=False, preserve_errors=True)
 
 
 def _check_size(payload: Payload) -> None:
