@@ -74,7 +74,7 @@ def compare(payload: Payload) -> Rendered:
     batches = _within_limit(gaps.complete(read_labelled(payload, options)), limits)
     present = {label for batch in batches for label in batch.classes}
     notes = gaps.notes(list(present))
-    sample, groups = _joined(batches, class_order(present, options.classes))
+    sample, groups = _as_sample(Batch.joined(batches), class_order(present, options.classes))
     n_folds = _FOLDS_IN_PLACE_OF_LOO if options.folds == "loo" else options.folds
     variants = _affordable(options, sample, n_folds, limits, notes)
 
@@ -135,18 +135,15 @@ def _within_limit(batches: Iterable[Batch], limits: Limits) -> list[Batch]:
     return kept
 
 
-def _joined(batches: list[Batch], classes: Sequence[Label]) -> tuple[Sample, Ints | None]:
-    first = batches[0]
-    values = first.values if len(batches) == 1 else np.concatenate([b.values for b in batches])
-    codes = np.concatenate([batch.codes_in(classes) for batch in batches])
-    weights = [batch.weights for batch in batches if batch.weights is not None]
+def _as_sample(batch: Batch, classes: Sequence[Label]) -> tuple[Sample, Ints | None]:
+    """The rows, and the number of each one's group."""
     sample = Sample(
-        first.features, tuple(classes), values, codes, np.concatenate(weights) if weights else None
+        batch.features, tuple(classes), batch.values, batch.codes_in(classes), batch.weights
     )
-    if first.groups is None:
+    if batch.groups is None:
         return sample, None
     numbers: dict[object, int] = {}
-    groups = [numbers.setdefault(group, len(numbers)) for b in batches for group in b.groups or ()]
+    groups = [numbers.setdefault(group, len(numbers)) for group in batch.groups]
     if None in numbers:
         raise InvalidError("missing_value", 'The "groups" column has gaps. Give each row a group.')
     return sample, np.array(groups)

@@ -15,6 +15,9 @@ from gda_service.settings import Limits
 from gda_service.tables.labels import MISSING, Labels
 from gda_service.tables.table import Table
 
+_ROWS_PER_CLASS = 50
+_MOST_JOINED_CELLS = 20_000_000
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -32,6 +35,20 @@ class Batch:
         """Those that occur."""
         codes = np.flatnonzero(np.bincount(self.labels.codes)).tolist()
         return [self.labels.distinct[code] for code in codes]
+
+    @classmethod
+    def joined(cls, batches: Sequence["Batch"]) -> "Batch":
+        if len(batches) == 1:
+            return batches[0]
+        classes = list(dict.fromkeys(label for batch in batches for label in batch.classes))
+        weights = [batch.weights for batch in batches if batch.weights is not None]
+        return cls(
+            batches[0].features,
+            np.concatenate([batch.values for batch in batches]),
+            Labels(classes, np.concatenate([batch.codes_in(classes) for batch in batches])),
+            np.concatenate(weights) if weights else None,
+            [group for batch in batches for group in batch.groups or ()] or None,
+        )
 
     def codes_in(self, classes: Sequence[Label]) -> Ints:
         """Each row's position in `classes`, which must have all that occur."""
@@ -116,7 +133,7 @@ def gather(
 ) -> Statistics | None:
     """Statistics for the first of `variants` that stays within the limits; None without rows."""
     total: Statistics | None = None
-    for batch in batches:
+    for batch in _worth_merging(batches):
         labels = batch.labels
         n_classes = len({*batch.classes, *(total.classes if total else ())})
         shape = n_classes, len(batch.features)
@@ -132,3 +149,18 @@ def gather(
         )
         total = part if total is None else total.merged(part)
     return total
+
+
+def _worth_merging(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """Each class costs a batch as much as dozens of rows, so with many classes, join batches."""
+    waiting: list[Batch] = []
+    n_rows = 0
+    for batch in batches:
+        waiting.append(batch)
+        n_rows += len(batch.values)
+        enough = n_rows >= _ROWS_PER_CLASS * len(batch.labels.distinct)
+        if enough or n_rows * len(batch.features) >= _MOST_JOINED_CELLS:
+            joined, waiting, n_rows = Batch.joined(waiting), [], 0
+            yield joined
+    if waiting:
+        yield Batch.joined(waiting)

@@ -34,12 +34,14 @@ class ArraySource(Source):
     def tables(self, layout: Layout) -> Iterator[Table]:
         # Numbers from JSON are in memory already, and come with lists of one label per row.
         step = len(self._array) if self._finite else max(CELLS_AT_ONCE // self.width, 1)
-        whole = layout.positions == range(self.width)
+        first, width = layout.positions[0] if layout.positions else 0, len(layout.positions)
+        adjacent = layout.positions == range(width) or list(layout.positions) == [
+            *range(first, first + width)
+        ]
+        columns = slice(first, first + width) if adjacent else list(layout.positions)
         for start in range(0, len(self._array), step):
             block = self._array[start : start + step]
-            values = np.ascontiguousarray(
-                block if whole else block.take(layout.positions, 1), np.float64
-            )
+            values = np.ascontiguousarray(block[:, columns], np.float64)
             table = Table(layout.features, values, False, numbered_from(start))
             if not self._finite:
                 find_gaps(table)

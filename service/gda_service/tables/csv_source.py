@@ -22,6 +22,7 @@ from gda_service.tables.arrays import all_finite
 from gda_service.tables.grid import HEAD_ROWS, GridSource, Row, identifiers, numeric_cells
 from gda_service.tables.json_text import count_bytes
 from gda_service.tables.payload import Payload
+from gda_service.tables.read_ahead import read_ahead
 from gda_service.tables.table import Layout, Table
 from gda_service.tables.text_cells import LabelReader, evident_mark, is_number
 
@@ -62,6 +63,8 @@ class CsvSource(GridSource):
         blocks, line = self._data_blocks(), self._first_line
         if self.width == 1:
             blocks = _without_trailing_blanks(blocks)
+        if self._payload.is_spooled:
+            blocks = read_ahead(blocks)
         for block in blocks:
             encoded = block.encode()
             n_lines = count_bytes(encoded, ord("\n"))

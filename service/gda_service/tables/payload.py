@@ -33,6 +33,10 @@ class Payload:
             self.limits,
         )
 
+    @property
+    def is_spooled(self) -> bool:
+        return isinstance(self.content, Path)
+
     def open(self) -> io.BytesIO | io.BufferedReader:
         if isinstance(self.content, bytes):
             return io.BytesIO(self.content)

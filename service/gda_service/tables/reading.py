@@ -17,6 +17,7 @@ from gda_service.tables.labels import Labels, check_same_type
 from gda_service.tables.layout import plan
 from gda_service.tables.ndjson_source import NdjsonSource
 from gda_service.tables.payload import Payload
+from gda_service.tables.read_ahead import read_ahead
 from gda_service.tables.table import Layout, Source, Table
 from gda_service.tables.text_cells import LateTextLabelError
 
@@ -43,7 +44,10 @@ def read_tables(
     layout = plan(source, options, features, classes)
     if layout.has_roles and _needs_exact_integers(payload.fields().get("rows"), layout):
         source = json_source(payload.fields(plainly=True)["rows"], flat_is_a_column)
-    return checked_tables(source, layout, options)
+    tables = checked_tables(source, layout, options)
+    return (
+        read_ahead(tables) if payload.is_spooled and payload.format is not Format.JSON else tables
+    )
 
 
 def checked_tables(source: Source, layout: Layout, options: ColumnOptions) -> Iterator[Table]:
