@@ -25,7 +25,13 @@ def test_only_health_and_general_descriptions_are_open(locked):
             assert reply.headers["www-authenticate"] == "Bearer"
         else:
             opened.add(path)
-    assert opened == {"/variants", "/health/live", "/health/ready"}
+    assert opened == {
+        "/variants",
+        "/health/live",
+        "/health/ready",
+        "/v2/health/live",
+        "/v2/health/ready",
+    }
     assert all(locked.send("GET", path).is_success for path in ("/docs", "/openapi.json"))
 
 

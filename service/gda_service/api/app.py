@@ -15,9 +15,18 @@ from gda_service.api.guards import Access
 from gda_service.api.openapi import OpenApi
 from gda_service.api.problems import problem
 from gda_service.api.replies import Reply
-from gda_service.api.routes import docs, insight, learning, models, plots, scoring, service
+from gda_service.api.routes import (
+    docs,
+    inference,
+    insight,
+    learning,
+    models,
+    plots,
+    scoring,
+    service,
+)
 from gda_service.api.services import Services
-from gda_service.errors import MethodError, NotFoundError, quote, suggestion
+from gda_service.errors import GdaError, MethodError, NotFoundError, quote, suggestion
 from gda_service.settings import Settings
 
 ENDPOINTS = [
@@ -26,6 +35,7 @@ ENDPOINTS = [
     *insight.routes,
     *plots.routes,
     *learning.routes,
+    *inference.routes,
     *service.routes,
 ]
 
@@ -54,24 +64,26 @@ def create_app(settings: Settings | None = None) -> ASGIApp:
     endpoints = [*ENDPOINTS, *docs.routes(OpenApi(ENDPOINTS))]
     for endpoint in endpoints:
         app.add_api_route(endpoint.path, through_gateway(endpoint), methods=[endpoint.method])
-    unrouted = through_gateway(_unrouted(endpoints))
+    unrouted = through_gateway(_unrouted(endpoints, problem))
+    unrouted_in_protocol = through_gateway(_unrouted(endpoints, inference.protocol_error))
 
     @app.exception_handler(HTTPException)
     async def no_route(request: Request, _: HTTPException) -> Response:
-        return await unrouted(request)
+        in_protocol = f"{request.scope['path']}/".startswith(f"{inference.PREFIX}/")
+        return await (unrouted_in_protocol if in_protocol else unrouted)(request)
 
     return Shortcut(app, gateway, endpoints)
 
 
-def _unrouted(endpoints: list[Endpoint]) -> Endpoint:
+def _unrouted(endpoints: list[Endpoint], on_error: Callable[[GdaError], Reply]) -> Endpoint:
     async def refuse(call: Call) -> Reply:
         path = call.scope["path"]
         methods = sorted({e.method for e in endpoints if compile_path(e.path)[0].match(path)})
         if not methods:
             hint = suggestion(path, (endpoint.path for endpoint in endpoints))
             raise NotFoundError("no_such_route", f"No route is at {quote(path)}; see /docs.{hint}")
-        reply = problem(MethodError("wrong_method", f"This route takes {' or '.join(methods)}."))
+        reply = on_error(MethodError("wrong_method", f"This route takes {' or '.join(methods)}."))
         reply.raw_headers.append((b"allow", ", ".join(methods).encode()))
         return reply
 
-    return Endpoint("other", "unmatched", refuse, access=Access.OPEN)
+    return Endpoint("other", "unmatched", refuse, access=Access.OPEN, on_error=on_error)

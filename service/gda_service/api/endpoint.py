@@ -25,6 +25,7 @@ class Section(StrEnum):
     EXPLAIN = "Explain and evaluate"
     INSPECT = "Inspect"
     LEARN = "Keep learning"
+    PROTOCOL = "Open Inference Protocol"
     SERVICE = "Service"
     DELETE = "Delete"
 

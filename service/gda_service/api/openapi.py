@@ -13,8 +13,10 @@ from gda_service.api.bodies import FORM
 from gda_service.api.endpoint import Endpoint, Section
 from gda_service.api.guards import Access
 from gda_service.api.problems import PROBLEM_JSON
+from gda_service.api.routes.inference import BINARY, HEADER_LENGTH
 from gda_service.api.writes import IDEMPOTENCY_KEY_PATTERN
 from gda_service.schemas.base import ALIAS_PATTERN, NAME_PATTERN, REF_PATTERN
+from gda_service.schemas.inference import InferenceError, InferenceRequest
 from gda_service.schemas.rows import Rows
 from gda_service.schemas.service import Problem
 from gda_service.tables.formats import Format
@@ -94,6 +96,7 @@ class OpenApi:
             paths.setdefault(endpoint.path, {})[endpoint.method.lower()] = _operation(endpoint)
         used: set[type[BaseModel]] = {
             Problem,
+            InferenceError,
             *(s for e in self._endpoints for s in (e.body, e.reply) if s),
         }
         _, schemas = models_json_schema(
@@ -101,7 +104,10 @@ class OpenApi:
             ref_template="#/components/schemas/{model}",
             schema_generator=_Untitled,
         )
-        problem = {PROBLEM_JSON.decode(): {"schema": _reference(Problem)}}
+        errors = {
+            "Problem": {PROBLEM_JSON.decode(): {"schema": _reference(Problem)}},
+            "InferenceError": {"application/json": {"schema": _reference(InferenceError)}},
+        }
         return {
             "openapi": "3.1.0",
             "info": {"title": "gda-service", "version": __version__, "description": _INTRODUCTION},
@@ -110,7 +116,8 @@ class OpenApi:
             "components": {
                 "schemas": schemas["$defs"],
                 "responses": {
-                    f"Problem{status}": {"description": meaning, "content": problem}
+                    f"{kind}{status}": {"description": meaning, "content": content}
+                    for kind, content in errors.items()
                     for status, meaning in _FAILURES.items()
                 },
                 "securitySchemes": {
@@ -141,6 +148,8 @@ def _operation(endpoint: Endpoint) -> Json:
             "application/json": {"schema": _reference(endpoint.body), "example": endpoint.example}
         }
         files = _FILE_BODIES if issubclass(endpoint.body, Rows) else {}
+        if endpoint.body is InferenceRequest:
+            files = {BINARY: {"schema": _FILE}}
         operation["requestBody"] = {"required": True, "content": content | files}
     operation["responses"] = dict(_responses(endpoint))
     if endpoint.access is not Access.OPEN:
@@ -167,6 +176,10 @@ def _parameters(endpoint: Endpoint) -> Iterator[Json]:
             parameter["example"] = endpoint.examples[name]
         required = endpoint.body is None and name in options.get("required", ())
         yield parameter | {"required": required, "schema": _as_query(schema)}
+    if endpoint.body is InferenceRequest:
+        description = "With binary tensors: the length in bytes of the JSON that they follow."
+        schema = {"type": "integer", "minimum": 1}
+        yield {"name": HEADER_LENGTH, "in": "header", "description": description, "schema": schema}
     if endpoint.access is Access.WRITE:
         for name, description in _WRITE_HEADERS.items():
             schema = {"type": "string", "pattern": f"^{IDEMPOTENCY_KEY_PATTERN}$"}
@@ -205,8 +218,9 @@ def _responses(endpoint: Endpoint) -> Iterator[tuple[str, Json]]:
         failures |= {408, 413, 415}
     if endpoint.access is Access.WRITE:
         failures.add(412)
+    kind = "InferenceError" if endpoint.section is Section.PROTOCOL else "Problem"
     for status in sorted(failures):
-        yield str(status), {"$ref": f"#/components/responses/Problem{status}"}
+        yield str(status), {"$ref": f"#/components/responses/{kind}{status}"}
 
 
 def _reference(schema: type[BaseModel]) -> Json:
