@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from gda_service.commands import app as commands
 from gda_service.errors import SetupError
 from gda_service.settings import Settings
 
@@ -74,6 +75,9 @@ def backup(
         )
     back_up(source.expanduser(), file)
     typer.echo(f"Wrote {file}. To restore it, serve with --database {file}.")
+
+
+app.add_typer(commands.app)
 
 
 def main() -> None:

@@ -1,0 +1,61 @@
+"""Offer a route's options as flags, so that each is named and described in one place."""
+
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
+
+import typer
+from pydantic import BaseModel
+
+F = TypeVar("F", bound=Callable[..., None])
+_PANELS = {
+    "Columns": ("target", "features", "ignore", "id", "weights", "groups"),
+    "Reading the file": ("charset", "delimiter", "decimal", "header_row", "sheet"),
+}
+_LISTS = ("features", "ignore", "classes", "variants", "include")
+# The routes' own descriptions of these speak of JSON bodies.
+_HELP = {
+    "features": "A column to use. The default is all that have no other role.",
+    "ignore": "A column that is not a feature.",
+    "id": "A column that identifies each row. It is never a feature; predict copies it.",
+    "weights": "A column of frequency weights: 3 is three copies of a row, 0 is none.",
+    "charset": "A text file's encoding, if it is not UTF-8.",
+    "variant": "qda, lda, gnb, diagonal_lda, isotropic, shared_isotropic, or auto to choose by "
+    "cross-validation. The default is qda, or auto if the data are too thin for it.",
+    "include": "More columns: typicality, log_density, log_odds, mahalanobis, scores, "
+    "log_probabilities or log_likelihoods.",
+}
+
+
+def with_flags(schema: type[BaseModel]) -> Callable[[F], F]:
+    """Fill a command's `**options` from flags. They stay text, to be read as a query is."""
+
+    def declare(command: F) -> F:
+        own = list(inspect.signature(command).parameters.values())[:-1]
+        flags = [_flag(schema, name) for name in schema.model_fields if name != "model"]
+        command.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
+        command.__annotations__ = {each.name: each.annotation for each in (*own, *flags)}
+        return command
+
+    return declare
+
+
+def spelt(option: str) -> str:
+    return f"--{option.replace('_', '-')}"
+
+
+def _flag(schema: type[BaseModel], name: str) -> inspect.Parameter:
+    field = schema.model_fields[name]
+    text = _HELP.get(name) or " ".join((field.description or "").split())
+    if name == "missing":
+        text = f"{' or '.join(field.annotation.__args__)}. {text}"  # type: ignore[union-attr]
+    option = typer.Option(
+        spelt(name),
+        help=text + " Repeat it for more." * (name in _LISTS),
+        metavar="COLUMN" if name in _PANELS["Columns"] else "VALUE",
+        rich_help_panel=next((title for title, some in _PANELS.items() if name in some), "Model"),
+    )
+    kind: Any = list[str] | None if name in _LISTS else str | None
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, option]
+    )
