@@ -34,6 +34,8 @@ def test_every_route_has_a_method(client):
     assert [b.shape for b in client.boundaries("m", ["maple", "oak"])] == ["hyperbola"]
     oak = client.distribution("m", "width", above=10).items[0]
     assert oak.probability == pytest.approx(0.12065872)
+    assert client.plot("m").startswith(b"\x89PNG")
+    assert b"<svg" in client.plot("m", LEAVES["rows"], LEAVES["labels"], format="svg")
     assert client.put_parameters("typed", client.parameters("m", ["precision"])).counts is None
     assert client.merge("twice", ["m", client.statistics("m")]).counts == [8, 6]
     assert client.update("m", [[8, 13]], ["oak"]).parent == first
