@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-from gda_service.commands import app as commands
 from gda_service.errors import SetupError
 from gda_service.settings import Settings
 
@@ -77,10 +76,12 @@ def backup(
     typer.echo(f"Wrote {file}. To restore it, serve with --database {file}.")
 
 
-app.add_typer(commands.app)
-
-
 def main() -> None:
+    # Building the other commands' many flags would delay the server's start.
+    if sys.argv[1:2] != ["serve"]:
+        from gda_service.commands import app as commands
+
+        app.add_typer(commands.app)
     try:
         app()
     except SetupError as error:

@@ -136,7 +136,7 @@ def test_triton_reads_the_descriptions_and_the_errors(client):
     [
         [tensor([12, 16], [1, 2])],
         [tensor([[12, 16]], [1, 2], "width", "INT32")],
-        [tensor([12, 16], [2])],
+        [tensor([12, 16], [2.0])],
         [tensor([12, 16], [2, 1]) | {"parameters": {"content_type": "np"}, "unknown": 1}],
         [
             tensor([16], [1, 1], " Height"),

@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from gda_service.cli import app
 from gda_service.client import Client
+from gda_service.commands.app import app
 from gda_service.commands.text import inert
 from tests.support.data import LEAVES
 from tests.support.files import MEDIA_TYPES, written
@@ -64,6 +64,7 @@ def test_a_session_from_fit_to_models(run):
     assert "leaves@1" in run("models leaves", GDA_API_KEY="", GDA_READ_API_KEY="read")
 
 
+@pytest.mark.filterwarnings("ignore:The default load_merged_cells:DeprecationWarning")
 @pytest.mark.parametrize("suffix", [*MEDIA_TYPES, "json", "parquet.gz"])
 def test_predict_reads_every_format(run, server, tmp_path, suffix):
     kind = suffix.removesuffix(".gz")

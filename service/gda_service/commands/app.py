@@ -1,4 +1,4 @@
-"""The commands' arguments. What they run is imported late, since `serve` loads this file too."""
+"""The commands' arguments. What they run is imported late, so that `--help` is quick."""
 
 from pathlib import Path
 from typing import Annotated, Any

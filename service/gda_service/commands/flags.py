@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_args
 
 import typer
 from pydantic import BaseModel
@@ -13,6 +13,7 @@ _PANELS = {
     "Reading the file": ("charset", "delimiter", "decimal", "header_row", "sheet"),
 }
 _LISTS = ("features", "ignore", "classes", "variants", "include")
+_CHOICES = ("missing", "delimiter", "singular", "variants")
 # The routes' own descriptions of these speak of JSON bodies.
 _HELP = {
     "features": "A column to use. The default is all that have no other role.",
@@ -44,11 +45,18 @@ def spelt(option: str) -> str:
     return f"--{option.replace('_', '-')}"
 
 
+def _words(annotation: object) -> list[str]:
+    """Those of every `Literal` within it."""
+    if isinstance(annotation, str):
+        return [annotation]
+    return [word for part in get_args(annotation) for word in _words(part)]
+
+
 def _flag(schema: type[BaseModel], name: str) -> inspect.Parameter:
     field = schema.model_fields[name]
     text = _HELP.get(name) or " ".join((field.description or "").split())
-    if name == "missing":
-        text = f"{' or '.join(field.annotation.__args__)}. {text}"  # type: ignore[union-attr]
+    if name in _CHOICES:
+        text += f" One of: {', '.join(_words(field.annotation))}."
     option = typer.Option(
         spelt(name),
         help=text + " Repeat it for more." * (name in _LISTS),

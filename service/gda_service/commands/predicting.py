@@ -27,7 +27,9 @@ from gda_service.tables.table import Table
 # Sent and received together. Much larger batches would be spooled by the server, and be slower.
 _CELLS_AT_ONCE = 400_000
 # The server's limits apply to each batch, and the file is the caller's own.
-_NO_LIMITS = dict.fromkeys(("max_json_bytes", "max_file_bytes", "max_request_cells"), sys.maxsize)
+_NO_LIMITS = Limits.model_construct().model_copy(
+    update=dict.fromkeys(Limits.model_fields, sys.maxsize)
+)
 
 
 def predict_file(
@@ -87,8 +89,8 @@ def _payload(file: Path, flags: dict[str, Any]) -> Iterator[Payload]:
     with tempfile.TemporaryDirectory(prefix="gda-") as folder:
         if gzipped:
             file = _unpacked(file, Path(folder) / "rows")
-        charset, limits = _charset(flags.get("charset")), Limits.model_validate(_NO_LIMITS)
-        yield Payload(file, file.stat().st_size, found, charset, query_of(flags), limits)
+        charset = _charset(flags.get("charset"))
+        yield Payload(file, file.stat().st_size, found, charset, query_of(flags), _NO_LIMITS)
 
 
 def _unpacked(file: Path, copy: Path) -> Path:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, TypeAlias
 
-from pydantic import ConfigDict, Field, RootModel
+from pydantic import BeforeValidator, ConfigDict, Field, RootModel
 
 from gda_service.schemas.base import FAIL_FAST, ColumnName, Label, Schema, example
 
@@ -23,7 +23,14 @@ Datatype: TypeAlias = Literal[
     "BYTES",
 ]
 OutputName: TypeAlias = Literal["predict", "predict_proba"]
-_Size: TypeAlias = Annotated[int, Field(ge=0, lt=2**40)]
+
+
+def _whole(value: object) -> object:
+    """Some languages' JSON writers spell 2 as 2.0."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+_Size: TypeAlias = Annotated[int, Field(ge=0, lt=2**40), BeforeValidator(_whole)]
 
 
 class _Open(Schema):
