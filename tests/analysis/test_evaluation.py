@@ -90,6 +90,9 @@ def test_evaluation_agrees_with_scikit_learns_metrics(api, variant):
 
 
 def test_evaluation_with_gaps_and_unknown_labels(leaves):
+    nothing = {"rows": [[7, None]], "labels": ["oak"], "missing": "drop"}
+    for action in ("evaluate", "update"):
+        assert leaves.refused(422, "POST", f"/models/m/{action}", nothing)["code"] == "no_rows"
     body = {"rows": [[7, None], [7, 12]], "labels": ["oak", "oak"]}
     leaves.refused(422, "POST", "/models/m/evaluate", body)
     assert leaves.post("evaluate", **body, missing="marginalize")["n_rows"] == 2
@@ -242,6 +245,7 @@ def test_auto_is_the_default_only_for_thin_data(api):
     ("rows", "labels"),
     [
         ([[1, 2, 3]], [0]),
+        ([80, 1, 2, 7, 0], [1, 0, 0, 0, 0]),
         ([[1, 2, 3], [4, 4, 4]], [0, 1]),
         ([[1, 2, 3], [2, 2, 4], [9, 9, 0]], [0, 0, 1]),
         ([[2], [2], [2], [5], [5], [5]], [0, 0, 0, 1, 1, 1]),

@@ -34,8 +34,8 @@ def test_a_failed_upload_stores_nothing_and_leaves_no_file(serve, fault):
             "line 2600002" in server.refused(422, "PUT", "/models/m?target=y", **request)["detail"]
         )
     else:
-        head = f"PUT /models/m?target=y HTTP/1.1\nContent-Type: text/csv\nContent-Length: {len(content) + 1}"
-        with server.raw(head) as upload:
+        head = "PUT /models/m?target=y HTTP/1.1\nContent-Type: text/csv"
+        with server.raw(f"{head}\nContent-Length: {len(content) + 1}") as upload:
             upload.sendall(content)
             eventually(lambda: list(server.temporary.iterdir()))
     eventually(lambda: not list(server.temporary.iterdir()))

@@ -49,7 +49,8 @@ SAVED = {
         lambda n, line: f"{n},{n},{line}" if n else f",Unnamed: 0,{line}"
     ),
     "R's row names": each_line(lambda n, line: f'"{n or ""}",{line}'),
-    "R's write.table": each_line(lambda n, line: f'"{n}",{line}' if n else line),
+    "R's write.table": each_line(lambda n, line: f'"{3 * n}",{line}' if n else line),
+    "long preamble": "# exported\n" * 12 + CLEAN,
 }
 
 
@@ -117,6 +118,7 @@ def test_other_encodings_must_be_declared(api, encoding):
         ("1,2,", ["line 9", '"label"']),
         ("1,2,NA", ["line 9", '"label"']),
         ("1,2,Oak", ["letter case"]),
+        ("1,2,#REF!", ["#REF!", "formula"]),
     ],
 )
 def test_a_bad_last_line_is_named_and_stores_nothing(api, reader, line, words):
@@ -185,6 +187,30 @@ def test_a_single_column(api, reader):
     assert (
         "line 3" in api.refused(422, "POST", "/models/m/predict", **upload("x\n1\n\n8\n"))["detail"]
     )
+
+
+@pytest.mark.parametrize("column", range(3))
+@pytest.mark.parametrize("apart", [1, 4])
+def test_two_stray_quotes_cannot_swallow_the_rows_between(api, reader, column, apart):
+    rows = [["note", "x", "species"], *(["n", str(n), "oak"] for n in range(9))]
+    rows = [[*row[1 : column + 1], row[0], *row[column + 1 :]] for row in rows]
+    rows[2][column] = rows[2 + apart][column] = '"big'
+    content = "".join(",".join(row) + "\n" for row in rows)
+    assert "line 3" in refusal(api, content, 400, ignore="note")
+
+
+def test_gaps_do_not_confuse_the_search_for_the_header(api, reader):
+    summary = fit(
+        api, "a,b,species,note\n,,u,\n1,2,u,\n2,5,u,\n3,3,u,\n", ignore="note", missing="drop"
+    )
+    assert (summary["counts"], summary["dropped_rows"]) == ([3], 1)
+    api.fit([1, 2, 8, 9], [0, 0, 1, 1], features=["x"])
+    request = upload("x\n1,5\nNA\n8,5\n", missing="marginalize")
+    assert api.ok("POST", "/models/m/predict", **request)["n_missing"] == [0, 1, 0]
+
+
+def test_unquoted_decimal_commas_are_not_taken_for_row_names(leaves):
+    leaves.refused(422, "POST", "/models/m/predict", **upload("width,height\n1,5,3\n2,5,4\n"))
 
 
 CELLS = [

@@ -313,3 +313,37 @@ def test_a_key_that_first_appears_late_in_ndjson_is_not_lost(api, batches):
             **upload(written(FRAME, "ndjson") + b"{", "ndjson", target="kind"),
         )["detail"]
     )
+
+
+def test_a_file_that_holds_more_than_its_size_suggests(leaves):
+    rows = pd.DataFrame({"width": np.full(700_000, 12.0), "height": 16.0})
+    assert len(content := written(rows, "parquet")) < 20_000
+    assert (
+        len(leaves.ok("POST", "/models/m/posterior", **upload(content, "parquet"))["labels"])
+        == 700_000
+    )
+    long_ids = written(rows[:2000].assign(n="x" * 20_000), "parquet")
+    assert (
+        "256"
+        in leaves.refused(422, "POST", "/models/m/predict", **upload(long_ids, "parquet", id="n"))[
+            "detail"
+        ]
+    )
+
+
+@pytest.mark.parametrize("action", ["predict", "explain", "project"])
+def test_echoed_ids_count_towards_the_reply(action):
+    with in_process(limits={"max_reply_cells": 100}) as api:
+        api.fit(**LEAVES)
+        body = {"rows": [{"width": 1, "height": 2, "n": "x" * 2000}], "id": "n"}
+        api.refused(413, "POST", f"/models/m/{action}", body)
+
+
+def test_odd_columns_are_described(api):
+    rows = [{"Unnamed: 0": 0, "a": 1, "b": [1]}, {"Unnamed: 0": 1, "a": None, "b": {}}]
+    found = [
+        (c["is_index"], c["numeric"], c["n_missing"])
+        for c in api.ok("POST", "/columns", {"rows": rows})["columns"]
+    ]
+    assert found == [(True, True, 0), (False, True, 1), (False, False, 0)]
+    assert api.fit(rows[:1], [0], ignore=["b"])["features"] == ["a"]

@@ -150,7 +150,8 @@ class _Downdates:
         if blend < 1:
             divisors = self._divisors[own[0]]
             left = divisors * _checked(1 - removed / divisors)
-            private = np.repeat((squares / self._divisors[:, None])[:, None], len(rows), axis=1)
+            unshared = squares / np.where(self._divisors > 0, self._divisors, np.inf)[:, None]
+            private = np.repeat(unshared[:, None], len(rows), axis=1)
             private[own] = np.maximum(squares[own[0]] - lost, 0) / left[:, None]
             variances = variances + (1 - blend) * private
         deviations[own] *= stretch[:, None]

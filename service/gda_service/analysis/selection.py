@@ -4,6 +4,7 @@ Candidates are ranked by Brier score. Unlike accuracy it is smooth and rewards h
 and unlike log-loss it cannot be swayed by one stray row.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -76,7 +77,7 @@ class Search:
                 candidates.append(_judged(recipe, blocks, sample, weights / weights.sum()))
         shape = self.statistics.means.shape
         return sorted(
-            candidates,
+            (c for c in candidates if math.isfinite(c.brier + c.log_loss)),
             key=lambda c: (
                 round(c.brier, 9),
                 round(c.log_loss, 9),
@@ -124,7 +125,7 @@ class Search:
             return [self.pooling]
         n_classes, n_features = self.statistics.means.shape
         size = min(n_features, 2 * (self.statistics.total / self.unit + n_classes))
-        affordable = _DECOMPOSITION_BUDGET / (n_classes * (20 * size**3 + 2e6))
+        affordable = _DECOMPOSITION_BUDGET / (n_classes * (20 * size**3 + 2e7))
         return POOLINGS if affordable >= 5 else POOLINGS[::2] if affordable >= 3 else POOLINGS[2:3]
 
     def _variance_poolings(self, variant: Variant) -> Sequence[float]:

@@ -69,7 +69,8 @@ class SpectralSearch:
 
     def shared(self, shrinkages: Floats) -> Iterator[Trial]:
         """One covariance for all classes. Singular ones are left out."""
-        eigenvalues, rows, means = self._rotated(self._scatter.sum(axis=0) / self._divisor)
+        eigenvalues, axes = self._spectrum(self._scatter.sum(axis=0) / self._divisor)
+        rows, means = self._rows @ axes, self._means @ axes
         residuals, own = rows - means[self._codes], (self._codes, np.arange(len(rows)))
         growth = self._divisor / (self._divisor - self._unit)
         for shrinkage in shrinkages[_regular(eigenvalues, shrinkages)].tolist():
@@ -90,28 +91,30 @@ class SpectralSearch:
         pooled = pooled_share * self._scatter.sum(axis=0)
         pooled_growth = pooling * self._divisor / (self._divisor - self._unit)
         deviances = np.empty((len(self._means), len(shrinkages), len(self._rows)))
+        unrotated = self._rows - self._means[self._codes]
         regular = np.ones(len(shrinkages), dtype=bool)
         for k, divisor in enumerate(self._divisors.tolist()):
             own_share = (1 - pooling) / divisor if divisor else 0
-            eigenvalues, rows, means = self._rotated(own_share * self._scatter[k] + pooled)
+            eigenvalues, axes = self._spectrum(own_share * self._scatter[k] + pooled)
             regular &= _regular(eigenvalues, shrinkages)
             spectrum = eigenvalues, shrinkages
-            residuals = rows - means[self._codes] if pooling else None
+            deviations = (self._rows - self._means[k]) @ axes
+            residuals = unrotated @ axes if pooling else None
             growth = 1 - pooling + pooled_growth
             deviances[k] = _deviances(
-                *spectrum, growth, rows - means[k], residuals, pooled_share * self._lost
+                *spectrum, growth, deviations, residuals, pooled_share * self._lost
             )
             if len(own := np.flatnonzero(self._codes == k)):
                 growth = (1 - pooling) * divisor / (divisor - self._unit) + pooled_growth
-                residuals, pull = rows[own] - means[k], (own_share + pooled_share) * self._lost[own]
+                residuals, pull = deviations[own], (own_share + pooled_share) * self._lost[own]
                 stretched = residuals * self._stretch[own, None]
                 deviances[k][:, own] = _deviances(*spectrum, growth, stretched, residuals, pull)
         for position in np.flatnonzero(regular).tolist():
             yield Trial(float(shrinkages[position]), deviances[:, position])
 
-    def _rotated(self, covariance: Floats) -> tuple[Floats, Floats, Floats]:
+    def _spectrum(self, covariance: Floats) -> tuple[Floats, Floats]:
         eigenvalues, axes = np.linalg.eigh(add_to_diagonals(covariance, self._floor))
-        return np.maximum(eigenvalues, 0), self._rows @ axes, self._means @ axes
+        return np.maximum(eigenvalues, 0), axes
 
 
 def _regular(eigenvalues: Floats, shrinkages: Floats) -> Bools:

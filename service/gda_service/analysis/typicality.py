@@ -9,6 +9,7 @@ under the unbiased covariance, times n / (n + 1). Over D observed features:
     diagonal   u is a sum of D independent F(1, v)
 """
 
+from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
@@ -20,15 +21,23 @@ from gda_service.core.types import Floats, Ints
 # From here up, one F with the sum's mean and variance is within 1e-3 of its tail probability.
 _ENOUGH_FREEDOM = 40
 _TABLE_POINTS = 160
+_OPERATIONS_PER_TABLE = 1e9
 _SMALLEST_INVERTED_TAIL = 1e-6
 
 
 class Typicality:
     def __init__(
-        self, model: Model, counts: Floats | None, recipe: Recipe | None, spread: Floats | None
+        self,
+        model: Model,
+        counts: Floats | None,
+        recipe: Recipe | None,
+        spread: Floats | None,
+        spend: Callable[[float], None],
     ) -> None:
         """`counts` and `recipe` are None for known parameters; `spread` is for regularised ones."""
         self._model, self._counts, self._recipe, self._spread = model, counts, recipe, spread
+        self._spend = spend
+        self._tables: set[tuple[int, float]] = set()
 
     def __call__(self, distances: Floats, classes: Ints, n_observed: int) -> Floats:
         """`distances`, (N,), are squared, and each is to the class at that position."""
@@ -60,6 +69,11 @@ class Typicality:
             return np.asarray(fdtrc(dimensions, spare, unbiased * spare / (freedom * dimensions)))
         if structure.ndim == 0:
             return np.asarray(fdtrc(dimensions, freedom * n_used, unbiased / dimensions))
+        # Rounding bounds the number of tables that fractional weights can call for.
+        freedom = np.where(freedom < _ENOUGH_FREEDOM, np.round(freedom * 4) / 4, freedom)
+        tables = {(n_observed, v) for v in np.unique(freedom[freedom < _ENOUGH_FREEDOM]).tolist()}
+        self._spend(_OPERATIONS_PER_TABLE * len(tables - self._tables))
+        self._tables |= tables
         return _tail_of_squared_t_sum(unbiased, dimensions, freedom)
 
 
@@ -73,9 +87,8 @@ def _tail_of_squared_t_sum(sums: Floats, dimensions: Floats, freedom: Floats) ->
     # Each F(1, v) has the mean v / (v - 2); a single one needs no matching.
     scale = d * np.divide(v * (spare - 2), (v - 2) * spare, out=np.ones_like(v), where=d > 1)
     tails[matched] = fdtrc(d, spare, sums[matched] / scale)
-    rounded = np.round(freedom * 4) / 4  # Bounds the number of tables that weights can call for.
-    for pair in set(zip(dimensions[~matched].tolist(), rounded[~matched].tolist(), strict=True)):
-        rows = ~matched & (dimensions == pair[0]) & (rounded == pair[1])
+    for pair in set(zip(dimensions[~matched].tolist(), freedom[~matched].tolist(), strict=True)):
+        rows = ~matched & (dimensions == pair[0]) & (freedom == pair[1])
         logs, log_odds = _tail_table(*pair)
         at = np.log(np.maximum(sums[rows], 1e-300))
         # Past the table, one huge term makes the sum, and the tail falls as that term's does.

@@ -1,5 +1,6 @@
 """One request, as its handler sees it."""
 
+import math
 from collections.abc import Callable
 from typing import TypeVar
 from urllib.parse import parse_qs
@@ -10,7 +11,8 @@ from gda_service.api import costs
 from gda_service.api.replies import Reply
 from gda_service.api.services import Services
 from gda_service.api.spool import Spool
-from gda_service.errors import UnreadableError
+from gda_service.api.workers import Cost
+from gda_service.errors import LimitError, UnreadableError
 from gda_service.operations.replies import Rendered
 from gda_service.schemas.validation import Query, S, read_options
 from gda_service.store.reader import Reader
@@ -96,10 +98,22 @@ class Call:
         """
         cost, reply_bytes = costs.scoring(payload, version.model, cells_per_row, fixed_cells)
         cost = cost if brief else cost.off_the_loop()
-        self.reserve(min(reply_bytes, self.services.limits.max_reply_cells * costs.BYTES_PER_CELL))
-        rendered = await self.services.workers.compute(
-            cost, operation, payload, version, *arguments
-        )
+        workers, limits = self.services.workers, self.services.limits
+        largest = limits.max_reply_cells * costs.BYTES_PER_CELL
+        self.reserve(min(reply_bytes, largest))
+        if payload.format in costs.MAY_HOLD_MORE and not cost.needs_helper:
+            payload.limits = costs.for_a_thread(limits)
+        try:
+            rendered = await workers.compute(cost, operation, payload, version, *arguments)
+        except LimitError as error:
+            if payload.limits is limits or error.code != "too_many_reply_cells":
+                raise
+            # The file held more rows than its size suggested.
+            payload.limits = limits
+            self.reserve(largest // 4)
+            rendered = await workers.compute(
+                Cost(math.inf), operation, payload, version, *arguments
+            )
         self.n_rows = rendered.n_rows
         self.services.metrics.count_predictions(version, rendered.predicted)
         return rendered

@@ -4,10 +4,12 @@ import math
 
 from gda_service.api.workers import Cost
 from gda_service.core.model import Model
+from gda_service.settings import Limits
 from gda_service.tables.formats import READ_WITHOUT_THE_LOCK, Format
 from gda_service.tables.payload import Payload
 
 _SECONDS_PER_BYTE = 2e-9
+_SECONDS_PER_FILE_BYTE = 8e-9
 _SECONDS_PER_CELL_READ = 60e-9
 _SECONDS_PER_CELL_WRITTEN = 45e-9
 _SECONDS_PER_FLOP = 1 / 15e9
@@ -16,6 +18,16 @@ _FEWEST_CHARGED_ROWS = 8
 _SAMPLE_BYTES = 4096
 BYTES_PER_CELL = 20
 _BYTES_PER_BINARY_CELL = {Format.NPY: 6, Format.ARROW: 6, Format.PARQUET: 6, Format.XLSX: 3}
+# In these, the number of rows cannot be told from the size.
+MAY_HOLD_MORE = (Format.PARQUET, Format.ARROW, Format.CSV)
+_MOST_CELLS_IN_A_THREAD = 2_000_000
+
+
+def for_a_thread(limits: Limits) -> Limits:
+    """Limits under which an operation gives up on a reply that is too long to write in a thread."""
+    if limits.max_reply_cells <= _MOST_CELLS_IN_A_THREAD:
+        return limits
+    return limits.model_copy(update={"max_reply_cells": _MOST_CELLS_IN_A_THREAD})
 
 
 def cells_in(payload: Payload) -> float:
@@ -41,8 +53,9 @@ def reading(payload: Payload, *, free: float = 0.0) -> Cost:
         return Cost(0, free + payload.size * _SECONDS_PER_BYTE)
     if payload.format in READ_WITHOUT_THE_LOCK:
         # The first of a kind has its library imported, which the event loop must not wait for.
-        return Cost(0, free).off_the_loop()
-    if not isinstance(payload.content, bytes) or payload.format is Format.XLSX:
+        return Cost(0, free + payload.size * _SECONDS_PER_FILE_BYTE).off_the_loop()
+    # A workbook's size says little of its grid, and its reader aborts if that cannot be allocated.
+    if payload.is_spooled or payload.format is Format.XLSX:
         return Cost(math.inf)
     locked = payload.size * _SECONDS_PER_BYTE + cells_in(payload) * _SECONDS_PER_CELL_READ
     return Cost(locked, free) if payload.format is Format.JSON else Cost(2 * locked, free)
@@ -73,8 +86,10 @@ def scoring(
 
 
 def training(payload: Payload) -> Cost:
-    """A short body can name many features, so only the very shortest is sure to be quick."""
-    return reading(payload, free=0 if payload.size < 1024 else 0.01)
+    """A short body can name many features, or call for `auto`, so few are sure to be quick."""
+    return reading(
+        payload, free=0 if payload.size < 1024 else 0.01 if payload.size < 32_768 else 0.1
+    )
 
 
 def options(payload: Payload) -> Cost:

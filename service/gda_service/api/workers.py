@@ -22,6 +22,7 @@ from gda_service.operations.replies import Rendered
 
 T = TypeVar("T")
 _LONGEST_ON_THE_LOOP = 0.004
+_LONGEST_LIGHT_WORK = 0.03
 _LONGEST_IN_A_THREAD = 0.06
 _LONGEST_IN_THE_SHORT_QUEUE = 0.25
 
@@ -38,6 +39,10 @@ class Cost(NamedTuple):
     def is_brief(self) -> bool:
         return self.locked + self.free < _LONGEST_ON_THE_LOOP
 
+    @property
+    def needs_helper(self) -> bool:
+        return self.locked > _LONGEST_IN_A_THREAD
+
     def off_the_loop(self) -> "Cost":
         return Cost(self.locked, max(self.free, _LONGEST_ON_THE_LOOP))
 
@@ -49,6 +54,7 @@ class Workers:
         # Each kind of waiting has its own threads, so that none can starve another. Few may
         # compete with the event loop for the lock.
         self._short = ThreadPoolExecutor(2, "gda-short")
+        self._light = ThreadPoolExecutor(8, "gda-light")
         self._arithmetic = ThreadPoolExecutor(8, "gda-arithmetic")
         self._reads = ThreadPoolExecutor(8, "gda-read")
         self._writes = ThreadPoolExecutor(16, "gda-write")
@@ -56,11 +62,12 @@ class Workers:
     async def compute(self, cost: Cost, operation: Callable[..., T], *arguments: object) -> T:
         if cost.is_brief:
             return operation(*arguments)
-        if cost.locked > _LONGEST_IN_A_THREAD:
+        if cost.needs_helper:
             result: T = await self._in_process(operation, arguments)
             return result
         contends = cost.locked > _LONGEST_ON_THE_LOOP and cost.free < _LONGEST_IN_THE_SHORT_QUEUE
-        threads = self._short if contends else self._arithmetic
+        light = cost.locked + cost.free < _LONGEST_LIGHT_WORK
+        threads = self._short if contends else self._light if light else self._arithmetic
         return await asyncio.get_running_loop().run_in_executor(threads, operation, *arguments)
 
     async def read(self, query: Callable[..., T], *arguments: object) -> T:
@@ -72,7 +79,7 @@ class Workers:
     def close(self) -> None:
         """Let writes that have begun finish; the rest has no one left to answer."""
         self._writes.shutdown(cancel_futures=True)
-        for threads in (self._short, self._arithmetic, self._reads):
+        for threads in (self._short, self._light, self._arithmetic, self._reads):
             threads.shutdown(wait=False, cancel_futures=True)
         if self._processes:
             self._processes.shutdown(wait=False, cancel_futures=True)

@@ -77,8 +77,8 @@ def fit(statistics: Statistics, recipe: Recipe, priors: Floats | None = None) ->
     return Fit(model, tuple(repairs), estimate)
 
 
-def log_likelihood(fitted: Fit, statistics: Statistics) -> float:
-    """The sum of log p(x, label) over the rows that the model was fitted to."""
+def log_likelihood(fitted: Fit, statistics: Statistics, precision: Floats | None = None) -> float:
+    """The sum of log p(x, label) over the training rows. Give `precision` if it is at hand."""
     model, n_used = fitted.model, len(fitted.model.used)
     constants = np.log(model.priors) - (model.factor.log_determinants + n_used * LOG_TWO_PI) / 2
     # The rows' squared distances add up to tr(inv(C) W), which is D times the divisor when C is W
@@ -92,7 +92,8 @@ def log_likelihood(fitted: Fit, statistics: Statistics) -> float:
         scatter = structure.scatter(statistics.with_features(model.used))
         if model.variant.shared:
             scatter = scatter.sum(axis=0, keepdims=True)
-        distances = structure.trace_of_product(model.factor.precision(), scatter, n_used).sum()
+        precision = model.factor.precision() if precision is None else precision
+        distances = structure.trace_of_product(precision, scatter, n_used).sum()
     return float(statistics.counts @ constants - distances / 2)
 
 

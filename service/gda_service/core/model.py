@@ -1,8 +1,9 @@
 """A finished, immutable classifier, and the one path by which it scores rows."""
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import Final, Literal, overload
+import os
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Final, Literal, overload
 
 import numpy as np
 
@@ -47,11 +48,12 @@ class Model:
         with np.errstate(over="ignore", invalid="ignore"):
             self.kernel: Final[Kernel] = kind(means, self.factor)
         self._own_constants = self._constants(priors)
+        self._identity = os.urandom(16)
 
-    def __reduce__(self) -> tuple[type["Model"], tuple[object, ...]]:
+    def __reduce__(self) -> tuple[Callable[..., "Model"], tuple[object, ...]]:
         # A helper process gets the parameters alone: they are a third of the whole.
-        parameters = self.priors, self.means, self.covariance
-        return Model, (self.variant, self.features, self.used, self.classes, *parameters)
+        names = self.variant, self.features, self.used, self.classes
+        return _rebuilt, (self._identity, *names, self.priors, self.means, self.covariance)
 
     @property
     def used_features(self) -> list[str]:
@@ -161,3 +163,14 @@ class Model:
             "the classes to score in double precision. Check its units, and send null for a "
             "value that was not measured.",
         )
+
+
+_last_rebuilt: dict[bytes, Model] = {}
+
+
+def _rebuilt(identity: bytes, *arguments: Any) -> Model:
+    """The next request is usually for the same model, and need not factorise it again."""
+    if (model := _last_rebuilt.get(identity)) is None:
+        _last_rebuilt.clear()
+        model = _last_rebuilt[identity] = Model(*arguments)
+    return model

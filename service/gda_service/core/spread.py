@@ -13,7 +13,9 @@ from gda_service.core.types import Floats
 SPREAD_TERMS = 3
 
 
-def spread_of_new_rows(model: Model, statistics: Statistics, own_weights: Floats) -> Floats:
+def spread_of_new_rows(
+    model: Model, statistics: Statistics, own_weights: Floats, precision: Floats
+) -> Floats:
     """(G, 3): a squared distance over the first is about F on the other two degrees of freedom.
 
     `own_weights`, (G,), is the factor by which each covariance contains its own scatter.
@@ -33,7 +35,6 @@ def spread_of_new_rows(model: Model, statistics: Statistics, own_weights: Floats
         freedom, own_weights = np.where(thin, pooled_freedom, freedom), own_weights * ~thin
 
     # The scatter in the covariance's own units: its trace is the rows' total squared distance.
-    precision = model.factor.precision()
     if structure.has_correlations:
         whitened = precision @ scatter
         trace = np.einsum("gii->g", whitened)

@@ -16,7 +16,6 @@ from gda_service.tables.text_cells import MISSING_TEXTS
 MOST_DISTINCT = 1000
 _EXAMPLES = 3
 _LONGEST_EXAMPLE = 60
-_MOST_TEXT_COLUMNS = 50
 
 
 def describe_columns(payload: Payload) -> Rendered:
@@ -38,13 +37,26 @@ def describe_columns(payload: Payload) -> Rendered:
                 distinct.update(dict.fromkeys(column[np.isfinite(column)].tolist()))
     if not n_rows:
         raise no_rows()
-    for position in [j for j, name in enumerate(names) if name in text][:_MOST_TEXT_COLUMNS]:
-        missing[position], seen[position] = _read_as_text(payload, options, position)
+    if texts := [j for j, name in enumerate(names) if name in text]:
+        missing[texts] = 0
+        for position in texts:
+            seen[position].clear()
+        for table in open_source(payload, options, True).tables(Layout((), (), texts=texts)):
+            for position, cells in zip(texts, table.texts, strict=True):
+                filled = [
+                    _example(cell) if isinstance(cell, list | dict) else cell
+                    for cell in cells
+                    if cell is not None and cell not in MISSING_TEXTS
+                ]
+                missing[position] += len(cells) - len(filled)
+                if len(seen[position]) < MOST_DISTINCT:
+                    seen[position].update(dict.fromkeys(filled))
+    indexes = set(source.index_columns())
     columns = [
         {
             "name": name,
             "numeric": name not in text,
-            "is_index": position in source.index_columns,
+            "is_index": position in indexes,
             "n_missing": int(missing[position]),
             "n_distinct": min(len(distinct), MOST_DISTINCT),
             "examples": [
@@ -54,18 +66,6 @@ def describe_columns(payload: Payload) -> Rendered:
         for position, (name, distinct) in enumerate(zip(names, seen, strict=True))
     ]
     return Rendered(to_json({"n_rows": n_rows, "columns": columns}), n_rows)
-
-
-def _read_as_text(
-    payload: Payload, options: ColumnOptions, position: int
-) -> tuple[int, dict[Any, None]]:
-    missing, distinct = 0, dict[Any, None]()
-    for table in open_source(payload, options, True).tables(Layout((), (), id=position)):
-        cells = [cell for cell in table.ids or () if cell is not None and cell not in MISSING_TEXTS]
-        missing += len(table) - len(cells)
-        if len(distinct) < MOST_DISTINCT:
-            distinct.update(dict.fromkeys(cells))
-    return missing, distinct
 
 
 def _example(value: object) -> str:

@@ -69,18 +69,21 @@ def draft_model(
     notes = [*notes, *fitted.repairs, *doubts(statistics, recipe, fitted.model)]
     if earlier:
         notes += _changes(earlier, fitted.model, fitted.repairs)
+    precision = spread = None
+    if fitted.estimate.is_regularised and len(fitted.model.used):
+        precision = fitted.model.factor.precision()
+        spread = spread_of_new_rows(
+            fitted.model, statistics, fitted.estimate.own_weights, precision
+        )
     description = describe(
         fitted.model,
         counts=whole_where_possible(statistics.counts),
-        log_likelihood=log_likelihood(fitted, statistics),
+        log_likelihood=log_likelihood(fitted, statistics, precision),
         options=options.model_copy(update=spelt),
         selection=selection,
         dropped_rows=dropped_rows,
         notes=[note._asdict() for note in notes],
     )
-    spread = None
-    if fitted.estimate.is_regularised and len(fitted.model.used):
-        spread = spread_of_new_rows(fitted.model, statistics, fitted.estimate.own_weights)
     return Draft(fitted.model, description, statistics, spread)
 
 

@@ -52,7 +52,7 @@ def evaluate(payload: Payload, version: Version) -> Rendered:
             tally.add(
                 truth[at], scorer.decide(scores), scores.log_probability_of(truth[at]), weights
             )
-    notes = gaps.notes(classes if tally.total else ())
+    notes = gaps.notes(classes)
     right, support, given = tally.confusion.diagonal(), *map(tally.confusion.sum, (1, 0))
     per_class = [
         {

@@ -114,10 +114,10 @@ class Gaps:
                 f"Every row of class {listing(sorted(vanished))} has a gap ({self._worst()}), so "
                 'dropping them would lose the class. Fill the gaps, or "ignore" those columns.',
             )
-        if not classes:
+        if not self.n_kept:
+            cause = f"a gap ({self._worst()})" if self.n_dropped else "a weight of 0"
             raise InvalidError(
-                "no_rows",
-                "No row is left: each has a weight of 0 or no label. Send some that count.",
+                "no_rows", f"No row is left: each has {cause}. Send some that count."
             )
         if not self.n_dropped:
             return []

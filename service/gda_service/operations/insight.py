@@ -19,7 +19,7 @@ from gda_service.core.types import Floats
 from gda_service.errors import InvalidError, listing, quote
 from gda_service.operations.decisions import Scorer, refuse_gaps
 from gda_service.operations.drafting import recipe_of
-from gda_service.operations.replies import Rendered, cells_per_label, labels_at, reply_of
+from gda_service.operations.replies import Rendered, cells_per_label, id_cells, labels_at, reply_of
 from gda_service.schemas.insight import BoundaryOptions, DistributionOptions, SampleRequest
 from gda_service.schemas.rows import ColumnOptions
 from gda_service.schemas.scoring import ScoringOptions
@@ -117,9 +117,10 @@ def explain(payload: Payload, version: Version) -> Rendered:
     scorer = Scorer(model, options, payload.limits)
     cells = len(model.features) + EXPLANATION_CELLS * cells_per_label(model.classes)
     items: list[dict[str, object]] = []
-    tables = []
+    tables, size = [], 0
     for table in read_tables(payload, options, model.features):
-        payload.limits.check_reply((len(items) + len(table)) * cells, "Send fewer rows at once.")
+        size += len(table) * cells + id_cells(table.ids)
+        payload.limits.check_reply(size, "Send fewer rows at once.")
         refuse_gaps(table, options.missing)
         items += _explained(model, scorer, table)
         tables.append(table.ids)
@@ -173,9 +174,10 @@ def fisher_projection(version: Version) -> Projection:
 def project(payload: Payload, version: Version) -> Rendered:
     options, model = row_options(payload, ColumnOptions), version.model
     axes, parts, ids, n_rows = fisher_projection(version), [], [], 0
+    cells = axes.scaling.size
     for table in read_tables(payload, options, model.features):
         n_rows += len(table)
-        cells = axes.scaling.size + n_rows * axes.scaling.shape[1]
+        cells += len(table) * axes.scaling.shape[1] + id_cells(table.ids)
         payload.limits.check_reply(cells, "Send fewer rows at once.")
         if table.has_gaps:
             raise table.gap_error(np.isnan(table.values), table.features, "Fill them in.")

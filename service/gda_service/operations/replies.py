@@ -55,6 +55,12 @@ def cells_per_label(classes: Sequence[Label]) -> int:
     return 1 + max(len(str(label).encode()) for label in classes) // _BYTES_PER_CELL
 
 
+def id_cells(ids: Sequence[object] | None) -> int:
+    """What echoing these adds to a reply."""
+    texts = [len(value) for value in ids or () if isinstance(value, str)]
+    return len(ids or ()) + sum(texts) // _BYTES_PER_CELL
+
+
 def _contiguous(value: object) -> object:
     if isinstance(value, np.ndarray) and not value.flags.c_contiguous:
         return np.ascontiguousarray(value)

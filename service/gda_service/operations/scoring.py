@@ -15,6 +15,7 @@ from gda_service.operations.drafting import recipe_of
 from gda_service.operations.replies import (
     Rendered,
     cells_per_label,
+    id_cells,
     labels_at,
     reply_of,
     tally,
@@ -139,12 +140,13 @@ def score_tables(
     cells = len(wanted) + len(_PER_CLASS.intersection(wanted)) * (len(model.classes) - 1)
     parts = []
     ids: list[object] = []
-    n_rows = 0
+    n_rows = echoed = 0
     for table in tables:
         size = len(table.values)
         n_rows += size
         label_cells = 1 if n_rows < _FEW_ROWS else cells_per_label(model.classes)
-        limits.check_reply(n_rows * (cells + label_cells), "Send fewer rows at once.")
+        echoed += id_cells(table.ids) if table.ids else 0
+        limits.check_reply(n_rows * (cells + label_cells) + echoed, "Send fewer rows at once.")
         refuse_gaps(table, options.missing)
         arrays = collect(
             scorer.blocks(table.values, table.has_gaps, absolute=absolute), computes, size
@@ -174,6 +176,7 @@ def _output(name: str, version: Version, scorer: Scorer) -> Callable[[Any], Floa
         None if counts is None else np.array(counts, dtype=np.float64),
         None if options is None else recipe_of(options, version.model.variant),
         version.spread,
+        scorer.spend,
     )
 
     def of_predicted_class(scores: AbsoluteScores) -> Floats:

@@ -119,6 +119,6 @@ def read_addition(
     gaps = Gaps(options.missing)
     tables = read_labelled(payload, options, features, classes)
     statistics = gather(gaps.complete(tables), [variant], payload.limits)
-    notes = gaps.notes((*classes, *statistics.classes) if statistics else ())
+    notes = gaps.notes((*classes, *statistics.classes) if statistics else classes)
     assert statistics is not None
     return Addition(statistics, options.model_copy(update={"weights": None}), notes, gaps)

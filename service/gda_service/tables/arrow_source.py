@@ -1,20 +1,21 @@
 """Parquet and Arrow, whose columns have types of their own."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
 import orjson
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from gda_service.core.types import Floats
 from gda_service.errors import InvalidError, quote
+from gda_service.schemas.base import MAX_LABEL_LENGTH
 from gda_service.tables.arrays import CELLS_AT_ONCE, find_gaps
 from gda_service.tables.formats import Format
-from gda_service.tables.grid import is_index_name
 from gda_service.tables.labels import Labels
 from gda_service.tables.payload import Payload, unreadable
 from gda_service.tables.table import Fault, Layout, Source, Table, numbered_from
@@ -31,12 +32,14 @@ class ArrowSource(Source):
         with self._errors(), self._file() as file:
             schema = pq.read_schema(file) if payload.format is Format.PARQUET else _ipc(file)[0]
             self.columns, self.width = schema.names, len(schema.names)
-        indexes: list[object] = []
+        self._texts = [j for j, field in enumerate(schema) if _is_text(field.type)]
+        self._indexes: list[object] = []
         with suppress(KeyError, TypeError, ValueError):
-            indexes += orjson.loads(schema.metadata[b"pandas"])["index_columns"]
-        self.index_columns = [
-            j for j, name in enumerate(self.columns) if name in indexes or is_index_name(name)
-        ]
+            self._indexes += orjson.loads(schema.metadata[b"pandas"])["index_columns"]
+
+    def index_columns(self) -> Sequence[int]:
+        named = [j for j, name in enumerate(self.columns) if name in self._indexes]
+        return [*super().index_columns(), *named]
 
     def tables(self, layout: Layout) -> Iterator[Table]:
         start = 0
@@ -54,7 +57,11 @@ class ArrowSource(Source):
         step = max(CELLS_AT_ONCE // (2 * max(self.width, 1)), 1)
         if self._payload.format is Format.PARQUET:
             # Without these options a whole row group is loaded, however large.
-            reader = pq.ParquetFile(file, buffer_size=_READ_AT_ONCE, pre_buffer=False)
+            # Text stays a dictionary: spelt out, a few bytes could be gigabytes.
+            texts = [self.columns[j] for j in self._texts]
+            reader = pq.ParquetFile(
+                file, buffer_size=_READ_AT_ONCE, pre_buffer=False, read_dictionary=texts
+            )
             batches = reader.iter_batches(step)
         else:
             batches = _ipc(file)[1]
@@ -80,7 +87,9 @@ class ArrowSource(Source):
                 return np.empty((batch.num_rows, 0))
             columns = [batch.column(position) for position in positions]
             for at, column in enumerate(columns):
-                if not _is_numeric(column.type):
+                if column.null_count == len(column):
+                    columns[at] = pa.nulls(len(column), pa.float64())
+                elif not _is_numeric(column.type):
                     row = int(np.from_dlpack(column.is_valid().cast(pa.uint8())).argmax())
                     value = (
                         column[row].cast(pa.string()).as_py()
@@ -108,23 +117,30 @@ class ArrowSource(Source):
             table.ids = _scalars(self._plain(batch, layout.id))
         if layout.groups is not None:
             table.groups = _scalars(self._plain(batch, layout.groups))
+        table.texts = [self._shown(batch, position) for position in layout.texts]
         return table
 
     def _plain(self, batch: Any, position: int) -> Any:
         """A column of values that JSON has: numbers, booleans or text, which dates become."""
         column = batch.column(position)
-        if pa.types.is_dictionary(column.type):
-            column = column.cast(
-                pa.dictionary(column.type.index_type, _plain_type(column.type.value_type))
-            )
-            return column.dictionary_decode()
-        try:
-            return column.cast(_plain_type(column.type))
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            name = quote(self.columns[position])
-            raise InvalidError(
-                "invalid_column", f"The column {name} must hold text, numbers or booleans."
-            ) from None
+        encoded = pa.types.is_dictionary(column.type)
+        values = column.dictionary if encoded else column
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            values = values.cast(_plain_type(values.type))
+            longest = pc.max(pc.utf8_length(values)).as_py() if _is_text(values.type) else 0
+            if (longest or 0) <= MAX_LABEL_LENGTH:
+                return values.take(column.indices) if encoded else values
+        raise InvalidError(
+            "invalid_column",
+            f"The column {quote(self.columns[position])} must hold numbers, booleans, or text of "
+            f"up to {MAX_LABEL_LENGTH} characters.",
+        )
+
+    def _shown(self, batch: Any, position: int) -> list[object]:
+        """Its values if they are plain, and otherwise their type."""
+        with suppress(InvalidError):
+            return _scalars(self._plain(batch, position))
+        return [str(batch.column(position).type)] * int(batch.num_rows)
 
     def _file(self) -> Any:
         content = self._payload.content

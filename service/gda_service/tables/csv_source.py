@@ -9,7 +9,7 @@ import io
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, pairwise
 
 import numpy as np
 import polars as pl
@@ -24,7 +24,7 @@ from gda_service.tables.json_text import count_bytes
 from gda_service.tables.payload import Payload
 from gda_service.tables.read_ahead import read_ahead
 from gda_service.tables.table import Layout, Table
-from gda_service.tables.text_cells import LabelReader, evident_mark, is_number
+from gda_service.tables.text_cells import LabelReader, evident_mark, is_number, is_value
 
 _DELIMITERS = {"tab": "\t", "semicolon": ";", "comma": ","}
 _HEAD_CHARACTERS = 1 << 16
@@ -48,6 +48,7 @@ class CsvSource(GridSource):
         # Where cells are separated by semicolons, a point usually separates thousands.
         self.points_are_usual = self._delimiter != ";" or ";" not in sample
         self._head = _head(sample, self._delimiter, (options.header_row or 0) + HEAD_ROWS)
+        self._head_lines = sample.split("\n", self._head[-1].number if self._head else 0)
         super().__init__(self._head, options.header_row, options.decimal)
         header = [row for row in self._head if row.number == self.header_number]
         self._first_line = (
@@ -91,17 +92,34 @@ class CsvSource(GridSource):
             # A lone line after the block is a row of its own unless a quote is still open.
             rows = list(_parse(block + "end\n", self._delimiter, line))
             if rows[-1].cells == ["end"]:
+                for row, following in pairwise(rows):
+                    if following.number > row.number + 1 and any(map(self._holds_rows, row.cells)):
+                        raise _unclosed(row.number)
                 return rows[:-1], rows[-1].number - line
             if len(block) > 2 * text.LONGEST_LINE or (more := next(later, None)) is None:
                 raise _unclosed(rows[-1].number)
             block += more
+
+    def _holds_rows(self, cell: str) -> bool:
+        """Whether a cell of several lines is really rows, which two stray quotes have enclosed."""
+        lines = [line for line in cell.split("\n") if line.strip()]
+        pieces = [piece for line in lines for piece in line.split(self._delimiter)]
+        separators = len(pieces) - len(lines)
+        return (
+            separators >= (len(lines) - 1) * (self.width - 1)
+            and len(lines) > 1
+            and any(map(is_number, pieces))
+        )
+
+    def starts_with_quote(self, line: int) -> bool:
+        return self._head_lines[line - 1].startswith('"')
 
     def _quickly(
         self, block: bytes, line: int, n_lines: int, layout: Layout, labels: LabelReader
     ) -> Table | None:
         if (
             len(block) < _SMALLEST_FOR_POLARS
-            or not layout.positions
+            or layout.texts
             or self.width == 1
             or not self._marks_are_plain(block)
         ):
@@ -109,6 +127,8 @@ class CsvSource(GridSource):
         numeric = set(layout.numeric_positions)
         # Every column is parsed, even if unused: only then does Polars refuse a long row.
         schema = {str(j): pl.Float64 if j in numeric else pl.String for j in range(self.width)}
+        # Polars would blank "NA" in every column, and as an identifier it is just text.
+        echoes_text = layout.id is not None or layout.groups is not None
         try:
             frame = pl.read_csv(
                 block,
@@ -116,7 +136,7 @@ class CsvSource(GridSource):
                 schema=schema,
                 separator=self._delimiter,
                 decimal_comma=self.mark == ",",
-                null_values=labels.missing_texts[1:],
+                null_values=None if echoes_text else labels.missing_texts[1:],
             )
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
             return None
@@ -203,7 +223,7 @@ def _head(sample: str, delimiter: str, n_rows: int) -> list[Row]:
 def _find_delimiter(sample: str) -> str:
     """The one that finds the most numbers; of equals, the one that is rarest in ordinary text."""
     lines = [line for line in sample.split("\n", HEAD_ROWS)[:HEAD_ROWS] if line.strip()]
-    if lines and "," not in lines[0] and all(map(is_number, lines[1:])):
+    if lines and "," not in lines[0] and all(map(is_value, lines[1:])):
         return ";" if "\t" not in lines[0] else "\t"  # One column, perhaps with decimal commas.
 
     def evidence(delimiter: str) -> tuple[int, bool]:
@@ -217,6 +237,6 @@ def _find_delimiter(sample: str) -> str:
 def _unclosed(line: int) -> UnreadableError:
     return UnreadableError(
         "invalid_csv",
-        f"A quote on line {line} is never closed, or a cell there is far too long. Close it; "
+        f"A quote on line {line} is not closed where its cell ends. Close or remove it; "
         "a quote within a quoted cell is written twice.",
     )

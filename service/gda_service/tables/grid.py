@@ -1,6 +1,5 @@
 """Tables as people lay them out, in rows of text cells: what CSV and spreadsheets share."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import product
@@ -10,7 +9,7 @@ import numpy as np
 
 from gda_service.core.types import Floats
 from gda_service.errors import Cause, InvalidError, counted, quote
-from gda_service.tables.names import default_names
+from gda_service.tables.names import default_names, is_index_name
 from gda_service.tables.table import Fault, Layout, Place, Source, Table
 from gda_service.tables.text_cells import (
     LabelReader,
@@ -22,8 +21,6 @@ from gda_service.tables.text_cells import (
 )
 
 HEAD_ROWS = 100
-# What pandas and R call a column of row names when they write one, or read one back.
-_INDEX_NAME = re.compile(r"|Unnamed: 0(\.\d+)?|\.\.\.1|__index_level_\d+__")
 
 
 class Row(NamedTuple):
@@ -43,10 +40,6 @@ class Row(NamedTuple):
         return any(is_value(cell) for cell in self.cells if cell.strip())
 
 
-def is_index_name(name: str) -> bool:
-    return _INDEX_NAME.fullmatch(name.strip()) is not None
-
-
 class GridSource(Source):
     """Finds the header, and reads cells by the rules for text."""
 
@@ -56,6 +49,7 @@ class GridSource(Source):
     def __init__(self, head: Sequence[Row], header_row: int | None, mark: Mark | None) -> None:
         """`head` has the first rows, and `mark` is None if the decimal mark is yet to be seen."""
         self.mark = mark
+        self._index_columns: list[int] = []
         filled = [row for row in head if row.extent]
         if not filled:
             raise no_rows()
@@ -65,11 +59,11 @@ class GridSource(Source):
         header = _find_header(filled) if header_row is None else self._row_at(filled, header_row)
         below = [row for row in filled if row.number > header.number]
         columns = [cell.strip() for cell in header.cells[: header.extent]]
-        if _omits_row_names(header, below):
+        if self._omits_row_names(header, below):
             columns.insert(0, "")
         self.header_number, self.columns, self.width = header.number, columns, len(columns)
         named = next(j for j, name in enumerate(columns) if name)
-        self.index_columns = [
+        self._index_columns = [
             j
             for j, name in enumerate(columns)
             if is_index_name(name)
@@ -80,6 +74,24 @@ class GridSource(Source):
         self.hint = (
             f" The header was read from {self.unit} {header.number}; if it is elsewhere, set "
             '"header_row" to that number, or to 0 if there is none.'
+        )
+
+    def index_columns(self) -> Sequence[int]:
+        return self._index_columns
+
+    def starts_with_quote(self, line: int) -> bool:
+        return False
+
+    def _omits_row_names(self, header: Row, below: Sequence[Row]) -> bool:
+        """R's `write.table` quotes its row names, and gives them no cell in the header."""
+        return (
+            bool(below)
+            and all(
+                len(row.cells) == len(header.cells) + 1 and self.starts_with_quote(row.number)
+                for row in below
+            )
+            and len({row.cells[0] for row in below}) == len(below)
+            and any(row.cells[-1].strip() for row in below)
         )
 
     def _row_at(self, rows: Sequence[Row], number: int) -> Row:
@@ -174,6 +186,7 @@ def with_roles(
         table.ids = identifiers(column(layout.id))
     if layout.groups is not None:
         table.groups = identifiers(column(layout.groups))
+    table.texts = [identifiers(column(position)) for position in layout.texts]
     return table
 
 
@@ -193,24 +206,15 @@ def no_rows() -> InvalidError:
 
 def _find_header(rows: Sequence[Row]) -> Row:
     """The row of names just as wide as the table, or else the first that is wide enough."""
-    extents = Counter(row.extent for row in rows)
+    extents = Counter(row.extent for row in [row for row in rows if row.has_values] or rows)
     usual = max(extents, key=lambda extent: (extents[extent], extent))
     first_data = next(
         (at for at, row in enumerate(rows) if row.has_values and row.extent >= usual), len(rows)
     )
     # Titles and remarks are narrower than the table, or at least seldom exactly as wide.
     above = [row for row in rows[:first_data] if 2 * row.extent > usual and not row.has_values]
-    exact = [row for row in above if row.extent == usual]
-    wide = [row for row in above if row.extent > usual]
+    wide = [row for row in above if row.extent >= usual]
+    # A row of data whose numbers are all missing has no values either, but it has empty cells.
+    exact = [row for row in wide if row.extent == usual and all(map(str.strip, row.cells[:usual]))]
     # With no row of names at all, the names are numbers, as wavelengths are.
     return (exact or wide or above[::-1] or [next(row for row in rows if row.extent >= usual)])[0]
-
-
-def _omits_row_names(header: Row, below: Sequence[Row]) -> bool:
-    """R's `write.table` gives its row numbers no cell in the header."""
-    return len(below) > 1 and all(
-        len(row.cells) == len(header.cells) + 1
-        and row.cells[0].strip() == str(count)
-        and row.cells[-1].strip()
-        for count, row in enumerate(below, start=1)
-    )

@@ -63,6 +63,7 @@ class _ObjectSource(Source):
             table.ids = self._scalars(layout.id, "id")
         if layout.groups is not None:
             table.groups = self._scalars(layout.groups, "groups")
+        table.texts = [self.cells([position]) for position in layout.texts]
         yield table
 
     def _numbers(

@@ -52,7 +52,7 @@ def _plan(
         excluded.update(require_columns(options.ignore, columns, where, ("ignore",)))
     if selection is None:
         if model_features is None:
-            excluded.update(source.index_columns)
+            excluded.update(source.index_columns())
         selection = range(source.width)
     elif clash := excluded.intersection(selection):
         raise InvalidError(
@@ -81,7 +81,18 @@ def _plan(
         features, positions = model_features, [positions[j] for j in found]
     listed = [label_text(label) for label in given.get("classes") or ()]
     takes_all = model_features is None and options.features is None
-    return Layout(features, positions, classes=classes, listed=listed, takes_all=takes_all, **roles)
+    target, weights, identifier, groups = map(roles.get, _ROLES)
+    return Layout(
+        features,
+        positions,
+        target,
+        weights,
+        identifier,
+        groups,
+        classes,
+        listed,
+        takes_all=takes_all,
+    )
 
 
 def _columns(source: Source, options: ColumnOptions) -> tuple[Sequence[str], Sequence[int] | None]:

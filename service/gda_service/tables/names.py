@@ -1,11 +1,19 @@
 """The rules for column names."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
 from gda_service.errors import Cause, InvalidError, listing, quote, suggestion
 from gda_service.schemas.base import MAX_NAME_LENGTH
+
+# What pandas and R call a column of row names when they write one, or read one back.
+_INDEX_NAME = re.compile(r"|Unnamed: 0(\.\d+)?|\.\.\.1|__index_level_\d+__")
+
+
+def is_index_name(name: str) -> bool:
+    return _INDEX_NAME.fullmatch(name.strip()) is not None
 
 
 def tidy(text: str) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 from gda_service.core.types import Bools, Floats, Label
 from gda_service.errors import MAX_CAUSES, Cause, InvalidError, counted, listing, quote
 from gda_service.tables.labels import Labels
+from gda_service.tables.names import is_index_name
 
 
 class Place(NamedTuple):
@@ -46,6 +47,7 @@ class Table:
     weights: Floats | None = None
     ids: list[object] | None = None
     groups: list[object] | None = None
+    texts: Sequence[list[object]] = ()  # the columns in `Layout.texts`
     faults: Sequence[Fault] = ()  # a source reports these, and no reader gets past them
 
     def __len__(self) -> int:
@@ -100,6 +102,7 @@ class Layout:
     groups: int | None = None
     classes: Sequence[Label] = ()  # those known already, which give text labels their type
     listed: Sequence[str] = ()  # the labels in the `classes` option
+    texts: Sequence[int] = ()  # further columns to read as they stand
     takes_all: bool = False  # whether any further column would have been a feature too
 
     @property
@@ -116,8 +119,11 @@ class Source(ABC):
 
     width: int
     columns: Sequence[str] | None = None  # None when the format has no names
-    index_columns: Sequence[int] = ()  # row numbers that a data frame wrote beside its columns
     hint: str = ""  # to add when a column is not found
+
+    def index_columns(self) -> Sequence[int]:
+        """The row names that a data frame wrote beside its columns."""
+        return [j for j, name in enumerate(self.columns or ()) if is_index_name(name)]
 
     @abstractmethod
     def tables(self, layout: Layout) -> Iterator[Table]:

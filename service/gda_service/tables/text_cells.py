@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from gda_service.core.types import Floats, Ints, Label
-from gda_service.errors import InvalidError, quote
+from gda_service.errors import InvalidError, listing, quote
 from gda_service.tables.labels import TYPE_NAMES, Labels, clean_label, parse_label
 
 Mark: TypeAlias = Literal[".", ","]
@@ -18,6 +18,9 @@ _WORDS = dict.fromkeys(MISSING_TEXTS, math.nan) | {
     for word, value in (("true", 1.0), ("false", 0.0))
     for spelling in (str.lower, str.upper, str.title)
 }
+_SPREADSHEET_ERRORS = frozenset(
+    {"#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!"}
+)
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+([.,])?[0-9]*|([.,])[0-9]+)(?:[eE][+-]?[0-9]+)?")
 _ONLY_NUMBER_CHARACTERS = {mark: re.compile(f"[0-9eE+{mark} -]*") for mark in ".,"}
 # Either a number with three decimals, or one with a thousands separator.
@@ -82,13 +85,19 @@ class LabelReader:
         """`known` are a model's classes, and `listed` those in the `classes` option."""
         self._kind: type | None = type(known[0]) if known else str if all_text else None
         self._is_settled = self._kind is not None
-        self._listed = listed
+        self._listed, self._allowed = listed, {*known, *listed}
         # Namibia's code is a label if the caller says so.
-        self.missing_texts = [t for t in MISSING_TEXTS if t != "NA" or t not in (*known, *listed)]
+        self.missing_texts = [t for t in MISSING_TEXTS if t != "NA" or t not in self._allowed]
 
     def read(self, distinct: Sequence[str | None], codes: Ints) -> Labels:
         texts = [None if (text or "").strip() in self.missing_texts else text for text in distinct]
         present = [text for text in texts if text is not None]
+        if errors := _SPREADSHEET_ERRORS.intersection(map(str.strip, present)) - self._allowed:
+            raise InvalidError(
+                "invalid_label",
+                f"The labels include the spreadsheet error {listing(sorted(errors))}. Mend the "
+                'formula, or list it in "classes" if it is a class.',
+            )
         if self._kind is None and present:
             self._kind = self._narrowest([*present, *self._listed])
         return Labels.of_codes(

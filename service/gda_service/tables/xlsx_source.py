@@ -28,8 +28,9 @@ from gda_service.tables.text_cells import LabelReader
 _CELLS_AT_ONCE = 500_000
 # XML spends about this many times JSON's bytes on the same cells.
 _XML_BYTES_PER_JSON_BYTE = 4
-_WIDE_COLUMN = re.compile(rb""" r=["']([A-Z]{2,7})[0-9]""")
-_LATE_ROW = re.compile(rb""" r=["'][A-Z]{0,7}([0-9]{4,10})["']""")
+# Both match only cells with content: one that is merely formatted closes its own tag.
+_WIDE_COLUMN = re.compile(rb""" r=["']([A-Z]{2,7})[0-9]+["'][^>/]*>""")
+_LATE_ROW = re.compile(rb""" r=["'][A-Z]{1,7}([0-9]{4,10})["'][^>/]*>""")
 
 
 class XlsxSource(GridSource):
@@ -98,7 +99,7 @@ def _sheet(workbook: CalamineWorkbook, wanted: str | None) -> Sequence[Sequence[
         chosen = [names[at] for at in find_columns([wanted], names) if at is not None]
     else:
         chosen = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
-    loaded = list(map(workbook.get_sheet_by_name, chosen))
+    loaded = [workbook.get_sheet_by_name(name, load_merged_cells=False) for name in chosen]
     found = [sheet for sheet in loaded if sheet.height] or loaded[:1]
     if len(found) != 1:
         fault = "has several sheets with data" if found else f"has no sheet {quote(wanted)}"
