@@ -71,7 +71,7 @@ def test_every_setting_is_documented():
 
 def test_every_route_is_documented():
     paths = {e.path for e in ENDPOINTS if e.section and not e.path.startswith("/v2/models")}
-    manual = MANUAL.replace("{name}", "{ref}")
+    manual = MANUAL.replace("{name}", "{ref}").replace("/leaves/", "/{ref}/")
     assert [path for path in paths if path.replace("{name}", "{ref}") not in manual] == []
 
 

@@ -103,9 +103,10 @@ class OnnxBaseline(Contender):
     name = "FastAPI + ONNX"
     path = "/posterior"
     tolerance = 1e-4  # It may use single precision, which is ONNX Runtime at its fastest.
+    precision = np.float32
 
     def _fit(self, training: Dataset) -> None:
-        _export("onnx", training, self.folder / "model.onnx")
+        _export("onnx", training, self.folder / "model.onnx", np.dtype(self.precision).name)
 
     def start(self) -> AbstractContextManager[Server]:
         (port,) = servers.free_ports(1)
@@ -117,9 +118,17 @@ class OnnxBaseline(Contender):
         return servers.running(command, port=port, ready_path="/ready", folder=self.folder)
 
 
-def _export(peer: str, training: Dataset, model: Path) -> None:
+class ExactOnnxBaseline(OnnxBaseline):
+    """The same in double precision, which is what our answers have."""
+
+    name = "FastAPI + ONNX in doubles"
+    tolerance = 1e-6
+    precision = np.float64
+
+
+def _export(peer: str, training: Dataset, model: Path, *precision: str) -> None:
     # A pickle is only good for the release that wrote it, so the peer's own Python fits.
     data = model.with_name("training.npz")
     np.savez(data, rows=training.rows, labels=training.labels)
     script = environments.PEERS / "export_qda.py"
-    environments.execute(environments.python_for(peer), script, data, model)
+    environments.execute(environments.python_for(peer), script, data, model, *precision)

@@ -40,6 +40,7 @@ def wrk(
     connections: int,
     seconds: int,
     content_type: str = JSON,
+    headers: Mapping[str, str] | None = None,
 ) -> Load:
     """POST `body` as fast as the server answers. Anything but a 200 voids the run."""
     with tempfile.NamedTemporaryFile() as file:
@@ -48,6 +49,7 @@ def wrk(
         command = [require_wrk(), "--threads=1", f"--connections={connections}"]
         command += [f"--duration={seconds}s", "--timeout=30s", f"--script={_SCRIPT}"]
         command += [server.url + path, "--", file.name, content_type]
+        command += [text for header in (headers or {}).items() for text in header]
         run = subprocess.run(command, capture_output=True, text=True, check=False)
     if run.returncode or run.stderr:
         raise BenchmarkError(f"wrk failed on {path}: {run.stderr or run.stdout}")

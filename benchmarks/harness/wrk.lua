@@ -1,4 +1,5 @@
--- Posts one file again and again, then prints a line of JSON. Arguments: file, content type.
+-- Posts one file again and again, then prints a line of JSON.
+-- Arguments: the file, its content type, and the name and value of each further header.
 
 local threads = {}
 
@@ -11,6 +12,9 @@ function init(args)
   wrk.method = "POST"
   wrk.body = file:read("*a")
   wrk.headers["Content-Type"] = args[2]
+  for at = 3, #args, 2 do
+    wrk.headers[args[at]] = args[at + 1]
+  end
   file:close()
   not_200 = 0
 end

@@ -1,4 +1,4 @@
-"""Fit scikit-learn's QDA and save it: `export_qda.py DATA.npz MODEL.joblib` or `MODEL.onnx`."""
+"""Fit and save scikit-learn's QDA: `export_qda.py DATA.npz MODEL.joblib|MODEL.onnx [DTYPE]`."""
 
 import sys
 from pathlib import Path
@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 
 
-def export(source: Path, destination: Path) -> None:
+def export(source: Path, destination: Path, precision: str = "float32") -> None:
     with np.load(source) as data:
         rows, labels = data["rows"], data["labels"]
     model = QuadraticDiscriminantAnalysis().fit(rows, labels)
@@ -16,11 +16,11 @@ def export(source: Path, destination: Path) -> None:
         from skl2onnx import to_onnx  # Only the ONNX environment has it.
 
         # ZipMap would turn each row of probabilities into a dictionary.
-        graph = to_onnx(model, rows[:1].astype(np.float32), options={"zipmap": False})
+        graph = to_onnx(model, rows[:1].astype(precision), options={"zipmap": False})
         destination.write_bytes(graph.SerializeToString())
     else:
         joblib.dump(model, destination)
 
 
 if __name__ == "__main__":
-    export(Path(sys.argv[1]), Path(sys.argv[2]))
+    export(Path(sys.argv[1]), Path(sys.argv[2]), *sys.argv[3:])

@@ -66,10 +66,8 @@ def _race(
     if not np.allclose([from_binary, from_json], expected, rtol=0, atol=peer.tolerance):
         raise BenchmarkError("the protocol's probabilities differ from MLServer's")
 
-    # wrk writes this value out as it is, so it can carry a second header.
-    binary_type = f"application/octet-stream\r\n{_LENGTH}: {len(header)}"
     requests = {
-        "binary": partial(load.wrk, server, peer.path, binary, content_type=binary_type),
+        "binary": partial(load.wrk, server, peer.path, binary, headers={_LENGTH: str(len(header))}),
         "JSON": partial(load.wrk, server, peer.path, text),
         "MLServer's JSON": partial(load.wrk, peer_server, peer.path, peer.body(rows)),
     }

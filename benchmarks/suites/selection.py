@@ -22,7 +22,6 @@ from gda_service.analysis.folds import Sample
 from gda_service.analysis.leave_one_out import leave_one_out
 from gda_service.core.fitting import Fit, fit
 from gda_service.core.regularisation import Recipe
-from gda_service.core.statistics import Statistics
 from gda_service.core.variants import VARIANTS
 
 SHRINKAGES = [None, 0.01, 0.1, 0.3, 0.6, 0.9, "auto"]
@@ -104,9 +103,10 @@ def _leave_one_out(rounds: int) -> Iterator[Figure]:
             scores.best()
             scores.probabilities()
 
-    def leave_out(fitted: Fit, statistics: Statistics, recipe: Recipe) -> None:
-        tally = Tally(10)
-        for at, scores in leave_one_out(fitted, statistics, recipe, sample):
+    def leave_out(recipe: Recipe) -> None:
+        """From the rows, so with the one fit that it needs."""
+        tally, statistics = Tally(10), sample.statistics(recipe.variant.detail)
+        for at, scores in leave_one_out(fit(statistics, recipe), statistics, recipe, sample):
             tally.add_scores(data.labels[at], scores, None)
 
     for name, variant in VARIANTS.items():
@@ -114,7 +114,7 @@ def _leave_one_out(rounds: int) -> Iterator[Figure]:
         fitted = fit(statistics, recipe)
         actions = {
             "score": partial(score, fitted),
-            "loo": partial(leave_out, fitted, statistics, recipe),
+            "loo": partial(leave_out, recipe),
         }
         times = in_process.race(actions, rounds)
         passes = times["loo"] / times["score"]

@@ -11,7 +11,13 @@ import numpy as np
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 
 from benchmarks.harness import BenchmarkError, environments, load, machine, report
-from benchmarks.harness.contenders import Contender, GdaService, MLServer, OnnxBaseline
+from benchmarks.harness.contenders import (
+    Contender,
+    ExactOnnxBaseline,
+    GdaService,
+    MLServer,
+    OnnxBaseline,
+)
 from benchmarks.harness.data import Matrix, gaussian_classes
 from benchmarks.harness.report import Figure
 from benchmarks.harness.servers import Server
@@ -55,9 +61,13 @@ def run(quick: bool) -> Iterator[Figure]:
         ours = GdaService(folder / "ours", training)
         mlserver = MLServer(folder / "mlserver", training)
         baseline = OnnxBaseline(folder / "onnx", training)
+        exact = ExactOnnxBaseline(folder / "exact", training)
 
         with ExitStack() as stack:
-            field = {each: stack.enter_context(each.start()) for each in (ours, mlserver, baseline)}
+            field = {
+                each: stack.enter_context(each.start())
+                for each in (ours, mlserver, baseline, exact)
+            }
             for case in CASES:
                 rows = unseen.rows[: case.n_rows]
                 for contender, server in field.items():
@@ -103,9 +113,9 @@ def _race(
     )
     for name, per_second in rates.items():
         yield Figure(f"{size}: {name}", per_second, "req/s")
-    for peer, floor in case.floors.items():
-        ratio = rates[GdaService.name] / rates[peer]
-        yield Figure(f"{size}: ratio to {peer}", ratio, "x", at_least=floor)
+    ours = rates.pop(GdaService.name)
+    for peer, theirs in rates.items():
+        yield Figure(f"{size}: ratio to {peer}", ours / theirs, "x", at_least=case.floors.get(peer))
 
 
 def _footprint(contender: Contender, row: Matrix, quick: bool) -> tuple[float, float]:

@@ -64,7 +64,6 @@ def test_a_session_from_fit_to_models(run):
     assert "leaves@1" in run("models leaves", GDA_API_KEY="", GDA_READ_API_KEY="read")
 
 
-@pytest.mark.filterwarnings("ignore:The default load_merged_cells:DeprecationWarning")
 @pytest.mark.parametrize("suffix", [*MEDIA_TYPES, "json", "parquet.gz"])
 def test_predict_reads_every_format(run, server, tmp_path, suffix):
     kind = suffix.removesuffix(".gz")

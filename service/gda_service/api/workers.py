@@ -82,10 +82,12 @@ class Workers:
         for threads in (self._short, self._light, self._arithmetic, self._reads):
             threads.shutdown(wait=False, cancel_futures=True)
         if self._processes:
-            self._processes.shutdown(wait=False, cancel_futures=True)
             for child in multiprocessing.active_children():
                 child.terminate()
-            self._processes.shutdown()
+            self._processes.shutdown(cancel_futures=True)
+            # The server ends by its signal, with no exit handlers to release the pool's semaphores.
+            self._processes = None
+            gc.collect()
 
     async def _in_process(
         self, operation: Callable[..., Any], arguments: tuple[object, ...]

@@ -1,7 +1,7 @@
 """Summarise a Dask data frame where its partitions are, with the server's own code."""
 
 import warnings
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
@@ -105,15 +105,5 @@ def _merged(*parts: _Summed) -> _Summed:
             raise InvalidError(
                 "features_differ", 'The partitions\' columns differ. List them in "features".'
             )
-    gaps = reduce(_both, (gaps for _, gaps in parts))
+    gaps = reduce(Gaps.merged, (gaps for _, gaps in parts))
     return reduce(Statistics.merged, present) if present else None, gaps
-
-
-def _both(first: Gaps, second: Gaps) -> Gaps:
-    """Counts add up, and sets of classes unite."""
-    tallies = {}
-    for name in (field.name for field in fields(Gaps)):
-        mine, other = getattr(first, name), getattr(second, name)
-        if not isinstance(mine, str):
-            tallies[name] = mine | other if isinstance(mine, set) else mine + other
-    return replace(first, **tallies)

@@ -188,7 +188,9 @@ class TriangularKernel(Kernel):
         operands = sum(panel.size for _, panels in self._groups for panel in panels)
         self._whitened_per_row = per_group * n_features
         fewest = 256 if operands > _CACHED_NUMBERS // 2 else 128
-        self._rows_at_once = max(_CACHED_NUMBERS // (self._whitened_per_row + n_features), fewest)
+        self._rows_at_once = max(
+            _CACHED_NUMBERS // 2 // (self._whitened_per_row + n_features), fewest
+        )
         # Whitened rows fill the cache long before their distances do, so a block takes several.
         self.block_rows = self._rows_at_once * max(
             _CACHED_NUMBERS // (2 * n_classes * self._rows_at_once), 1

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -105,6 +105,17 @@ class Gaps:
                 groups = groups and [groups[row] for row in np.flatnonzero(keep).tolist()]
                 values = table.values[keep]
                 yield Batch(table.features, values, labels[keep], weights, groups, has_gaps)
+
+    def merged(self, other: "Gaps") -> "Gaps":
+        """As if one had seen the rows of both."""
+        return replace(
+            self,
+            n_rows=self.n_rows + other.n_rows,
+            n_kept=self.n_kept + other.n_kept,
+            n_dropped=self.n_dropped + other.n_dropped,
+            _by_column=self._by_column + other._by_column,
+            _dropped_classes=self._dropped_classes | other._dropped_classes,
+        )
 
     def notes(self, classes: Sequence[Label]) -> list[Note]:
         """Say what was dropped, given the classes that are left. None may have vanished."""

@@ -9,6 +9,7 @@ import io
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import islice, pairwise
 
 import numpy as np
@@ -36,6 +37,7 @@ _EXCEL_HINT = re.compile(r'"?sep=([,;\t])"?\n')
 class CsvSource(GridSource):
     def __init__(self, payload: Payload, options: ColumnOptions) -> None:
         self._payload = payload
+        self._spelt_gaps = False
         sample, wanted = "", (options.header_row or 0) + 3
         for block in text.text_blocks(payload, _HEAD_CHARACTERS):
             sample += block
@@ -127,18 +129,24 @@ class CsvSource(GridSource):
         numeric = set(layout.numeric_positions)
         # Every column is parsed, even if unused: only then does Polars refuse a long row.
         schema = {str(j): pl.Float64 if j in numeric else pl.String for j in range(self.width)}
-        # Polars would blank "NA" in every column, and as an identifier it is just text.
+        read = partial(
+            pl.read_csv,
+            block,
+            has_header=False,
+            schema=schema,
+            separator=self._delimiter,
+            decimal_comma=self.mark == ",",
+        )
+        # Looking for "NA" slows Polars, so wait for a block to need it. It is then blanked in every
+        # column, which will not do for identifiers: there it is just text.
         echoes_text = layout.id is not None or layout.groups is not None
-        try:
-            frame = pl.read_csv(
-                block,
-                has_header=False,
-                schema=schema,
-                separator=self._delimiter,
-                decimal_comma=self.mark == ",",
-                null_values=None if echoes_text else labels.missing_texts[1:],
-            )
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        frame = None
+        for spelt_gaps in [False] if echoes_text else [True] if self._spelt_gaps else [False, True]:
+            with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException):
+                frame = read(null_values=labels.missing_texts[1:] if spelt_gaps else None)
+                self._spelt_gaps = spelt_gaps
+                break
+        if frame is None:
             return None
         values = frame.select(map(str, layout.positions)).to_numpy(order="c")
         has_gaps = not all_finite(values)

@@ -15,7 +15,7 @@ from gda_service.settings import MIB, Limits
 
 # A parser keeps its largest buffers, which saves page faults but must not pin much memory.
 _LARGEST_FOR_A_KEPT_PARSER = 12 * MIB
-_COUNTED_AT_ONCE = 1 << 17
+_COUNTED_AT_ONCE = 1 << 18
 _SNIFFED_BYTES = 4096
 _RECORDS = re.compile(rb'"rows"\s*:\s*\[\s*\{')
 _kept = threading.local()
@@ -66,7 +66,7 @@ def count_bytes(text: bytes, byte: int) -> int:
 def _parse_matrix_body(text: bytes) -> dict[str, Any] | None:
     """None whenever the general parser should decide, which it then also words the errors for."""
     try:
-        document: Any = _parser(len(text)).parse(text)
+        document: Any = kept_parser(len(text)).parse(text)
     except (ValueError, RuntimeError):
         return None
     if type(document) is not simdjson.Object:
@@ -79,16 +79,16 @@ def _parse_matrix_body(text: bytes) -> dict[str, Any] | None:
         raise InvalidError("duplicate_field", f"The body has {repeated} twice. Give it once.")
     # Looking a field up takes time in proportion to their number, and no schema has so many.
     rows: Any = document["rows"] if "rows" in names and len(names) < 64 else None
-    if not _is_array(rows) or len(rows) == 0:
+    if not is_array(rows) or len(rows) == 0:
         return None
     first = rows[0]
-    nested = _is_array(first)
+    nested = is_array(first)
     try:
         values = np.frombuffer(rows.as_buffer(of_type="d"))
         if nested and len(rows) > 1 and set(map(len, rows)) != {len(first)}:
             return None
         values = values.reshape((len(rows), len(first)) if nested else len(rows))
-        fields = {name: _as_python(document[name]) for name in names if name != "rows"}
+        fields = {name: as_python(document[name]) for name in names if name != "rows"}
         elsewhere = orjson.dumps(fields).count(b"[") if fields else 0
     except (TypeError, ValueError, KeyError):
         return None
@@ -102,7 +102,7 @@ def _parse_matrix_body(text: bytes) -> dict[str, Any] | None:
     return fields
 
 
-def _parser(size: int) -> simdjson.Parser:
+def kept_parser(size: int) -> simdjson.Parser:
     if size > _LARGEST_FOR_A_KEPT_PARSER:
         return simdjson.Parser()
     if not hasattr(_kept, "parser"):
@@ -111,11 +111,11 @@ def _parser(size: int) -> simdjson.Parser:
     return parser
 
 
-def _is_array(value: object) -> bool:
+def is_array(value: object) -> bool:
     return type(value) is simdjson.Array
 
 
-def _as_python(value: object) -> object:
+def as_python(value: object) -> object:
     if isinstance(value, simdjson.Array):
         return value.as_list()
     return value.as_dict() if isinstance(value, simdjson.Object) else value

@@ -7,7 +7,7 @@ import orjson
 import simdjson
 
 from gda_service.settings import Limits
-from gda_service.tables.json_text import _as_python, _is_array, _parser, count_bytes, parse_object
+from gda_service.tables.json_text import as_python, count_bytes, is_array, kept_parser, parse_object
 
 # Below this, making Python's own numbers takes less time than avoiding them.
 _SHORTEST_FOR_ARRAYS = 4096
@@ -31,14 +31,14 @@ def parse_tensors(text: bytes, limits: Limits) -> dict[str, Any]:
 
 def _with_arrays(text: bytes) -> dict[str, Any] | None:
     try:
-        document: Any = _parser(len(text)).parse(text)
+        document: Any = kept_parser(len(text)).parse(text)
         fields = _besides(document, "inputs")
         fields["inputs"] = [_besides(tensor, "data") for tensor in document["inputs"]]
         n_lists = orjson.dumps(fields).count(b"[")
         for tensor, parsed in zip(fields["inputs"], document["inputs"], strict=True):
             data = parsed["data"]
             values = np.frombuffer(data.as_buffer(of_type="d"))
-            nested = _is_array(data[0])
+            nested = is_array(data[0])
             if nested and set(map(len, data)) != {len(data[0])}:
                 return None
             tensor["data"] = values.reshape((len(data), len(data[0])) if nested else len(data))
@@ -54,4 +54,4 @@ def _besides(parsed: Any, key: str) -> dict[str, Any]:
         raise TypeError
     if len(set(parsed)) < len(parsed):
         raise KeyError
-    return {name: _as_python(parsed[name]) for name in parsed if name != key}
+    return {name: as_python(parsed[name]) for name in parsed if name != key}
