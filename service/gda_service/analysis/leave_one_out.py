@@ -20,7 +20,7 @@ from gda_service.core.types import Floats, Ints
 
 # A variance left with less than this share may as well be gone, and the refit needs a repair.
 _SMALLEST_REMAINDER = 1e-7
-_NUMBERS_AT_ONCE = 1 << 16
+_NUMBERS_AT_ONCE = 1 << 17
 
 
 class NoClosedFormError(Exception):
@@ -114,9 +114,9 @@ class _Downdates:
     def shared(self, removal: _Removal) -> tuple[Floats, Floats]:
         model, (rows, own, removed, stretch) = self._model, removal
         pull = removed * stretch / self._pooled_divisor
-        distances = model.distances(rows)
         if self._structure.has_correlations:
             # Sherman and Morrison's formula; the law of cosines gives r' inv(C) (x - m).
+            distances = model.distances(rows)
             nearest = distances[own]
             products = distances - self._between.take(own[0], axis=1)
             products += nearest
@@ -124,14 +124,22 @@ class _Downdates:
             products *= pull / (4 * _checked(1 - pull * nearest))
             distances += products
         elif self._structure.ndim == 1:
-            precisions, origin = 1 / model.covariance[0], model.means[0]
-            leverages = np.square(rows - model.means[own[0]])
-            leverages *= pull[:, None] * precisions
-            extra = precisions / _checked(1 - leverages) - precisions
-            centred, means = rows - origin, model.means - origin
-            weighted = extra * centred
-            distances += means**2 @ extra.T - 2 * means @ weighted.T + np.vecdot(weighted, centred)
+            # Each row has precisions of its own; features go down the columns, (D, N).
+            scales, origin = model.factor.whitening[0].T, model.means[0][:, None]
+            means = (model.means.T - origin) * scales
+            centred = np.subtract(rows.T, origin, out=np.empty(rows.shape[::-1]))
+            centred *= scales
+            weights = centred - means.take(own[0], axis=1)
+            weights *= weights
+            weights *= -pull
+            weights += 1
+            np.reciprocal(_checked(weights), out=weights)
+            distances = (means**2).T @ weights
+            weights *= centred
+            distances -= (2 * means.T) @ weights
+            distances += np.einsum("dn,dn->n", weights, centred)
         else:
+            distances = model.distances(rows)
             distances /= _checked(1 - pull * distances[own] / rows.shape[1])
         distances[own] *= stretch**2
         distances *= self._pooled_share(removal)

@@ -50,27 +50,12 @@ class Kernel(ABC):
         """Precompute the products' operands, and set the attributes declared above."""
 
     @abstractmethod
-    def _expanded(self, rows: Floats) -> Floats:
-        """The fast form of the distances."""
-
     def distances(self, rows: Floats) -> tuple[Floats, Floats | None]:
         """Distances (K, N), and a term (N,) that is left out of every class's, if any."""
-        return self._unsplit(rows, check=True), None
 
+    @abstractmethod
     def relative_scores(self, rows: Floats, constants: Floats) -> Floats:
         """`constants`, (K, 1), less half the distances; only differences between classes hold."""
-        scores = self._unsplit(rows, check=not self.is_safe)
-        scores *= -0.5
-        scores += constants
-        return scores
-
-    def _unsplit(self, rows: Floats, check: bool) -> Floats:
-        if len(rows) * self._means.size <= _FEW_NUMBERS:
-            return self._factor.distances(rows - self._stacked_means)
-        distances = self._expanded(rows)
-        if check:
-            self._recompute(rows, distances)
-        return distances
 
     def _centred(self, rows: Floats) -> Floats:
         """As (D, N). NumPy's inner loop follows memory, and a loop over a short row is slow."""
@@ -114,15 +99,12 @@ class LinearKernel(Kernel):
         products -= self._at_centre
         return products
 
-    def _expanded(self, rows: Floats) -> Floats:
-        distances = self._slopes @ self._centred(rows)
+    def distances(self, rows: Floats) -> tuple[Floats, Floats | None]:
+        centred = self._centred(rows)
+        distances = self._slopes @ centred
         distances += self._heights
         distances *= -2
-        return distances
-
-    def distances(self, rows: Floats) -> tuple[Floats, Floats | None]:
-        distances = self._expanded(rows)
-        common = self._factor.distances(rows - self._centre, 0)
+        common = self._factor.distances(centred.T, 0)
         whole = distances + common
         doubtful = (whole < self._floors).any(axis=0)
         if doubtful.any():
@@ -139,7 +121,30 @@ class LinearKernel(Kernel):
         return scores
 
 
-class DiagonalKernel(Kernel):
+class _PerClassKernel(Kernel):
+    @abstractmethod
+    def _expanded(self, rows: Floats) -> Floats:
+        """The fast form of the distances."""
+
+    def distances(self, rows: Floats) -> tuple[Floats, Floats | None]:
+        return self._whole(rows, check=True), None
+
+    def relative_scores(self, rows: Floats, constants: Floats) -> Floats:
+        scores = self._whole(rows, check=not self.is_safe)
+        scores *= -0.5
+        scores += constants
+        return scores
+
+    def _whole(self, rows: Floats, check: bool) -> Floats:
+        if len(rows) * self._means.size <= _FEW_NUMBERS:
+            return self._factor.distances(rows - self._stacked_means)
+        distances = self._expanded(rows)
+        if check:
+            self._recompute(rows, distances)
+        return distances
+
+
+class DiagonalKernel(_PerClassKernel):
     """Each class has its own variances: sum of p (x - m)^2 = p x^2 - 2 p m x + p m^2."""
 
     def _prepare(self, n_classes: int, n_features: int) -> None:
@@ -161,7 +166,7 @@ class DiagonalKernel(Kernel):
         return distances
 
 
-class TriangularKernel(Kernel):
+class TriangularKernel(_PerClassKernel):
     """Each class has its own full covariance: |W x - W m|^2, many classes to a product.
 
     W is lower triangular, so it is cut into horizontal panels that stop at the diagonal, which
