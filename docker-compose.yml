@@ -10,6 +10,8 @@ x-service: &service
   build: .
   restart: unless-stopped
   init: true
+  # Longer than GDA_SHUTDOWN_TIMEOUT, so that requests in flight can finish.
+  stop_grace_period: 35s
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
 

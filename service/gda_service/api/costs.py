@@ -80,9 +80,8 @@ def scoring(
     flops += 2 * model.covariance.size * (absolute or not model.kernel.is_safe)
     free = (rows + _FEWEST_CHARGED_ROWS) * flops * _SECONDS_PER_FLOP
     parsing = reading(payload, free=free)
-    return Cost(parsing.locked + written * _SECONDS_PER_CELL_WRITTEN, parsing.free), int(
-        written * BYTES_PER_CELL
-    )
+    locked = parsing.locked + written * _SECONDS_PER_CELL_WRITTEN
+    return Cost(locked, parsing.free), int(written * BYTES_PER_CELL)
 
 
 def training(payload: Payload) -> Cost:
