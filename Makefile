@@ -41,7 +41,7 @@ $(BIN)/python:
 	@touch $@
 
 .venv/.develop: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[postgres,dask,test,develop]' --no-compile
+	$(INSTALL) '.[postgres,dask,test,develop]'
 	@touch $@ .venv/.serve
 
 .venv/.bench: .venv/.develop
