@@ -36,7 +36,9 @@ class Spool:
     def finish(self) -> bytes | Path:
         """All that was written. A file lasts until it is unlinked, or `discard` is called."""
         if self._file is None:
-            return b"".join(self._parts)
+            # The decoding thread finishes first; the event loop's call must not copy it all again.
+            self._parts = [b"".join(self._parts)]
+            return self._parts[0]
         with self._discarded_on_failure():
             self._file.close()
         return Path(self._file.name)
