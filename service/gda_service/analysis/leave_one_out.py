@@ -51,7 +51,7 @@ def leave_one_out(
         raise NoClosedFormError("its covariance is regularised")
 
     log_priors = np.log(model.priors)[:, None]
-    values = sample.values.take(model.used, axis=1) if len(model.ignored) else sample.values
+    values = model.used_values(sample.values)
     weights = np.full(len(values), unit) if sample.weights is None else sample.weights
     # The other forms start from expanded distances, which classes far apart would spoil.
     feature_by_feature = not full and ((blend and not shared) or not model.kernel.is_safe)

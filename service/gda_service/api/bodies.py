@@ -41,7 +41,7 @@ async def read_payload(call: Call, *, files: bool = False, any_type: bool = Fals
     query, limits = call.query(), call.services.limits
     declared = int(call.headers.get(b"content-length", 0))
     _check_size(limits, kind.format, declared)
-    call.reserve(min(declared, _STREAMED_BYTES) if kind.format not in READ_WHOLE else declared)
+    call.reserve(_memory_for(kind.format, declared))
     # A helper process would be sent a copy, which a file does better; a thread shares the memory.
     most = _LARGEST_SHARED if kind.format in READ_WITHOUT_THE_LOCK else LARGEST_IN_MEMORY
     with call.services.watchdog.upload(call.receive) as upload:
@@ -106,8 +106,7 @@ class _Decoder:
     async def _settle(self, busy: "asyncio.Future[None] | None") -> None:
         if busy is not None:
             await busy
-        size = self._spool.size
-        self._call.reserve(size if self._kind.format in READ_WHOLE else min(size, _STREAMED_BYTES))
+        self._call.reserve(_memory_for(self._kind.format, self._spool.size))
 
     def _write(self, parts: list[bytes], more: bool) -> None:
         for part in parts:
@@ -159,6 +158,10 @@ def _charset(name: str | None) -> str | None:
             "unknown_charset", f"The charset {quote(name)} is unknown. Send UTF-8."
         )
     return None if standard == "utf-8" else standard
+
+
+def _memory_for(body_format: Format | None, size: int) -> int:
+    return size if body_format in READ_WHOLE else min(size, _STREAMED_BYTES)
 
 
 def _check_size(limits: Limits, body_format: Format | None, size: int) -> None:

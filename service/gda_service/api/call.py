@@ -13,7 +13,7 @@ from gda_service.api.services import Services
 from gda_service.api.spool import Spool
 from gda_service.api.workers import Cost
 from gda_service.errors import LimitError, UnreadableError
-from gda_service.operations.replies import Rendered
+from gda_service.operations.replies import BYTES_PER_CELL, Rendered
 from gda_service.schemas.validation import Query, S, read_options
 from gda_service.store.reader import Reader
 from gda_service.tables.payload import Payload
@@ -78,7 +78,7 @@ class Call:
     ) -> Reply:
         """A JSON reply whose size is known beforehand. `remedy` is for when that is too large."""
         self.services.limits.check_reply(cells, remedy)
-        self.reserve(int(cells * costs.BYTES_PER_CELL))
+        self.reserve(int(cells * BYTES_PER_CELL))
         cost = costs.writing(cells, flops)
         return Reply((await self.services.workers.compute(cost, operation, *arguments)).body)
 
@@ -99,7 +99,7 @@ class Call:
         cost, reply_bytes = costs.scoring(payload, version.model, cells_per_row, fixed_cells)
         cost = cost if brief else cost.off_the_loop()
         workers, limits = self.services.workers, self.services.limits
-        largest = limits.max_reply_cells * costs.BYTES_PER_CELL
+        largest = limits.max_reply_cells * BYTES_PER_CELL
         self.reserve(min(reply_bytes, largest))
         if payload.format in costs.MAY_HOLD_MORE and not cost.needs_helper:
             payload.limits = costs.for_a_thread(limits)

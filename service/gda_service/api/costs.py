@@ -4,6 +4,7 @@ import math
 
 from gda_service.api.workers import Cost
 from gda_service.core.model import Model
+from gda_service.operations.replies import BYTES_PER_CELL
 from gda_service.settings import Limits
 from gda_service.tables.formats import READ_WITHOUT_THE_LOCK, Format
 from gda_service.tables.payload import Payload
@@ -16,7 +17,6 @@ _SECONDS_PER_FLOP = 1 / 15e9
 # Fewer rows than this are limited by reading the model from memory, not by arithmetic.
 _FEWEST_CHARGED_ROWS = 8
 _SAMPLE_BYTES = 4096
-BYTES_PER_CELL = 20
 _BYTES_PER_BINARY_CELL = {Format.NPY: 6, Format.ARROW: 6, Format.PARQUET: 6, Format.XLSX: 3}
 # In these, the number of rows cannot be told from the size.
 MAY_HOLD_MORE = (Format.PARQUET, Format.ARROW, Format.CSV)

@@ -26,7 +26,7 @@ class Patterns:
 
     def __init__(self, model: Model, values: Floats) -> None:
         self._model = model
-        self._rows = values.take(model.used, axis=1) if len(model.ignored) else values
+        self._rows = model.used_values(values)
         missing = np.isnan(self._rows)
         # The extra column gives a model that uses no feature its one pattern.
         packed = np.packbits(np.column_stack([missing, np.zeros(len(missing), bool)]), axis=1)

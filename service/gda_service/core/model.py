@@ -97,7 +97,7 @@ class Model:
         for start in range(0, len(values), self.kernel.block_rows):
             at = slice(start, start + self.kernel.block_rows)
             if absolute:
-                distances, common = self._distances(self._used_columns(values[at]))
+                distances, common = self._distances(self.used_values(values[at]))
                 yield at, AbsoluteScores(distances, common, constants, log_priors, len(self.used))
             else:
                 yield at, self.score_blocks([values[at]], constants)
@@ -108,7 +108,7 @@ class Model:
         if constants is None:
             constants = self._own_constants[0]
         if len(self.ignored):
-            blocks = list(map(self._used_columns, blocks))
+            blocks = list(map(self.used_values, blocks))
         # BLAS rounds differently for different shapes, so blocks are not joined until afterwards.
         parts = [self.kernel.relative_scores(block, constants) for block in blocks]
         relative = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
@@ -146,7 +146,8 @@ class Model:
         self._check_finite([rows], distances if common is None else distances + common)
         return distances, common
 
-    def _used_columns(self, values: Floats) -> Floats:
+    def used_values(self, values: Floats) -> Floats:
+        """Rows (N, all features) without the ignored ones."""
         return values.take(self.used, axis=1) if len(self.ignored) else values
 
     def _check_finite(self, blocks: Sequence[Floats], distances: Floats) -> None:

@@ -182,7 +182,7 @@ def project(payload: Payload, version: Version) -> Rendered:
         if table.has_gaps:
             raise table.gap_error(np.isnan(table.values), table.features, "Fill them in.")
         with np.errstate(all="ignore"):
-            parts.append(axes.coordinates(table.values.take(model.used, axis=1)))
+            parts.append(axes.coordinates(model.used_values(table.values)))
         ids.append(table.ids)
     _check_finite(*parts)
     fields = {"features": model.used_features, "coordinates": np.concatenate(parts)}

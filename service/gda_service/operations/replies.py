@@ -11,7 +11,7 @@ from gda_service.core.types import Ints, Label
 from gda_service.versions import Version
 
 # About the length of a double in JSON.
-_BYTES_PER_CELL = 20
+BYTES_PER_CELL = 20
 
 
 class Rendered(NamedTuple):
@@ -52,13 +52,13 @@ def labels_at(classes: Sequence[Label], positions: Ints) -> list[Label]:
 
 def cells_per_label(classes: Sequence[Label]) -> int:
     """Long labels count as several cells, so that the limit on cells also bounds the bytes."""
-    return 1 + max(len(str(label).encode()) for label in classes) // _BYTES_PER_CELL
+    return 1 + max(len(str(label).encode()) for label in classes) // BYTES_PER_CELL
 
 
 def id_cells(ids: Sequence[object] | None) -> int:
     """What echoing these adds to a reply."""
     texts = [len(value) for value in ids or () if isinstance(value, str)]
-    return len(ids or ()) + sum(texts) // _BYTES_PER_CELL
+    return len(ids or ()) + sum(texts) // BYTES_PER_CELL
 
 
 def _contiguous(value: object) -> object:

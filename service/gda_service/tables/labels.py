@@ -20,7 +20,7 @@ TYPE_NAMES = {str: "strings", int: "integers", bool: "booleans"}
 _WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]{0,17})(?:[.,](?:0{1,2}|0{4,}))?")
 _AS_NUMPY_WRITES = re.compile(r"-?[0-9]\.[0-9]{1,30}e\+(0[0-9]|1[0-4])")
 _BOOLEANS = {"true": True, "false": False}
-_EXACT_IN_A_DOUBLE = 2**53
+EXACT_IN_A_DOUBLE = 2**53
 _SHORT_RUN = 20_000
 V = TypeVar("V")
 
@@ -104,7 +104,7 @@ def clean_label(value: object) -> Label | None:
         return tidy(value) or None
     if value is None or (isinstance(value, int) and -(2**63) <= value < 2**63):
         return value
-    if isinstance(value, float) and value.is_integer() and abs(value) <= _EXACT_IN_A_DOUBLE:
+    if isinstance(value, float) and value.is_integer() and abs(value) <= EXACT_IN_A_DOUBLE:
         return int(value)
     raise _not_a_label(value)
 

@@ -13,7 +13,7 @@ from gda_service.tables.arrays import ArraySource, load_npy
 from gda_service.tables.formats import Format
 from gda_service.tables.grid import no_rows
 from gda_service.tables.json_rows import json_source
-from gda_service.tables.labels import Labels, check_same_type
+from gda_service.tables.labels import EXACT_IN_A_DOUBLE, Labels, check_same_type
 from gda_service.tables.layout import plan
 from gda_service.tables.ndjson_source import NdjsonSource
 from gda_service.tables.payload import Payload
@@ -23,7 +23,6 @@ from gda_service.tables.text_cells import LateTextLabelError
 
 Options = TypeVar("Options", bound=ColumnOptions)
 T = TypeVar("T")
-_EXACT_IN_A_DOUBLE = 2**53
 
 
 def row_options(payload: Payload, schema: type[Options]) -> Options:
@@ -146,7 +145,7 @@ def _needs_exact_integers(rows: Any, layout: Layout) -> bool:
         return False
     if layout.id is not None or layout.groups is not None:
         return True
-    return layout.target is not None and bool(max(rows.max(), -rows.min()) >= _EXACT_IN_A_DOUBLE)
+    return layout.target is not None and bool(max(rows.max(), -rows.min()) >= EXACT_IN_A_DOUBLE)
 
 
 def _one_per_row(values: object, field: str, table: Table) -> list[object]:
