@@ -14,6 +14,7 @@ from itertools import pairwise
 import numpy as np
 
 from gda_service.core.factors import Factor
+from gda_service.core.linalg import deviations_from, standardise
 from gda_service.core.types import Floats
 
 # A result this much smaller than the terms it came from has lost four of its sixteen digits.
@@ -23,7 +24,6 @@ _HARMLESS_FLOOR = 10.0
 _CACHED_NUMBERS = 65_536
 # Below this, the calls that the fast forms make cost more than the arithmetic that they save.
 _FEW_NUMBERS = 1024
-_SHORT_ROW = 8
 _NARROWEST_PANEL = 8
 _MOST_PANELS = 16
 _PANEL_HEIGHT = 96
@@ -58,10 +58,8 @@ class Kernel(ABC):
         """`constants`, (K, 1), less half the distances; only differences between classes hold."""
 
     def _centred(self, rows: Floats) -> Floats:
-        """As (D, N). NumPy's inner loop follows memory, and a loop over a short row is slow."""
-        if rows.shape[1] > _SHORT_ROW:
-            return (rows - self._centre).T
-        return np.subtract(rows.T, self._centre[:, None], out=np.empty(rows.shape[::-1]))
+        """As (D, N)."""
+        return deviations_from(self._centre, rows).T
 
     def _recompute(self, rows: Floats, distances: Floats) -> None:
         doubtful = distances < self._floors
@@ -223,6 +221,70 @@ class TriangularKernel(_PerClassKernel):
                 squares = np.einsum("dn,dn->n", by_feature, by_feature)
                 distances[classes, at] = squares.reshape(-1, n_rows)
         return distances
+
+
+class QuadraticKernel(_PerClassKernel):
+    """Each class has its own full covariance, and all weigh the same products of two features.
+
+    With z = (1, x), a distance is z'A z. The products z_i z_j are formed once, so one long matrix
+    product serves every class, where whitening makes D numbers for each and must then square them.
+    Pairing each z_i with those up to half way round a ring gives every product in one call.
+    """
+
+    def _prepare(self, n_classes: int, n_features: int) -> None:
+        precision, size = self._factor.precision(), n_features + 1
+        slopes = np.matvec(precision, self._offsets)
+        forms = np.empty((n_classes, size, size))
+        forms[:, 0, 0] = np.vecdot(slopes, self._offsets)
+        forms[:, 0, 1:] = forms[:, 1:, 0] = -slopes
+        forms[:, 1:, 1:] = precision
+        self._n_steps = size // 2 + 1
+        steps, first = np.arange(self._n_steps)[:, None], np.arange(size)
+        # A product stands for two entries, unless it is a square or is met from both sides.
+        entries = np.where(2 * steps % size, 2, 1)
+        self._weights = (forms[:, first, (first + steps) % size] * entries).reshape(n_classes, -1)
+        reach = np.abs(self._offsets)
+        terms = np.vecdot(np.matvec(np.abs(precision), reach), reach)
+        self._floors = _CANCELLATION * terms[:, None]
+        self.block_rows = _block_rows(n_classes + n_features, self._weights.size)
+        self._rows_at_once = max(_CACHED_NUMBERS // self._weights.shape[1], 256)
+        self.flops_per_row = 2 * self._weights.size
+
+    def loses_few_digits(self, covariance: Floats) -> bool:
+        """Here rounding grows with a covariance's condition number; in whitening, with its root."""
+        correlations, deviations = standardise(covariance)
+        whitening = self._factor.whitening * deviations[:, None]
+        norms = [
+            np.abs(m).sum(axis=1).max(axis=1) for m in (correlations, whitening.mT @ whitening)
+        ]
+        return bool(self._floors.max() <= 1 and _CANCELLATION * (norms[0] * norms[1]).max() <= 1)
+
+    def _expanded(self, rows: Floats) -> Floats:
+        size, n_steps = rows.shape[1] + 1, self._n_steps
+        distances = np.empty((len(self._means), len(rows)))
+        for start in range(0, len(rows), self._rows_at_once):
+            at = slice(start, start + self._rows_at_once)
+            columns = rows[at].T
+            n_rows = columns.shape[1]
+            ring = np.empty((size + n_steps, n_rows))
+            ring[0] = 1
+            np.subtract(columns, self._centre[:, None], out=ring[1:size])
+            ring[size:] = ring[:n_steps]
+            turned = np.ndarray((n_steps, size * n_rows), float, ring, strides=ring.strides)
+            products = np.multiply(turned, turned[0], order="C").reshape(-1, n_rows)
+            np.matmul(self._weights, products, out=distances[:, at])
+        return distances
+
+
+def full_kernel(means: Floats, covariance: Floats, factor: Factor) -> Kernel:
+    """The faster of the two for full covariances, unless it would be less exact."""
+    n_classes, n_features = means.shape
+    # Forming the products costs as much as scoring several classes, and more once out of the cache.
+    if n_classes >= max(4, n_features / 4, n_features**2 / 128):
+        kernel = QuadraticKernel(means, factor)
+        if kernel.loses_few_digits(covariance):
+            return kernel
+    return TriangularKernel(means, factor)
 
 
 def _block_rows(numbers_per_row: int, operands: int) -> int:

@@ -11,6 +11,14 @@ import numpy as np
 from gda_service.core.types import Bools, Floats
 
 _DIRECT_INVERSE_SIZE = 32
+_SHORT_ROW = 8
+
+
+def deviations_from(centre: Floats, rows: Floats) -> Floats:
+    """A new (N, D). NumPy's inner loop follows memory, so short rows are laid out by column."""
+    if rows.shape[1] > _SHORT_ROW:
+        return rows - centre
+    return np.subtract(rows.T, centre[:, None], out=np.empty(rows.shape[::-1])).T
 
 
 def inverse_cholesky(matrices: Floats) -> Floats:

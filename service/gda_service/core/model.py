@@ -43,10 +43,12 @@ class Model:
             if len(used)
             else ScalingFactor(np.ones(len(covariance)), 0)
         )
-        linear = variant.shared or len(used) == 0
-        kind = LinearKernel if linear else variant.structure.per_class_kernel
         with np.errstate(over="ignore", invalid="ignore"):
-            self.kernel: Final[Kernel] = kind(means, self.factor)
+            self.kernel: Final[Kernel] = (
+                LinearKernel(means, self.factor)
+                if variant.shared or len(used) == 0
+                else variant.structure.per_class_kernel(means, covariance, self.factor)
+            )
         self._own_constants = self._constants(priors)
         self._identity = os.urandom(16)
 

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from gda_service.core.linalg import deviations_from
 from gda_service.core.types import Floats, Ints, Label
 from gda_service.errors import InvalidError, listing
 
@@ -61,8 +62,8 @@ class Statistics:
         n_waiting = 0
         with np.errstate(over="ignore", invalid="ignore"):
             for k, (_, rows) in enumerate(groups):
-                block = values.take(rows, axis=0)
-                counts[k], means[k] = _centre(block, None if weights is None else weights[rows])
+                own_weights = None if weights is None else weights[rows]
+                counts[k], means[k], block = _centred(values.take(rows, axis=0), own_weights)
                 if detail is Detail.PER_CLASS:
                     squares[k] = np.matmul(block.T, block, out=scatter[k]).diagonal()
                     continue
@@ -188,17 +189,16 @@ def rows_by_code(codes: Ints, n_codes: int) -> Iterator[tuple[int, Ints]]:
         start = end
 
 
-def _centre(block: Floats, weights: Floats | None) -> tuple[float, Floats]:
-    """Turn one class's rows into weighted deviations, in place; return their count and mean."""
+def _centred(rows: Floats, weights: Floats | None) -> tuple[float, Floats, Floats]:
+    """One class's count, mean and weighted deviations."""
     # Going through the first row gives a constant column a variance of exactly zero.
-    origin = block[0].copy()
-    block -= origin
+    block = deviations_from(rows[0], rows)
     count = len(block) if weights is None else float(weights.sum())
     shift = (np.ones(len(block)) if weights is None else weights) @ block / count
     block -= shift
     if weights is not None:
         block *= np.sqrt(weights)[:, None]
-    return count, origin + shift
+    return count, rows[0] + shift, block
 
 
 def _padded(array: Floats, length: int) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gda_service.core.factors import Factor, ScalingFactor, TriangularFactor
-from gda_service.core.kernels import DiagonalKernel, Kernel, TriangularKernel
+from gda_service.core.kernels import DiagonalKernel, Kernel, full_kernel
 from gda_service.core.linalg import add_to_diagonals, diagonals, eigenvalues_exceed, standardise
 from gda_service.core.statistics import Statistics
 from gda_service.core.types import Bools, Floats, Ints
@@ -23,7 +23,6 @@ class Structure(ABC):
     name: ClassVar[str]
     ndim: ClassVar[int]  # of one covariance
     has_correlations: ClassVar[bool] = False
-    per_class_kernel: ClassVar[type[Kernel]] = DiagonalKernel
 
     def shape(self, n_features: int) -> tuple[int, ...]:
         return (n_features,) * self.ndim
@@ -57,6 +56,9 @@ class Structure(ABC):
     def factor(self, covariance: Floats, n_features: int) -> Factor:
         return ScalingFactor(covariance, n_features)
 
+    def per_class_kernel(self, means: Floats, covariance: Floats, factor: Factor) -> Kernel:
+        return DiagonalKernel(means, factor)
+
     def coloured(self, covariance: Floats, noise: Floats) -> Floats:
         """Give standard normal rows one covariance (not a stack)."""
         return np.asarray(noise * np.sqrt(covariance))
@@ -87,7 +89,6 @@ class Full(Structure):
     name = "full"
     ndim = 2
     has_correlations = True
-    per_class_kernel = TriangularKernel
 
     def n_parameters(self, n_features: int) -> int:
         return n_features * (n_features + 1) // 2
@@ -106,6 +107,9 @@ class Full(Structure):
 
     def factor(self, covariance: Floats, n_features: int) -> Factor:
         return TriangularFactor(covariance)
+
+    def per_class_kernel(self, means: Floats, covariance: Floats, factor: Factor) -> Kernel:
+        return full_kernel(means, covariance, factor)
 
     def coloured(self, covariance: Floats, noise: Floats) -> Floats:
         return np.asarray(noise @ np.linalg.cholesky(covariance).T)
