@@ -81,9 +81,9 @@ def test_a_full_disk_is_a_clear_error_and_leaves_the_store_intact(serve, tmp_pat
     ]
     stored = [reply.json()["version"] for reply in replies if reply.is_success]
     assert stored and (replies[-1].status_code, replies[-1].json()["code"]) == (503, "storage_full")
-    assert (
-        server.refused(503, "PUT", "/models/m", content=b" " * 20_000_000)["code"] == "storage_full"
-    )
+    csv = {"content": b"1,2\n" * 13_000_000, "headers": {"Content-Type": "text/csv"}}
+    for spooled in ({"files": {"file": ("rows.json", b" " * 20_000_000)}}, csv):
+        assert server.refused(503, "PUT", "/models/m?target=2", **spooled)["code"] == "storage_full"
     assert server.predict([12, 16]) == ["oak"] and server.versions("large") == stored
     assert list(server.temporary.iterdir()) == []
     process.rlimit(psutil.RLIMIT_FSIZE, (unlimited, unlimited))

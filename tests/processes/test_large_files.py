@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-import pytest
 from numpy.testing import assert_allclose
 
 from tests.support.data import blobs, posterior, textbook
@@ -25,18 +24,38 @@ def test_each_format_gives_the_textbook_fit_and_leaves_no_file(serve):
         assert list(server.temporary.iterdir()) == []
 
 
-@pytest.mark.parametrize("fault", ["a bad last line", "a dropped connection"])
-def test_a_failed_upload_stores_nothing_and_leaves_no_file(serve, fault):
-    server, content = serve(), b"x,y\n" + b"1.25000000,a\n2.50000000,b\n" * 1_300_000
-    if fault == "a bad last line":
-        request = {"content": content + b"oops,a\n", "headers": {"Content-Type": "text/csv"}}
-        assert (
-            "line 2600002" in server.refused(422, "PUT", "/models/m?target=y", **request)["detail"]
-        )
-    else:
-        head = "PUT /models/m?target=y HTTP/1.1\nContent-Type: text/csv"
-        with server.raw(f"{head}\nContent-Length: {len(content) + 1}") as upload:
-            upload.sendall(content)
-            eventually(lambda: list(server.temporary.iterdir()))
+# Long enough to be read while it arrives.
+LONG = b"x,y\n" + b"1.25000000,1\n2.50000000,2\n2.25000000,1\n4.50000000,2\n" * 1_000_000
+AS_CSV = {"Content-Type": "text/csv"}
+HEAD = "PUT /models/m?target=y HTTP/1.1\nContent-Type: text/csv\nContent-Length: "
+
+
+def test_a_file_that_is_read_as_it_arrives_can_be_read_again(serve):
+    server = serve()
+    # The last label makes all of them text, and a key has the whole body hashed.
+    request = {"content": LONG + b"9,z\n", "headers": AS_CSV | {"Idempotency-Key": "k"}}
+    for _ in range(2):
+        summary = server.ok("PUT", "/models/m?target=y&variant=lda", **request)
+    assert (summary["version"], summary["classes"]) == (1, ["1", "2", "z"])
+    assert summary["counts"] == [2_000_000, 2_000_000, 1]
+    assert_allclose(server.get("/models/m/parameters")["means"], [[1.75], [3.5], [9]], rtol=1e-14)
+    reply = server.ok("POST", "/models/m/predict", content=LONG, headers=AS_CSV)
+    assert reply["labels"] == ["1", "1", "1", "2"] * 1_000_000
+    assert list(server.temporary.iterdir()) == []
+
+
+def test_a_failed_upload_stores_nothing_and_leaves_no_file(serve):
+    server = serve()
+    bad_last_line = {"content": LONG + b"oops,1\n", "headers": AS_CSV}
+    assert (
+        "line 4000002"
+        in server.refused(422, "PUT", "/models/m?target=y", **bad_last_line)["detail"]
+    )
+    with server.raw(f"{HEAD}{len(LONG) + 1}") as dropped:
+        dropped.sendall(LONG)
+        assert list(server.temporary.iterdir())
+    with server.raw(f"{HEAD}{10**9}") as refused_early:
+        refused_early.sendall(LONG[:4] + b"oops,1\n" + LONG[4:30_000_000])
+        assert refused_early.recv(100).startswith(b"HTTP/1.1 422")
     eventually(lambda: not list(server.temporary.iterdir()))
     assert server.get("/models")["items"] == []

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gda_service.tables import csv_source, text
+from gda_service.tables import csv_blocks, text
 from tests.support.files import upload
 
 LINES = [
@@ -57,7 +57,7 @@ SAVED = {
 @pytest.fixture(params=["cell by cell", "Polars first", "tiny blocks"])
 def reader(request, monkeypatch):
     if request.param != "cell by cell":
-        monkeypatch.setattr(csv_source, "_SMALLEST_FOR_POLARS", 0)
+        monkeypatch.setattr(csv_blocks, "_SMALLEST_FOR_POLARS", 0)
     if request.param == "tiny blocks":
         monkeypatch.setattr(text, "BLOCK_CHARACTERS", 25)
 
@@ -250,7 +250,7 @@ def test_polars_never_changes_what_is_read(leaves, monkeypatch):
         content = "".join(delimiter.join(cells) + "\n" for cells in [order, "123", "456", *lines])
         replies = []
         for smallest in (0, 10**6):
-            monkeypatch.setattr(csv_source, "_SMALLEST_FOR_POLARS", smallest)
+            monkeypatch.setattr(csv_blocks, "_SMALLEST_FOR_POLARS", smallest)
             request = upload(content, missing="marginalize", id="n")
             replies.append(leaves.send("POST", "/models/m/posterior", **request).json())
         assert replies[0] == replies[1]

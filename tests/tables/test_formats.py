@@ -31,6 +31,7 @@ def batches(request, monkeypatch):
     if request.param == "many batches":
         monkeypatch.setattr(text, "BLOCK_CHARACTERS", 4200)
         monkeypatch.setattr(ndjson_source, "_BLOCK_CHARACTERS", 2000)
+        monkeypatch.setattr(ndjson_source, "FEWEST_BYTES", 1)
         monkeypatch.setattr(xlsx_source, "_CELLS_AT_ONCE", 400)
         for module in (arrays, arrow_source):
             monkeypatch.setattr(module, "CELLS_AT_ONCE", 400)

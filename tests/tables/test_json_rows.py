@@ -5,12 +5,19 @@ import pickle
 import pytest
 from numpy.testing import assert_allclose
 
+from gda_service.tables import json_text
 from tests.support.api import notes
 from tests.support.data import BASE_LABELS, BASE_ROWS, LEAVES
 
 ROWS, LABELS = LEAVES["rows"], LEAVES["labels"]
 RECORDS = [{"width": w, "height": h, "species": s} for (w, h), s in zip(ROWS, LABELS, strict=True)]
 P_OAK = 0.90963232
+
+
+@pytest.fixture(autouse=True)
+def as_if_long(monkeypatch):
+    """Records that are alike take the path of long bodies, and the others that of short ones."""
+    monkeypatch.setattr(json_text, "FEWEST_BYTES", 1)
 
 
 @pytest.mark.parametrize(

@@ -4,18 +4,20 @@ import asyncio
 import codecs
 from email.message import Message
 from functools import lru_cache
+from pathlib import Path
 from typing import NamedTuple
 
 from gda_service.api.call import Call
 from gda_service.api.decoding import Form, Inflater, Sink
-from gda_service.api.spool import LARGEST_IN_MEMORY, Spool
-from gda_service.api.uploads import Upload
+from gda_service.api.spool import Spool
+from gda_service.api.uploads import Upload, disconnected
 from gda_service.errors import MediaTypeError, quote
+from gda_service.schemas.validation import Query
 from gda_service.settings import MIB, Limits
+from gda_service.tables.arrival import Arrival
 from gda_service.tables.formats import (
     KNOWN_SUFFIXES,
     READ_WHOLE,
-    READ_WITHOUT_THE_LOCK,
     Format,
     format_of_media_type,
     format_of_name,
@@ -23,7 +25,7 @@ from gda_service.tables.formats import (
 from gda_service.tables.payload import Payload
 
 FORM = "multipart/form-data"
-_LARGEST_SHARED = 30 * MIB
+_LARGEST_FILE_IN_MEMORY = 48 * MIB
 _DECODED_AT_ONCE = 4 * MIB
 # A file that is read in batches takes about this much memory, however long it is.
 _STREAMED_BYTES = 128 * MIB
@@ -36,24 +38,25 @@ class _Kind(NamedTuple):
 
 
 async def read_payload(call: Call, *, files: bool = False, any_type: bool = False) -> Payload:
-    """JSON or, with `files`, any format of rows. With `any_type`, the declared type is ignored."""
+    """JSON or, with `files`, any format of rows. With `any_type`, the declared type is ignored.
+
+    A large CSV file is returned at once, so that its rows are read while the rest arrives.
+    """
     kind = _kind_of(None if any_type else call.headers.get(b"content-type"), files)
     query, limits = call.query(), call.services.limits
     declared = int(call.headers.get(b"content-length", 0))
     _check_size(limits, kind.format, declared)
     call.reserve(_memory_for(kind.format, declared))
-    # A helper process would be sent a copy, which a file does better; a thread shares the memory.
-    most = _LARGEST_SHARED if kind.format in READ_WITHOUT_THE_LOCK else LARGEST_IN_MEMORY
-    with call.services.watchdog.upload(call.receive) as upload:
-        if kind.format and 0 < declared <= most and b"content-encoding" not in call.headers:
-            parts = [await upload.next_chunk()]
-            while upload.more:
-                parts.append(await upload.next_chunk())
-            payload = Payload(
-                b"".join(parts), upload.size, kind.format, kind.charset, query, limits
-            )
-        else:
-            payload = await _Decoder(call, kind).read(upload)
+    # What is read whole must be in memory anyway, and a thread shares that with no copy.
+    most = declared if kind.format is Format.JSON else _LARGEST_FILE_IN_MEMORY
+    plain = kind.format if declared and b"content-encoding" not in call.headers else None
+    if plain and declared <= most:
+        with call.services.watchdog.upload(call.receive) as upload:
+            payload = Payload(await upload.rest(), upload.size, plain, kind.charset, query, limits)
+    elif plain is Format.CSV:
+        payload = _Decoder(call, kind).read_meanwhile(declared)
+    else:
+        payload = await _Decoder(call, kind).read()
     if files and "charset" in payload.query:
         payload.charset = _charset(payload.query["charset"][0])
     return payload
@@ -67,6 +70,7 @@ class _Decoder:
         self._spool = call.spool = Spool(
             lambda size: _check_size(self._limits, self._kind.format, size)
         )
+        self._arrival: Arrival | None = None
         self._form = None if kind.format else Form(kind.boundary, self._open_file)
         self._sink: Sink = self._form or self._spool
         match (call.header(b"content-encoding") or "identity").lower():
@@ -80,7 +84,36 @@ class _Decoder:
                     f"The encoding {quote(other)} is not read. Use gzip, or none.",
                 )
 
-    async def read(self, upload: Upload) -> Payload:
+    async def read(self) -> Payload:
+        await self._receive()
+        query = dict(self._call.query())
+        for name, values in self._form.fields.items() if self._form else ():
+            query[name] = [*query.get(name, ()), *values]
+        return self._payload(self._spool.finish(), self._spool.size, query)
+
+    def read_meanwhile(self, length: int) -> Payload:
+        path = self._spool.path()
+        arrival = self._arrival = Arrival(path, length)
+
+        def tell_readers(task: "asyncio.Task[None]") -> None:
+            error = disconnected() if task.cancelled() else task.exception()
+            if isinstance(error, Exception):
+                arrival.fail(error)
+
+        self._call.receiving = asyncio.create_task(self._receive())
+        self._call.receiving.add_done_callback(tell_readers)
+        return self._payload(path, length, self._call.query())
+
+    def _payload(self, content: bytes | Path, size: int, query: Query) -> Payload:
+        body_format, charset, _ = self._kind
+        assert body_format is not None
+        return Payload(content, size, body_format, charset, query, self._limits, self._arrival)
+
+    async def _receive(self) -> None:
+        with self._call.services.watchdog.upload(self._call.receive) as upload:
+            await self._decode(upload)
+
+    async def _decode(self, upload: Upload) -> None:
         parts: list[bytes] = []
         decoded, busy = 0, None
         try:
@@ -96,12 +129,6 @@ class _Decoder:
         finally:
             if busy is not None:
                 await asyncio.gather(busy, return_exceptions=True)
-        query = dict(self._call.query())
-        for name, values in self._form.fields.items() if self._form else ():
-            query[name] = [*query.get(name, ()), *values]
-        assert self._kind.format is not None
-        spool, charset = self._spool, self._kind.charset
-        return Payload(spool.finish(), spool.size, self._kind.format, charset, query, self._limits)
 
     async def _settle(self, busy: "asyncio.Future[None] | None") -> None:
         if busy is not None:
@@ -113,6 +140,8 @@ class _Decoder:
             self._sink.write(part)
         if not more:
             self._sink.finish()
+        if self._arrival:
+            self._arrival.reach(self._spool.size)
 
     def _open_file(self, headers: Message) -> Sink:
         # The name comes first: on Windows, browsers give a CSV file Excel's old media type.

@@ -1,5 +1,6 @@
 """One request, as its handler sees it."""
 
+import asyncio
 import math
 from collections.abc import Callable
 from typing import TypeVar
@@ -23,7 +24,17 @@ T = TypeVar("T")
 
 
 class Call:
-    __slots__ = ("headers", "held", "n_rows", "path", "receive", "scope", "services", "spool")
+    __slots__ = (
+        "headers",
+        "held",
+        "n_rows",
+        "path",
+        "receive",
+        "receiving",
+        "scope",
+        "services",
+        "spool",
+    )
 
     def __init__(
         self, services: Services, scope: Scope, receive: Receive, path: dict[str, str]
@@ -36,6 +47,7 @@ class Call:
         self.n_rows = 0
         self.held = 0  # bytes of the bound on heavy work
         self.spool: Spool | None = None
+        self.receiving: asyncio.Task[None] | None = None  # a body that is read as it arrives
 
     def header(self, name: bytes) -> str | None:
         """Repeated lines are joined with commas, as HTTP defines."""
@@ -119,6 +131,8 @@ class Call:
         return rendered
 
     def close(self) -> None:
+        if self.receiving:
+            self.receiving.cancel()
         if self.held:
             self.services.admission.release(self.held)
         if self.spool:

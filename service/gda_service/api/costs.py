@@ -7,11 +7,10 @@ from gda_service.core.model import Model
 from gda_service.operations.replies import BYTES_PER_CELL
 from gda_service.settings import Limits
 from gda_service.tables.formats import READ_WITHOUT_THE_LOCK, Format
+from gda_service.tables.json_numbers import SECONDS_PER_BYTE, SECONDS_PER_VALUE
 from gda_service.tables.payload import Payload
 
-_SECONDS_PER_BYTE = 2e-9
 _SECONDS_PER_FILE_BYTE = 8e-9
-_SECONDS_PER_CELL_READ = 60e-9
 _SECONDS_PER_CELL_WRITTEN = 45e-9
 _SECONDS_PER_FLOP = 1 / 15e9
 # Fewer rows than this are limited by reading the model from memory, not by arithmetic.
@@ -50,15 +49,15 @@ def cells_in(payload: Payload) -> float:
 def reading(payload: Payload, *, free: float = 0.0) -> Cost:
     """Parse the body, then spend `free` seconds on arithmetic."""
     if payload.format is Format.NPY:
-        return Cost(0, free + payload.size * _SECONDS_PER_BYTE)
+        return Cost(0, free + payload.size * SECONDS_PER_BYTE)
     if payload.format in READ_WITHOUT_THE_LOCK:
         # The first of a kind has its library imported, which the event loop must not wait for.
         return Cost(0, free + payload.size * _SECONDS_PER_FILE_BYTE).off_the_loop()
     # A workbook's size says little of its grid, and its reader aborts if that cannot be allocated.
     if payload.is_spooled or payload.format is Format.XLSX:
         return Cost(math.inf)
-    locked = payload.size * _SECONDS_PER_BYTE + cells_in(payload) * _SECONDS_PER_CELL_READ
-    return Cost(locked, free) if payload.format is Format.JSON else Cost(2 * locked, free)
+    parsing = payload.size * SECONDS_PER_BYTE + cells_in(payload) * SECONDS_PER_VALUE
+    return Cost(0, free, parsing if payload.format is Format.JSON else 2 * parsing)
 
 
 def writing(cells: float, flops: float = 0) -> Cost:
@@ -81,7 +80,7 @@ def scoring(
     free = (rows + _FEWEST_CHARGED_ROWS) * flops * _SECONDS_PER_FLOP
     parsing = reading(payload, free=free)
     locked = parsing.locked + written * _SECONDS_PER_CELL_WRITTEN
-    return Cost(locked, parsing.free), int(written * BYTES_PER_CELL)
+    return Cost(locked, parsing.free, parsing.in_turns), int(written * BYTES_PER_CELL)
 
 
 def training(payload: Payload) -> Cost:

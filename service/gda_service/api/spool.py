@@ -1,6 +1,7 @@
 """Temporary files for bodies and replies that are too large to pass around in memory."""
 
 import errno
+import io
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -20,34 +21,45 @@ class Spool:
     def __init__(self, check_size: Callable[[int], None] = lambda size: None) -> None:
         self.size = 0
         self.check_size = check_size
-        self._parts: list[bytes] = []
+        self._memory = io.BytesIO()
         self._file: IO[bytes] | None = None
 
     def write(self, chunk: bytes) -> None:
         self.size += len(chunk)
         self.check_size(self.size)
-        self._parts.append(chunk)
-        if self.size > LARGEST_IN_MEMORY:
-            with self._discarded_on_failure():
-                self._file = self._file or tempfile.NamedTemporaryFile(prefix="gda-", delete=False)  # noqa: SIM115
-                self._file.writelines(self._parts)
-            self._parts.clear()
+        if self._file is None and self.size <= LARGEST_IN_MEMORY:
+            self._memory.write(chunk)
+            return
+        with self._discarded_on_failure():
+            file = self._opened()
+            file.write(chunk)
+            file.flush()
+
+    def path(self) -> Path:
+        """Of the file, which from now on has all that is written, however little."""
+        with self._discarded_on_failure():
+            return Path(self._opened().name)
 
     def finish(self) -> bytes | Path:
         """All that was written. A file lasts until it is unlinked, or `discard` is called."""
         if self._file is None:
-            # The decoding thread finishes first; the event loop's call must not copy it all again.
-            self._parts = [b"".join(self._parts)]
-            return self._parts[0]
+            return self._memory.getvalue()
         with self._discarded_on_failure():
             self._file.close()
-        return Path(self._file.name)
+        return self.path()
 
     def discard(self) -> None:
         if self._file is not None:
             Path(self._file.name).unlink(missing_ok=True)
             with suppress(OSError):
                 self._file.close()
+
+    def _opened(self) -> IO[bytes]:
+        if self._file is None:
+            self._file = tempfile.NamedTemporaryFile(prefix="gda-", delete=False)  # noqa: SIM115
+            self._file.write(self._memory.getvalue())
+            self._memory.close()
+        return self._file
 
     @contextmanager
     def _discarded_on_failure(self) -> Iterator[None]:

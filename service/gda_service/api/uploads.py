@@ -1,6 +1,7 @@
 """Take in a body a chunk at a time, and give up on one that has stalled."""
 
 import asyncio
+import io
 from typing import Self
 
 from starlette.types import Receive
@@ -71,11 +72,22 @@ class Upload:
         finally:
             self._waiter = None
         if message["type"] == "http.disconnect":
-            raise UnreadableError("disconnected", "The connection closed before the body ended.")
+            raise disconnected()
         chunk: bytes = message.get("body", b"")
         self.more = message.get("more_body", False)
         self.size += len(chunk)
         return chunk
+
+    async def rest(self) -> bytes:
+        """All that is still to come. Each chunk is copied while it is in the cache."""
+        first = await self.next_chunk()
+        if not self.more:
+            return first
+        whole = io.BytesIO()
+        whole.write(first)
+        while self.more:
+            whole.write(await self.next_chunk())
+        return whole.getvalue()
 
     def check(self) -> None:
         """Time that we spend on the chunks ourselves does not count against the sender."""
@@ -85,3 +97,7 @@ class Upload:
             self._strikes += 1
             if self._strikes > _CHECKS_PER_TIMEOUT:
                 self._waiter.cancel()
+
+
+def disconnected() -> UnreadableError:
+    return UnreadableError("disconnected", "The connection closed before the body ended.")

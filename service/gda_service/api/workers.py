@@ -1,7 +1,8 @@
 """Where work runs, so that a large request never stalls the small ones.
 
-Threads alone would not do: parsing and writing JSON hold the interpreter lock throughout. Work that
-would hold it for long goes to a helper process, and only the briefest stays on the event loop.
+Threads alone would not do: parsing and writing JSON hold the interpreter lock. Work that would hold
+it long at a stretch goes to a helper process, and only the briefest stays on the event loop. One
+long job at a time, if it holds the lock in short turns, gets a thread and is spared the copying.
 """
 
 import asyncio
@@ -13,17 +14,20 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
-from gda_service.api.spool import Spool
+from gda_service.api.spool import LARGEST_IN_MEMORY, Spool
 from gda_service.errors import UnavailableError
 from gda_service.logs import logger
 from gda_service.operations.replies import Rendered
+from gda_service.tables.payload import Payload
+from gda_service.turns import LONGEST_TURN, TurnTooLongError, take_turns
 
 T = TypeVar("T")
 _LONGEST_ON_THE_LOOP = 0.004
 _LONGEST_LIGHT_WORK = 0.03
-_LONGEST_IN_A_THREAD = 0.06
 _LONGEST_IN_THE_SHORT_QUEUE = 0.25
 
 _REUSED_BLOCK_BYTES = 31 << 20
@@ -32,19 +36,20 @@ _REUSED_BLOCK_BYTES = 31 << 20
 class Cost(NamedTuple):
     """Rough seconds of work."""
 
-    locked: float  # holding the interpreter lock
+    locked: float  # holding the interpreter lock at a stretch
     free: float = 0.0  # in NumPy's products, which release it
+    in_turns: float = 0.0  # holding it a millisecond or so at a time
 
     @property
     def is_brief(self) -> bool:
-        return self.locked + self.free < _LONGEST_ON_THE_LOOP
+        return sum(self) < _LONGEST_ON_THE_LOOP
 
     @property
     def needs_helper(self) -> bool:
-        return self.locked > _LONGEST_IN_A_THREAD
+        return self.locked > LONGEST_TURN
 
     def off_the_loop(self) -> "Cost":
-        return Cost(self.locked, max(self.free, _LONGEST_ON_THE_LOOP))
+        return self._replace(free=max(self.free, _LONGEST_ON_THE_LOOP))
 
 
 class Workers:
@@ -53,22 +58,37 @@ class Workers:
         self._processes: ProcessPoolExecutor | None = None
         # Each kind of waiting has its own threads, so that none can starve another. Few may
         # compete with the event loop for the lock.
-        self._short = ThreadPoolExecutor(2, "gda-short")
-        self._light = ThreadPoolExecutor(8, "gda-light")
-        self._arithmetic = ThreadPoolExecutor(8, "gda-arithmetic")
+        self._short = ThreadPoolExecutor(2, "gda-short", take_turns)
+        self._long = ThreadPoolExecutor(1, "gda-long", take_turns)
+        self._light = ThreadPoolExecutor(8, "gda-light", take_turns)
+        self._arithmetic = ThreadPoolExecutor(8, "gda-arithmetic", take_turns)
+        self._long_is_taken = False
         self._reads = ThreadPoolExecutor(8, "gda-read")
         self._writes = ThreadPoolExecutor(16, "gda-write")
 
     async def compute(self, cost: Cost, operation: Callable[..., T], *arguments: object) -> T:
         if cost.is_brief:
             return operation(*arguments)
-        if cost.needs_helper:
-            result: T = await self._in_process(operation, arguments)
-            return result
-        contends = cost.locked > _LONGEST_ON_THE_LOOP and cost.free < _LONGEST_IN_THE_SHORT_QUEUE
-        light = cost.locked + cost.free < _LONGEST_LIGHT_WORK
-        threads = self._short if contends else self._light if light else self._arithmetic
-        return await asyncio.get_running_loop().run_in_executor(threads, operation, *arguments)
+        if threads := self._threads_for(cost):
+            self._long_is_taken |= threads is self._long
+            try:
+                with suppress(TurnTooLongError):
+                    loop = asyncio.get_running_loop()
+                    return await loop.run_in_executor(threads, operation, *arguments)
+            finally:
+                self._long_is_taken &= threads is not self._long
+        with ExitStack() as files:
+            sent = [await _by_file(argument, files) for argument in arguments]
+            result: T = await self._in_process(operation, sent)
+        return result
+
+    def _threads_for(self, cost: Cost) -> ThreadPoolExecutor | None:
+        held = cost.locked + cost.in_turns
+        if held > LONGEST_TURN:
+            return None if cost.needs_helper or self._long_is_taken else self._long
+        if held > _LONGEST_ON_THE_LOOP and cost.free < _LONGEST_IN_THE_SHORT_QUEUE:
+            return self._short
+        return self._light if sum(cost) < _LONGEST_LIGHT_WORK else self._arithmetic
 
     async def read(self, query: Callable[..., T], *arguments: object) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._reads, query, *arguments)
@@ -79,7 +99,7 @@ class Workers:
     def close(self) -> None:
         """Let writes that have begun finish; the rest has no one left to answer."""
         self._writes.shutdown(cancel_futures=True)
-        for threads in (self._short, self._light, self._arithmetic, self._reads):
+        for threads in (self._short, self._long, self._light, self._arithmetic, self._reads):
             threads.shutdown(wait=False, cancel_futures=True)
         if self._processes:
             for child in multiprocessing.active_children():
@@ -89,9 +109,7 @@ class Workers:
             self._processes = None
             gc.collect()
 
-    async def _in_process(
-        self, operation: Callable[..., Any], arguments: tuple[object, ...]
-    ) -> Any:
+    async def _in_process(self, operation: Callable[..., Any], arguments: list[object]) -> Any:
         try:
             future = self._pool().submit(_run_in_helper, operation, *arguments)
         except BrokenProcessPool:
@@ -114,6 +132,20 @@ class Workers:
             context = multiprocessing.get_context("spawn")
             self._processes = ProcessPoolExecutor(self._n_processes, context, _start_helper)
         return self._processes
+
+
+async def _by_file(argument: object, files: ExitStack) -> object:
+    """The server would hold the lock while it pickled a large body, so that goes as a file."""
+    if not isinstance(argument, Payload):
+        return argument
+    if argument.arrival:
+        await asyncio.to_thread(argument.arrival.wait_for, argument.size)
+    if argument.is_spooled or argument.size <= LARGEST_IN_MEMORY:
+        return argument
+    spool = Spool()
+    files.callback(spool.discard)
+    await asyncio.to_thread(spool.write, argument.read())
+    return replace(argument, content=spool.finish())
 
 
 def tune_memory() -> None:

@@ -1,5 +1,6 @@
 """Classify rows for the Open Inference Protocol, and describe a model in its terms."""
 
+import codecs
 import struct
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -21,11 +22,11 @@ from gda_service.schemas.inference import (
 )
 from gda_service.schemas.scoring import ScoringOptions
 from gda_service.schemas.validation import read_options, validate
+from gda_service.tables.json_text import parse_tensors
 from gda_service.tables.layout import plan
 from gda_service.tables.payload import Payload
 from gda_service.tables.reading import checked_tables
 from gda_service.tables.tensor_source import tensor_source, with_data
-from gda_service.tables.tensor_text import parse_tensors
 from gda_service.versions import Version
 
 _LABEL_TYPES: dict[type, Datatype] = {str: "BYTES", int: "INT64", bool: "BOOL"}
@@ -43,7 +44,7 @@ class Header(NamedTuple):
 
 def read_header(payload: Payload, length: int) -> Header:
     with payload.open() as body:
-        fields = parse_tensors(body.read(length), payload.limits)
+        fields = parse_tensors(body.read(length).removeprefix(codecs.BOM_UTF8), payload.limits)
     inputs = fields["inputs"] if isinstance(fields.get("inputs"), list) else []
     payload.limits.check("max_features", len(inputs), "inputs", "Send one tensor of all the rows.")
     data = [tensor.pop("data", None) for tensor in inputs if isinstance(tensor, dict)]

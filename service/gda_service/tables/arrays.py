@@ -18,33 +18,37 @@ from gda_service.tables.payload import Payload, unreadable
 from gda_service.tables.table import Fault, Layout, Source, Table, numbered_from
 
 CELLS_AT_ONCE = 2_000_000
+_CACHED_CELLS = 200_000
+_FEWEST_ROWS_AT_ONCE = 8192
 
 
 class ArraySource(Source):
-    """A 1-D array is many rows of one feature if `flat_is_a_column`, and otherwise one row."""
+    """A 1-D array is many rows of one feature if `flat_is_a_column`, and otherwise one row.
 
-    def __init__(
-        self, array: NDArray[Any], flat_is_a_column: bool, *, finite: bool = False
-    ) -> None:
+    `whole` gives one table, to go with a JSON body's lists of one label or weight per row.
+    """
+
+    def __init__(self, array: NDArray[Any], flat_is_a_column: bool, *, whole: bool = False) -> None:
         if array.ndim == 1:
             array = array[:, None] if flat_is_a_column else array[None]
-        self._array, self._finite = array, finite
+        self._array, self._whole = array, whole
         self.width = array.shape[1]
 
     def tables(self, layout: Layout) -> Iterator[Table]:
-        # Numbers from JSON are in memory already, and come with lists of one label per row.
-        step = len(self._array) if self._finite else max(CELLS_AT_ONCE // self.width, 1)
         first, width = layout.positions[0] if layout.positions else 0, len(layout.positions)
         adjacent = layout.positions == range(width) or list(layout.positions) == [
             *range(first, first + width)
         ]
         columns = slice(first, first + width) if adjacent else list(layout.positions)
+        step = len(self._array) if self._whole else max(CELLS_AT_ONCE // self.width, 1)
+        if layout.target is not None and not self._whole:
+            # Labelled rows are copied several times, so keep them in cache if the calls allow.
+            step = min(step, max(_CACHED_CELLS // self.width, _FEWEST_ROWS_AT_ONCE))
         for start in range(0, len(self._array), step):
             block = self._array[start : start + step]
             values = np.ascontiguousarray(block[:, columns], np.float64)
             table = Table(layout.features, values, False, numbered_from(start))
-            if not self._finite:
-                find_gaps(table)
+            find_gaps(table)
             if layout.target is not None:
                 table.labels = Labels.of_array(block[:, layout.target]).like(layout.classes)
             if layout.weights is not None:
@@ -56,14 +60,13 @@ class ArraySource(Source):
             yield table
 
 
-@np.errstate(over="ignore", invalid="ignore")
 def all_finite(values: Floats) -> bool:
     """A dot product is the quickest test, and only values near 1e154 need the slow one too."""
     return math.isfinite(np.vdot(values, values)) or bool(np.isfinite(values).all())
 
 
 def find_gaps(table: Table) -> None:
-    """In a binary format, NaN is a gap and an infinity a fault."""
+    """NaN is a gap and an infinity a fault."""
     values: Floats = table.values
     if not all_finite(values):
         infinite = np.isinf(values)

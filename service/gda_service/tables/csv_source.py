@@ -1,8 +1,4 @@
-"""Comma-, semicolon- and tab-separated text.
-
-Polars reads each block first. Wherever its result might not be what the rules for text give (a
-blank or ragged line, a cell that is not a plain number), the block is read again, cell by cell.
-"""
+"""Comma-, semicolon- and tab-separated text: its layout, and its rows a block at a time."""
 
 import csv
 import io
@@ -12,32 +8,24 @@ from contextlib import suppress
 from functools import partial
 from itertools import islice, pairwise
 
-import numpy as np
-import polars as pl
-
-from gda_service.core.types import Floats
 from gda_service.errors import UnreadableError
 from gda_service.schemas.rows import ColumnOptions
 from gda_service.tables import text
-from gda_service.tables.arrays import all_finite
-from gda_service.tables.grid import HEAD_ROWS, GridSource, Row, identifiers, numeric_cells
-from gda_service.tables.json_text import count_bytes
+from gda_service.tables.csv_blocks import BlockReader, Parsed
+from gda_service.tables.grid import HEAD_ROWS, GridSource, Row, numeric_cells
 from gda_service.tables.payload import Payload
-from gda_service.tables.read_ahead import read_ahead
-from gda_service.tables.table import Layout, Table
-from gda_service.tables.text_cells import LabelReader, evident_mark, is_number, is_value
+from gda_service.tables.read_ahead import map_ahead
+from gda_service.tables.table import Layout, Place, Table
+from gda_service.tables.text_cells import LabelReader, Mark, evident_mark, is_number, is_value
 
 _DELIMITERS = {"tab": "\t", "semicolon": ";", "comma": ","}
 _HEAD_CHARACTERS = 1 << 16
-# Below this, starting Polars' reader takes longer than reading cell by cell.
-_SMALLEST_FOR_POLARS = 4096
 _EXCEL_HINT = re.compile(r'"?sep=([,;\t])"?\n')
 
 
 class CsvSource(GridSource):
     def __init__(self, payload: Payload, options: ColumnOptions) -> None:
         self._payload = payload
-        self._spelt_gaps = False
         sample, wanted = "", (options.header_row or 0) + 3
         for block in text.text_blocks(payload, _HEAD_CHARACTERS):
             sample += block
@@ -63,21 +51,31 @@ class CsvSource(GridSource):
         if self.mark is None:
             below = [row for row in self._head if row.number >= self._first_line]
             self.mark = evident_mark(numeric_cells(below, layout))
+        reader = BlockReader(layout, self.width, self._delimiter, labels.missing_texts[1:])
         blocks, line = self._data_blocks(), self._first_line
         if self.width == 1:
             blocks = _without_trailing_blanks(blocks)
-        if self._payload.is_spooled:
-            blocks = read_ahead(blocks)
-        for block in blocks:
-            encoded = block.encode()
-            n_lines = count_bytes(encoded, ord("\n"))
-            table = self._quickly(encoded, line, n_lines, layout, labels)
-            if table is None:
-                rows, n_lines = self._rows(block, line, blocks)
+
+        def attempt(block: str) -> tuple[str, Mark | None, Parsed | None]:
+            return block, (mark := self.mark), reader.read(block, mark)
+
+        attempts = (map_ahead if self._payload.is_spooled else map)(attempt, blocks)
+        for block, mark, parsed in attempts:
+            if mark != self.mark:  # It was read ahead, before the rows above it showed the mark.
+                parsed = reader.read(block, self.mark)
+            if parsed is None:
+                rows, n_lines = self._rows(block, line, (later for later, *_ in attempts))
                 table = self.table_of(rows, layout, labels)
+            else:
+                table, n_lines = parsed.table, len(parsed.table)
+                table.place = partial(self._place_below, line)
+                table.labels = parsed.labels and labels.read(*parsed.labels)
             line += n_lines
             if table is not None:
                 yield table
+
+    def _place_below(self, line: int, row: int) -> Place:
+        return self.place(line + row)
 
     def _data_blocks(self) -> Iterator[str]:
         skipped = self._first_line - 1
@@ -115,85 +113,6 @@ class CsvSource(GridSource):
 
     def starts_with_quote(self, line: int) -> bool:
         return self._head_lines[line - 1].startswith('"')
-
-    def _quickly(
-        self, block: bytes, line: int, n_lines: int, layout: Layout, labels: LabelReader
-    ) -> Table | None:
-        if (
-            len(block) < _SMALLEST_FOR_POLARS
-            or layout.texts
-            or self.width == 1
-            or not self._marks_are_plain(block)
-        ):
-            return None
-        numeric = set(layout.numeric_positions)
-        # Every column is parsed, even if unused: only then does Polars refuse a long row.
-        schema = {str(j): pl.Float64 if j in numeric else pl.String for j in range(self.width)}
-        read = partial(
-            pl.read_csv,
-            block,
-            has_header=False,
-            schema=schema,
-            separator=self._delimiter,
-            decimal_comma=self.mark == ",",
-        )
-        # Looking for "NA" slows Polars, so wait for a block to need it. It is then blanked in every
-        # column, which will not do for identifiers: there it is just text.
-        echoes_text = layout.id is not None or layout.groups is not None
-        frame = None
-        for spelt_gaps in [False] if echoes_text else [True] if self._spelt_gaps else [False, True]:
-            with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException):
-                frame = read(null_values=labels.missing_texts[1:] if spelt_gaps else None)
-                self._spelt_gaps = spelt_gaps
-                break
-        if frame is None:
-            return None
-        values = frame.select(map(str, layout.positions)).to_numpy(order="c")
-        has_gaps = not all_finite(values)
-        if frame.height != n_lines or not self._is_faithful(
-            block, frame, values if has_gaps else None
-        ):
-            return None
-        table = Table(layout.features, values, has_gaps, lambda row: self.place(line + row))
-        if layout.weights is not None:
-            table.weights = frame[str(layout.weights)].to_numpy()
-        if layout.id is not None:
-            table.ids = identifiers(frame[str(layout.id)])
-        if layout.groups is not None:
-            table.groups = identifiers(frame[str(layout.groups)])
-        if layout.target is not None:
-            column = frame[str(layout.target)].fill_null("")
-            distinct = column.unique(maintain_order=True)
-            codes = column.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.intp)
-            table.labels = labels.read(distinct.to_list(), codes)
-        return table
-
-    def _marks_are_plain(self, block: bytes) -> bool:
-        """Polars cannot weigh the evidence for a mark, and takes a point whatever it is told."""
-        if self.mark == ".":
-            return True
-        if self._delimiter == ",":
-            return self.mark is None
-        return b"." not in block and (self.mark == "," or b"," not in block)
-
-    def _is_faithful(self, block: bytes, frame: pl.DataFrame, gappy: Floats | None) -> bool:
-        """Whether no line was short or blank, no number infinite, and no quote out of place."""
-        if gappy is not None and (np.isinf(gappy).any() or np.isnan(gappy).all(axis=1).any()):
-            return False
-        if b'"' in block:
-            texts = frame.select(pl.col(pl.String).str.contains('"', literal=True).any())
-            if count_bytes(block, ord('"')) % 2 or any(texts.row(0) if texts.width else ()):
-                return False
-        if not frame.to_series(-1).has_nulls():
-            return True
-        # Polars fills a short line with nulls, so count the separators that are outside cells.
-        inside = frame.select(
-            pl.col(pl.String).str.count_matches(self._delimiter, literal=True).sum()
-        )
-        separators = count_bytes(block, ord(self._delimiter)) - sum(
-            inside.row(0) if inside.width else ()
-        )
-        return bool(separators == frame.height * (self.width - 1))
 
 
 def _parse(block: str, delimiter: str, first_line: int) -> Iterator[Row]:

@@ -12,8 +12,9 @@ import numpy as np
 
 from gda_service.core.types import Floats
 from gda_service.errors import Cause, InvalidError, counted, quote
-from gda_service.tables.arrays import ArraySource
-from gda_service.tables.labels import Labels
+from gda_service.tables.arrays import ArraySource, all_finite
+from gda_service.tables.json_records import UniformRecords
+from gda_service.tables.labels import Labels, is_exact
 from gda_service.tables.names import fold, require_columns
 from gda_service.tables.table import Fault, Layout, Place, Source, Table, json_place
 
@@ -23,7 +24,9 @@ _NUMERIC = {float, int, bool, type(None)}
 def json_source(rows: object, flat_is_a_column: bool) -> Source:
     """`flat_is_a_column` says whether a flat list is many rows of one feature, or a single row."""
     if isinstance(rows, np.ndarray):
-        return ArraySource(rows, flat_is_a_column, finite=True)
+        return ArraySource(rows, flat_is_a_column, whole=True)
+    if isinstance(rows, UniformRecords):
+        return UniformRecordSource(rows)
     if isinstance(rows, dict):
         return RecordSource([rows])
     if not isinstance(rows, list) or not rows:
@@ -44,7 +47,7 @@ def json_source(rows: object, flat_is_a_column: bool) -> Source:
 class _ObjectSource(Source):
     """Rows whose cells are Python objects."""
 
-    rows: list[Any]
+    n_rows: int
     place: Callable[[int], Place]
 
     @abstractmethod
@@ -56,7 +59,7 @@ class _ObjectSource(Source):
         values, has_gaps = self._numbers(layout.positions, layout.features, faults)
         table = Table(layout.features, values, has_gaps, self.place, faults=faults)
         if layout.target is not None:
-            table.labels = Labels.of_values(self.cells([layout.target]))
+            table.labels = self._labels(layout.target)
         if layout.weights is not None:
             table.weights = self._numbers([layout.weights], ["weights"], faults)[0][:, 0]
         if layout.id is not None:
@@ -65,6 +68,9 @@ class _ObjectSource(Source):
             table.groups = self._scalars(layout.groups, "groups")
         table.texts = [self.cells([position]) for position in layout.texts]
         yield table
+
+    def _labels(self, position: int) -> Labels:
+        return Labels.of_values(self.cells([position]))
 
     def _numbers(
         self, positions: Sequence[int], names: Sequence[str], faults: list[Fault]
@@ -78,7 +84,7 @@ class _ObjectSource(Source):
                 faults += self._faults(cells, names)
                 cells = [cell if type(cell) in _NUMERIC else math.inf for cell in cells]
             values, has_gaps = np.array(cells, dtype=np.float64), True
-        return values.reshape(len(self.rows), len(names)), has_gaps
+        return values.reshape(self.n_rows, len(names)), has_gaps
 
     def _faults(self, cells: list[Any], names: Sequence[str]) -> Iterator[Fault]:
         for column, name in enumerate(names):
@@ -98,7 +104,7 @@ class _ObjectSource(Source):
 
 class ListSource(_ObjectSource):
     def __init__(self, rows: list[Any], place: Callable[[int], Place] = json_place) -> None:
-        self.place = place
+        self.n_rows, self.place = len(rows), place
         _check_all(rows, list, "a list", place)
         self.rows, self.width = rows, len(rows[0])
         if set(map(len, rows)) != {self.width}:
@@ -120,7 +126,7 @@ class RecordSource(_ObjectSource):
     columns: list[str]
 
     def __init__(self, rows: list[Any], place: Callable[[int], Place] = json_place) -> None:
-        self.place = place
+        self.n_rows, self.place = len(rows), place
         _check_all(rows, dict, "a record", place)
         self.rows, self.columns = rows, list(rows[0])
         if len(set(map(len, rows))) > 1:
@@ -146,6 +152,33 @@ class RecordSource(_ObjectSource):
                 found = require_columns(names, keys, place.text, place.loc)
                 matches[keys] = [keys[position] for position in found]
             yield from map(record.__getitem__, matches[keys])
+
+
+class UniformRecordSource(_ObjectSource):
+    """Records whose numbers are in an array already."""
+
+    def __init__(self, records: UniformRecords, place: Callable[[int], Place] = json_place) -> None:
+        self._records, self.place = records, place
+        self.columns, (self.n_rows, self.width) = records.columns, records.values.shape
+
+    def cells(self, positions: Sequence[int]) -> list[Any]:
+        (position,) = positions
+        return self._records.cells(position)
+
+    def _labels(self, position: int) -> Labels:
+        column = self._records.values[:, position]
+        if position in self._records.objects or not is_exact(column):
+            return super()._labels(position)
+        return Labels.of_array(column)
+
+    def _numbers(
+        self, positions: Sequence[int], names: Sequence[str], faults: list[Fault]
+    ) -> tuple[Floats, bool]:
+        values = self._records.values.take(positions, axis=1)
+        for j, position in enumerate(positions):
+            if position in self._records.objects:
+                values[:, j] = super()._numbers([position], [names[j]], faults)[0][:, 0]
+        return values, not all_finite(values)
 
 
 def pick(rows: Sequence[Any], keys: Sequence[int | str]) -> list[Any]:

@@ -1,41 +1,53 @@
-"""Parse a JSON body. A plain matrix of numbers goes straight to an array."""
+"""Parse a JSON body. Rows of plain numbers are cut out of it, and go straight to arrays."""
 
-import codecs
 import re
-import threading
+import secrets
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import orjson
 import simdjson
 
 from gda_service.errors import InvalidError, UnreadableError, listing
-from gda_service.settings import MIB, Limits
+from gda_service.settings import Limits
+from gda_service.tables.json_numbers import NotPlainError, count_values, numbers_between, parsed
+from gda_service.tables.json_records import FEWEST_BYTES, UniformRecords
 
-# A parser keeps its largest buffers, which saves page faults but must not pin much memory.
-_LARGEST_FOR_A_KEPT_PARSER = 12 * MIB
-_COUNTED_AT_ONCE = 1 << 18
-_SNIFFED_BYTES = 4096
-_RECORDS = re.compile(rb'"rows"\s*:\s*\[\s*\{')
-_kept = threading.local()
+# It takes the place of what is cut out. No body can have it, so its place proves whose that was.
+_STAND_IN = secrets.token_hex(12)
+_ROWS = re.compile(rb'"rows"\s*:\s*\[\s*')
+_DATA = re.compile(rb'"data"\s*:\s*\[')
+# Each tensor is cut out on its own, which repays only a long one.
+_FEWEST_BYTES_PER_TENSOR = 1024
 
 
 def parse_object(text: bytes, limits: Limits) -> dict[str, Any]:
-    """The body's fields. `rows` is a NumPy array if it holds numbers alone, evenly nested."""
-    text = text.removeprefix(codecs.BOM_UTF8)
-    if len(text) > 2 * limits.max_request_cells:  # No value takes under two bytes.
-        # Each value follows a comma or opens a container, so this bounds them before any exists.
-        cells = sum(count_bytes(text, mark) for mark in b",[{")
-        limits.check("max_request_cells", cells, "values in the body", "Send fewer rows at once.")
-    # Many records would be parsed twice, the first time only to find that they are records.
-    records = len(text) > _SNIFFED_BYTES and _RECORDS.search(text, 0, _SNIFFED_BYTES)
-    fields = None if records else _parse_matrix_body(text)
-    return parse_plainly(text) if fields is None else fields
+    """The body's fields. `rows` may be an array, with NaN for null, or `UniformRecords`."""
+    _check_values(text, limits)
+    try:
+        return _with_rows(text)
+    except NotPlainError:
+        pass
+    return parse_plainly(text)
+
+
+def parse_tensors(text: bytes, limits: Limits) -> dict[str, Any]:
+    """An inference request's fields. An input's `data` may be an array, nested as it was sent."""
+    _check_values(text, limits)
+    try:
+        return _with_tensors(text)
+    except NotPlainError:
+        pass
+    return parse_plainly(text)
 
 
 def parse_plainly(text: bytes) -> dict[str, Any]:
     """The body's fields, as Python objects."""
+    if repeated := _repeated_fields(text):
+        raise InvalidError(
+            "duplicate_field", f"The body has {listing(repeated)} twice. Give it once."
+        )
     try:
         document = orjson.loads(text)
     except orjson.JSONDecodeError as error:
@@ -54,68 +66,80 @@ def parse_plainly(text: bytes) -> dict[str, Any]:
     return document
 
 
-def count_bytes(text: bytes, byte: int) -> int:
-    """`bytes.count`, several times faster on large inputs."""
-    if len(text) < 4096:
-        return text.count(byte)
-    codes = np.frombuffer(text, np.uint8)
-    starts = range(0, len(text), _COUNTED_AT_ONCE)
-    return sum(int(np.count_nonzero(codes[at : at + _COUNTED_AT_ONCE] == byte)) for at in starts)
+def _check_values(text: bytes, limits: Limits) -> None:
+    if len(text) > 2 * limits.max_request_cells:  # No value takes under two bytes.
+        cells = count_values(text)
+        limits.check("max_request_cells", cells, "values in the body", "Send fewer rows at once.")
 
 
-def _parse_matrix_body(text: bytes) -> dict[str, Any] | None:
-    """None whenever the general parser should decide, which it then also words the errors for."""
+def _repeated_fields(text: bytes) -> list[str]:
+    """orjson would keep the last of each, in silence."""
     try:
-        document: Any = kept_parser(len(text)).parse(text)
+        document = parsed(text)
     except (ValueError, RuntimeError):
-        return None
-    if type(document) is not simdjson.Object:
-        return None
-    names = list(document)
-    if len(set(names)) < len(names):
-        # An error's traceback would keep the document, and with it the parser, in use.
-        del document
-        repeated = listing(name for name, count in Counter(names).items() if count > 1)
-        raise InvalidError("duplicate_field", f"The body has {repeated} twice. Give it once.")
-    # Looking a field up takes time in proportion to their number, and no schema has so many.
-    rows: Any = document["rows"] if "rows" in names and len(names) < 64 else None
-    if not is_array(rows) or len(rows) == 0:
-        return None
-    first = rows[0]
-    nested = is_array(first)
-    try:
-        values = np.frombuffer(rows.as_buffer(of_type="d"))
-        if nested and len(rows) > 1 and set(map(len, rows)) != {len(first)}:
-            return None
-        values = values.reshape((len(rows), len(first)) if nested else len(rows))
-        fields = {name: as_python(document[name]) for name in names if name != "rows"}
-        elsewhere = orjson.dumps(fields).count(b"[") if fields else 0
-    except (TypeError, ValueError, KeyError):
-        return None
-    # `as_buffer` flattens any nesting, so make sure that the only lists were the rows. An escaped
-    # bracket in a string would be counted on one side only.
-    if elsewhere and b"\\" in text and b"\\u005" in text:
-        return None
-    if count_bytes(text, ord("[")) != 1 + nested * len(values) + elsewhere:
-        return None
-    fields["rows"] = values
+        return []
+    names = list(document) if type(document) is simdjson.Object else []
+    if len(set(names)) == len(names):
+        return []
+    return [name for name, count in Counter(names).items() if count > 1]
+
+
+def _with_rows(text: bytes) -> dict[str, Any]:
+    if (opening := _ROWS.search(text)) is None:
+        raise NotPlainError
+    start = opening.end()
+    are_records = text.startswith(b"{", start)
+    end = text.find(b"]", start) if are_records else _end_of_numbers(text, start)
+    if end - start < (FEWEST_BYTES if are_records else 1):
+        raise NotPlainError
+    fields = _without(text, {_STAND_IN: (start, end)})
+    if fields.get("rows") != [_STAND_IN]:
+        raise NotPlainError
+    fields["rows"] = (UniformRecords if are_records else numbers_between)(text, start, end)
     return fields
 
 
-def kept_parser(size: int) -> simdjson.Parser:
-    if size > _LARGEST_FOR_A_KEPT_PARSER:
-        return simdjson.Parser()
-    if not hasattr(_kept, "parser"):
-        _kept.parser = simdjson.Parser()
-    parser: simdjson.Parser = _kept.parser
-    return parser
+def _with_tensors(text: bytes) -> dict[str, Any]:
+    spans: dict[str, tuple[int, int]] = {}
+    end = 0
+    while opening := _DATA.search(text, end):
+        end = _end_of_numbers(text, opening.end())
+        if end - opening.end() < _FEWEST_BYTES_PER_TENSOR:
+            raise NotPlainError
+        spans[f"{_STAND_IN}{len(spans)}"] = opening.end(), end
+    if not spans:
+        raise NotPlainError
+    fields = _without(text, spans)
+    match fields.get("inputs"):
+        case [*tensors] if all(type(tensor) is dict for tensor in tensors) and [
+            tensor.get("data") for tensor in tensors
+        ] == [[name] for name in spans]:
+            for tensor, span in zip(tensors, spans.values(), strict=True):
+                tensor["data"] = numbers_between(text, *span)
+            return fields
+    raise NotPlainError
 
 
-def is_array(value: object) -> bool:
-    return type(value) is simdjson.Array
+def _end_of_numbers(text: bytes, start: int) -> int:
+    """Where a list of numbers would close: at the last bracket before the next field, if any."""
+    quote = text.find(b'"', start)
+    limit = len(text) if quote < 0 else quote
+    brace = text.find(b"}", start, limit)
+    return text.rfind(b"]", start, limit if brace < 0 else brace)
 
 
-def as_python(value: object) -> object:
-    if isinstance(value, simdjson.Array):
-        return value.as_list()
-    return value.as_dict() if isinstance(value, simdjson.Object) else value
+def _without(text: bytes, spans: Mapping[str, tuple[int, int]]) -> dict[str, Any]:
+    """The fields, once each span has given way to a string: its name."""
+    parts: list[bytes] = []
+    kept = 0
+    for name, (start, end) in spans.items():
+        parts += text[kept:start], f'"{name}"'.encode()
+        kept = end
+    try:
+        document = parsed(b"".join((*parts, text[kept:])))
+        fields: dict[str, Any] = document.as_dict()
+    except (ValueError, RuntimeError, AttributeError):
+        raise NotPlainError from None
+    if len(fields) != len(document):
+        raise NotPlainError
+    return fields

@@ -9,10 +9,11 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from gda_service.core.types import Bools, Ints, Label
+from gda_service.core.types import Bools, Floats, Ints, Label
 from gda_service.errors import InvalidError, listing, quote, suggestion
 from gda_service.schemas.base import MAX_LABEL_LENGTH
 from gda_service.tables.names import tidy
+from gda_service.turns import claim_turn
 
 MISSING = -1
 TYPE_NAMES = {str: "strings", int: "integers", bool: "booleans"}
@@ -20,8 +21,9 @@ TYPE_NAMES = {str: "strings", int: "integers", bool: "booleans"}
 _WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]{0,17})(?:[.,](?:0{1,2}|0{4,}))?")
 _AS_NUMPY_WRITES = re.compile(r"-?[0-9]\.[0-9]{1,30}e\+(0[0-9]|1[0-4])")
 _BOOLEANS = {"true": True, "false": False}
-EXACT_IN_A_DOUBLE = 2**53
+_EXACT_IN_A_DOUBLE = 2**53
 _SHORT_RUN = 20_000
+_SECONDS_PER_LABEL = 40e-9
 V = TypeVar("V")
 
 
@@ -35,6 +37,7 @@ class Labels:
     @classmethod
     def of_values(cls, values: list[Any]) -> Self:
         """From JSON values."""
+        claim_turn(len(values) * _SECONDS_PER_LABEL)
         kinds = set(map(type, values))
         if len({int if kind is float else kind for kind in kinds} - {type(None)}) > 1:
             first_of_each = {type(value): value for value in reversed(values) if value is not None}
@@ -85,6 +88,11 @@ class Labels:
         return Labels(self.distinct, self.codes[rows])
 
 
+def is_exact(column: Floats) -> bool:
+    """Whether no integer can have been rounded on its way into these doubles."""
+    return not (np.abs(column) >= _EXACT_IN_A_DOUBLE).any()
+
+
 def scalars(column: NDArray[Any]) -> list[Any]:
     """As JSON would have them: NaN is None."""
     values: list[Any] = column.tolist()
@@ -104,7 +112,7 @@ def clean_label(value: object) -> Label | None:
         return tidy(value) or None
     if value is None or (isinstance(value, int) and -(2**63) <= value < 2**63):
         return value
-    if isinstance(value, float) and value.is_integer() and abs(value) <= EXACT_IN_A_DOUBLE:
+    if isinstance(value, float) and value.is_integer() and abs(value) <= _EXACT_IN_A_DOUBLE:
         return int(value)
     raise _not_a_label(value)
 

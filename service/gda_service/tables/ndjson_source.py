@@ -1,15 +1,18 @@
 """One JSON row to a line, under the rules for rows in a JSON body."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain
-from typing import Any
+from typing import Any, TypeAlias
 
 import orjson
 
 from gda_service.errors import InvalidError, UnreadableError, listing
 from gda_service.settings import MIB
 from gda_service.tables.grid import no_rows
-from gda_service.tables.json_rows import ListSource, RecordSource
+from gda_service.tables.json_numbers import NotPlainError, count_bytes
+from gda_service.tables.json_records import FEWEST_BYTES, UniformRecords
+from gda_service.tables.json_rows import ListSource, RecordSource, UniformRecordSource
 from gda_service.tables.names import fold
 from gda_service.tables.payload import Payload
 from gda_service.tables.table import Layout, Place, Source, Table
@@ -17,6 +20,7 @@ from gda_service.tables.text import text_blocks
 
 # Python's objects take several times the room of their text.
 _BLOCK_CHARACTERS = 2 * MIB
+_Block: TypeAlias = ListSource | RecordSource | UniformRecordSource
 
 
 class NdjsonSource(Source):
@@ -29,7 +33,7 @@ class NdjsonSource(Source):
 
     def tables(self, layout: Layout) -> Iterator[Table]:
         for block in chain([self._first], self._blocks):
-            if type(block) is not type(self._first) or (
+            if (block.columns is None) != (self.columns is None) or (
                 block.columns is None and block.width != self.width
             ):
                 raise InvalidError(
@@ -49,24 +53,37 @@ class NdjsonSource(Source):
                 table.labels = table.labels and table.labels.like(layout.classes)
                 yield table
 
-    @staticmethod
-    def _read(payload: Payload) -> Iterator[ListSource | RecordSource]:
-        start = 1
-        for block in text_blocks(payload, _BLOCK_CHARACTERS):
-            lines = block.split("\n")[:-1]
-            numbers = [number for number, line in enumerate(lines, start) if line.strip()]
-            rows = [_parse(lines[number - start], number) for number in numbers]
-            start += len(lines)
-            if rows:
+    def _read(self, payload: Payload) -> Iterator[_Block]:
+        start, is_first = 1, True
+        for text in text_blocks(payload, _BLOCK_CHARACTERS):
+            encoded = text.encode()
+            lines = range(start, start := start + count_bytes(encoded, ord("\n")))
+            block: _Block | None = _uniform(encoded, lines)
+            if block is None or not (is_first or block.columns == self.columns):
+                block = _line_by_line(text, lines)
+            if block is not None:
+                yield block
+                is_first = False
 
-                def place(row: int, numbers: list[int] = numbers) -> Place:
-                    return Place(("line", numbers[row]), f"line {numbers[row]}")
 
-                yield (
-                    ListSource(rows, place)
-                    if isinstance(rows[0], list)
-                    else RecordSource(rows, place)
-                )
+def _uniform(text: bytes, lines: range) -> UniformRecordSource | None:
+    if len(text) >= FEWEST_BYTES:
+        with suppress(NotPlainError):
+            records = UniformRecords(text, 0, len(text), lines=True)
+            if len(records.values) == len(lines):
+                return UniformRecordSource(records, _places(lines))
+    return None
+
+
+def _line_by_line(text: str, lines: range) -> ListSource | RecordSource | None:
+    filled = {n: line for n, line in zip(lines, text.split("\n"), strict=False) if line.strip()}
+    if not (rows := [_parse(line, number) for number, line in filled.items()]):
+        return None
+    return (ListSource if isinstance(rows[0], list) else RecordSource)(rows, _places(list(filled)))
+
+
+def _places(lines: Sequence[int]) -> Callable[[int], Place]:
+    return lambda row: Place(("line", lines[row]), f"line {lines[row]}")
 
 
 def _parse(line: str, number: int) -> Any:

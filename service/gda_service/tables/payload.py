@@ -1,5 +1,6 @@
 """What a caller sent, unparsed, in a form that can cross to another thread or process."""
 
+import codecs
 import io
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,8 +9,11 @@ from typing import Any
 from gda_service.errors import UnreadableError, quote
 from gda_service.schemas.validation import Query, S, read_options
 from gda_service.settings import Limits
+from gda_service.tables.arrival import Arrival
 from gda_service.tables.formats import Format
+from gda_service.tables.json_numbers import SECONDS_PER_BYTE
 from gda_service.tables.json_text import parse_object, parse_plainly
+from gda_service.turns import claim_turn
 
 
 @dataclass(slots=True)
@@ -20,6 +24,7 @@ class Payload:
     charset: str | None
     query: Query
     limits: Limits
+    arrival: Arrival | None = None  # if the file is read while it is still being written
     labels_are_text: bool = field(default=False, init=False)  # found out on a first reading
     _fields: dict[str, Any] | None = field(default=None, init=False)
 
@@ -40,29 +45,33 @@ class Payload:
     def open(self) -> io.BytesIO | io.BufferedReader:
         if isinstance(self.content, bytes):
             return io.BytesIO(self.content)
-        return self.content.open("rb")
+        return self.arrival.open() if self.arrival else self.content.open("rb")
 
     def read(self) -> bytes:
-        return self.content if isinstance(self.content, bytes) else self.content.read_bytes()
-
-    def utf8(self) -> bytes:
-        """The whole body as UTF-8, from the character set that was declared."""
-        if self.charset is None:
-            return self.read()
-        try:
-            return self.read().decode(self.charset).encode()
-        except UnicodeError:
-            raise undecodable(self.charset) from None
+        if isinstance(self.content, bytes):
+            return self.content
+        with self.open() as file:
+            return file.read()
 
     def fields(self, *, plainly: bool = False) -> dict[str, Any]:
         """The JSON body's fields. `plainly` keeps `rows` as lists, with each number's own type."""
         if self.format is not Format.JSON:
             return {}
         if plainly:
-            return parse_plainly(self.utf8().removeprefix(b"\xef\xbb\xbf"))
+            return parse_plainly(self._utf8())
         if self._fields is None:
-            self._fields = parse_object(self.utf8(), self.limits)
+            self._fields = parse_object(self._utf8(), self.limits)
         return self._fields
+
+    def _utf8(self) -> bytes:
+        text = self.read()
+        if self.charset is not None:
+            claim_turn(self.size * SECONDS_PER_BYTE)
+            try:
+                text = text.decode(self.charset).encode()
+            except UnicodeError:
+                raise undecodable(self.charset) from None
+        return text.removeprefix(codecs.BOM_UTF8)
 
     def options(self, schema: type[S], *, besides: tuple[str, ...] = ()) -> S:
         """Validate the query and the body's fields, `besides` those that hold the data."""

@@ -1,16 +1,44 @@
 """Overlap the stages of reading a large file."""
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 T = TypeVar("T")
+R = TypeVar("R")
+# Each item in hand takes memory, and Polars spreads any one over the cores by itself.
+_AT_ONCE = 2
 
 
 def read_ahead(items: Iterator[T]) -> Iterator[T]:
     """The same items, none of which may be None; each is made while the last is being used."""
-    with ThreadPoolExecutor(1, "gda-ahead") as thread:
+    with _threads(1) as thread:
         coming = thread.submit(next, items, None)
         while (item := coming.result()) is not None:
             coming = thread.submit(next, items, None)
             yield item
+
+
+def map_ahead(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """Like `map`, with the next few results being worked out in other threads."""
+    with _threads(_AT_ONCE) as threads:
+        coming: deque[Future[R]] = deque()
+        for item in items:
+            coming.append(threads.submit(function, item))
+            if len(coming) > _AT_ONCE:
+                yield coming.popleft().result()
+        while coming:
+            yield coming.popleft().result()
+
+
+@contextmanager
+def _threads(number: int) -> Iterator[ThreadPoolExecutor]:
+    threads = ThreadPoolExecutor(number, "gda-ahead")
+    try:
+        yield threads
+    finally:
+        # After an error it may be the event loop that drops the generator, and a thread may be
+        # waiting for that very loop to receive more of the file.
+        threads.shutdown(wait=False, cancel_futures=True)

@@ -13,7 +13,7 @@ from gda_service.tables.arrays import ArraySource, load_npy
 from gda_service.tables.formats import Format
 from gda_service.tables.grid import no_rows
 from gda_service.tables.json_rows import json_source
-from gda_service.tables.labels import EXACT_IN_A_DOUBLE, Labels, check_same_type
+from gda_service.tables.labels import Labels, check_same_type, is_exact
 from gda_service.tables.layout import plan
 from gda_service.tables.ndjson_source import NdjsonSource
 from gda_service.tables.payload import Payload
@@ -41,7 +41,9 @@ def read_tables(
     flat_is_a_column = features is None or len(options.features or features) == 1
     source = open_source(payload, options, flat_is_a_column)
     layout = plan(source, options, features, classes)
-    if layout.has_roles and _needs_exact_integers(payload.fields().get("rows"), layout):
+    if layout.has_roles and _needs_exact_integers(
+        payload.fields().get("rows"), source.width, layout
+    ):
         source = json_source(payload.fields(plainly=True)["rows"], flat_is_a_column)
     tables = checked_tables(source, layout, options)
     return (
@@ -139,13 +141,13 @@ def open_source(payload: Payload, options: ColumnOptions, flat_is_a_column: bool
     return source
 
 
-def _needs_exact_integers(rows: Any, layout: Layout) -> bool:
+def _needs_exact_integers(rows: Any, width: int, layout: Layout) -> bool:
     """An array of doubles would turn the identifier 7 into 7.0, and round very long ones."""
     if not isinstance(rows, np.ndarray):
         return False
     if layout.id is not None or layout.groups is not None:
         return True
-    return layout.target is not None and bool(max(rows.max(), -rows.min()) >= EXACT_IN_A_DOUBLE)
+    return layout.target is not None and not is_exact(rows.reshape(-1, width)[:, layout.target])
 
 
 def _one_per_row(values: object, field: str, table: Table) -> list[object]:

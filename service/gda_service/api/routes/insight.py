@@ -33,6 +33,7 @@ from gda_service.schemas.insight import (
 )
 from gda_service.schemas.rows import ColumnOptions, Columns, ColumnsRequest, FileOptions
 from gda_service.schemas.scoring import ScoringOptions
+from gda_service.tables.payload import Payload
 
 routes = Routes()
 
@@ -161,7 +162,7 @@ async def sample(call: Call) -> Reply:
     """Random rows from the model's Gaussians, with their labels."""
     payload, version = await read_payload(call), await call.version(call.path["ref"])
     request = await call.services.workers.compute(
-        costs.reading(payload), payload.options, SampleRequest
+        costs.reading(payload), Payload.options, payload, SampleRequest
     )
     model, statistics = version.model, None
     if len(model.ignored) and version.description.counts:

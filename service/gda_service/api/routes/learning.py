@@ -18,6 +18,7 @@ from gda_service.schemas.fitting import UpdateOptions, UpdateRequest
 from gda_service.schemas.merging import MergeOptions, MergeRequest, StatisticsDocument
 from gda_service.schemas.summary import AliasRequest, NumberedPageOptions, Summary, SummaryPage
 from gda_service.store.reader import Outcome
+from gda_service.tables.payload import Payload
 from gda_service.versions import Ref, Version, alias_name, bare_name
 
 routes = Routes()
@@ -149,7 +150,7 @@ async def set_alias(call: Call) -> Reply:
     """
     ref, payload = _alias_ref(call), await read_payload(call)
     workers, publisher = call.services.workers, call.services.publisher
-    request = await workers.compute(costs.reading(payload), payload.options, AliasRequest)
+    request = await workers.compute(costs.reading(payload), Payload.options, payload, AliasRequest)
     return await write(
         call, payload, lambda given: workers.write(publisher.set_alias, ref, request.version, given)
     )

@@ -83,7 +83,7 @@ async def sketch(call: Call) -> Reply:
     if it shares one, and without correlations if it has none. Nothing is stored.
     """
     workers, payload = call.services.workers, await read_payload(call)
-    request = await workers.compute(costs.reading(payload), payload.options, SketchRequest)
+    request = await workers.compute(costs.reading(payload), Payload.options, payload, SketchRequest)
     return Reply((await workers.compute(_IN_A_THREAD, render_sketch, request)).body)
 
 
