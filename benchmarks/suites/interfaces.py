@@ -125,7 +125,7 @@ def compare(
     fit_form = ("lists" if case.text_labels else "npy") if scoring else case.form
     fit = body_of(fit_form, training.rows, labels)
     target = f"&target={fit.target}" if fit.target else ""
-    our_path = f"/models/m?variant={case.variant}&keep_versions=1{target}"
+    our_path = f"/models/m?variant={case.variant}{target}"
     our_action = partial(ours.call, "PUT", our_path, fit.content, fit.media_type)
     their_fits = [
         partial(theirs.call, "PUT", f"/model?form={fit_form}&estimator={name}", fit.content)

@@ -63,7 +63,9 @@ class Statistics:
         with np.errstate(over="ignore", invalid="ignore"):
             for k, (_, rows) in enumerate(groups):
                 own_weights = None if weights is None else weights[rows]
-                counts[k], means[k], block = _centred(values.take(rows, axis=0), own_weights)
+                # `take` is the faster, but would first copy the whole of an array with strides.
+                own = values.take(rows, axis=0) if values.flags.c_contiguous else values[rows]
+                counts[k], means[k], block = _centred(own, own_weights)
                 if detail is Detail.PER_CLASS:
                     squares[k] = np.matmul(block.T, block, out=scatter[k]).diagonal()
                     continue

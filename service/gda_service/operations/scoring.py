@@ -24,7 +24,7 @@ from gda_service.schemas.scoring import PosteriorOptions, PredictOptions, Scorin
 from gda_service.settings import Limits
 from gda_service.tables.arrays import npy_bytes
 from gda_service.tables.payload import Payload
-from gda_service.tables.reading import read_tables, row_options
+from gda_service.tables.reading import bare_matrix, read_tables, row_options
 from gda_service.tables.table import Table
 from gda_service.versions import Version
 
@@ -96,11 +96,9 @@ def classify_together(
     blocks: dict[int, Floats] = {}
     try:
         for position, payload in enumerate(payloads):
-            options = row_options(payload, schema)
-            if options.model_fields_set <= _ORDINARY_OPTIONS and options.model in (None, ref):
-                table, *others = read_tables(payload, options, model.features)
-                if not (others or table.has_gaps) and len(table.values) <= most_rows:
-                    blocks[position] = table.values
+            rows = _ordinary_rows(payload, model, schema, ref)
+            if rows is not None and len(rows) <= most_rows:
+                blocks[position] = rows
         if not blocks:
             return {}, []
         scores = model.score_blocks(list(blocks.values()))
@@ -117,6 +115,19 @@ def classify_together(
             version, len(block), classes=model.classes, labels=labels[at], **outputs
         )
     return replies, tally(predicted)
+
+
+def _ordinary_rows(
+    payload: Payload, model: Model, schema: type[PredictOptions], ref: str
+) -> Floats | None:
+    """None if they have gaps, or the request asks for something special."""
+    if (rows := bare_matrix(payload, len(model.features))) is not None:
+        return rows
+    options = row_options(payload, schema)
+    if not (options.model_fields_set <= _ORDINARY_OPTIONS and options.model in (None, ref)):
+        return None
+    table, *others = read_tables(payload, options, model.features)
+    return None if others or table.has_gaps else table.values
 
 
 def reply_cells_per_row(schema: type[PredictOptions], model: Model) -> int:

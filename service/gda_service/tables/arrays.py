@@ -20,6 +20,7 @@ from gda_service.tables.table import Fault, Layout, Source, Table, numbered_from
 CELLS_AT_ONCE = 2_000_000
 _CACHED_CELLS = 200_000
 _FEWEST_ROWS_AT_ONCE = 8192
+_LONG_ROW = 64
 
 
 class ArraySource(Source):
@@ -40,15 +41,15 @@ class ArraySource(Source):
             *range(first, first + width)
         ]
         columns = slice(first, first + width) if adjacent else list(layout.positions)
-        step = len(self._array) if self._whole else max(CELLS_AT_ONCE // self.width, 1)
-        if layout.target is not None and not self._whole:
-            # Labelled rows are copied several times, so keep them in cache if the calls allow.
-            step = min(step, max(_CACHED_CELLS // self.width, _FEWEST_ROWS_AT_ONCE))
+        # Cutting long rows from their labels would cost a copy, which BLAS has no need of.
+        in_place = adjacent and _LONG_ROW <= width < self.width and _suits_blas(self._array)
+        step = self._rows_at_once(layout.target is not None, in_place)
         for start in range(0, len(self._array), step):
             block = self._array[start : start + step]
-            values = np.ascontiguousarray(block[:, columns], np.float64)
+            values = np.asarray(block[:, columns], np.float64, None if in_place else "C")
             table = Table(layout.features, values, False, numbered_from(start))
-            find_gaps(table)
+            if not (in_place and all_finite(block)):
+                find_gaps(table)
             if layout.target is not None:
                 table.labels = Labels.of_array(block[:, layout.target]).like(layout.classes)
             if layout.weights is not None:
@@ -58,6 +59,21 @@ class ArraySource(Source):
             if layout.groups is not None:
                 table.groups = scalars(block[:, layout.groups])
             yield table
+
+    def _rows_at_once(self, labelled: bool, in_place: bool) -> int:
+        if self._whole:
+            return len(self._array)
+        most = max(CELLS_AT_ONCE // self.width, 1)
+        if not labelled:
+            return most
+        # Rows that are copied should stay in cache. The others take no room, and with more of them
+        # each class's share of a batch is larger.
+        cached = max(_CACHED_CELLS // self.width, _FEWEST_ROWS_AT_ONCE)
+        return 20 * most if in_place else min(most, cached)
+
+
+def _suits_blas(array: NDArray[Any]) -> bool:
+    return bool(array.dtype == np.float64 and array.flags.c_contiguous and array.flags.aligned)
 
 
 def all_finite(values: Floats) -> bool:

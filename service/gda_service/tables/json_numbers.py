@@ -34,12 +34,14 @@ class NotPlainError(Exception):
 def numbers_between(text: bytes, start: int, end: int) -> Floats:
     """The numbers, or equally long lists of them, between a list's brackets. A null is NaN."""
     nested = text.find(b"[", start, end) >= 0
+    if end - start <= PIECE_BYTES:
+        return numbers_of(b"[%b]" % text[start:end], nested)
     parts = [
         numbers_of(b"".join((b"[", memoryview(text)[first:last], b"]")), nested)
         for first, last in _pieces(text, start, end, b"]" if nested else b",")
     ]
     try:
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+        return np.concatenate(parts)
     except ValueError:
         raise NotPlainError from None
 
@@ -81,8 +83,10 @@ def count_bytes(text: bytes, byte: int) -> int:
     if len(text) < 4096:
         return text.count(byte)
     codes = np.frombuffer(text, np.uint8)
-    starts = range(0, len(text), _COUNTED_AT_ONCE)
-    return sum(int(np.count_nonzero(codes[at : at + _COUNTED_AT_ONCE] == byte)) for at in starts)
+    total = 0
+    for at in range(0, len(text), _COUNTED_AT_ONCE):
+        total += int(np.count_nonzero(codes[at : at + _COUNTED_AT_ONCE] == byte))
+    return total
 
 
 def _pieces(text: bytes, start: int, end: int, closer: bytes) -> Iterator[tuple[int, int]]:
@@ -103,6 +107,7 @@ def _without_gaps(piece: bytes, nested: bool) -> Floats:
     if not nested:
         return values
     # `as_buffer` flattens any nesting, so make sure that the only lists were the rows.
-    if len(set(map(len, items))) > 1 or count_bytes(piece, ord("[")) != 1 + len(items):
+    n_rows = len(items)
+    if count_bytes(piece, ord("[")) != 1 + n_rows or (n_rows > 1 and len(set(map(len, items))) > 1):
         raise ValueError
-    return values.reshape(len(items), -1)
+    return values.reshape(n_rows, -1)

@@ -17,6 +17,8 @@ from gda_service.tables.json_records import FEWEST_BYTES, UniformRecords
 # It takes the place of what is cut out. No body can have it, so its place proves whose that was.
 _STAND_IN = secrets.token_hex(12)
 _ROWS = re.compile(rb'"rows"\s*:\s*\[\s*')
+# The commonest body has nothing else to parse.
+_ONLY_A_MATRIX = re.compile(rb'\{"rows": ?\[(?=\[)')
 _DATA = re.compile(rb'"data"\s*:\s*\[')
 # Each tensor is cut out on its own, which repays only a long one.
 _FEWEST_BYTES_PER_TENSOR = 1024
@@ -85,6 +87,8 @@ def _repeated_fields(text: bytes) -> list[str]:
 
 
 def _with_rows(text: bytes) -> dict[str, Any]:
+    if (alone := _ONLY_A_MATRIX.match(text)) and text.endswith(b"]]}") and text.rfind(b'"') == 6:
+        return {"rows": numbers_between(text, alone.end(), len(text) - 2)}
     if (opening := _ROWS.search(text)) is None:
         raise NotPlainError
     start = opening.end()

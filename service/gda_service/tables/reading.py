@@ -9,7 +9,7 @@ import numpy as np
 from gda_service.core.types import Floats, Label
 from gda_service.errors import Cause, InvalidError, counted
 from gda_service.schemas.rows import ColumnOptions, LabelOptions
-from gda_service.tables.arrays import ArraySource, load_npy
+from gda_service.tables.arrays import ArraySource, all_finite, load_npy
 from gda_service.tables.formats import Format
 from gda_service.tables.grid import no_rows
 from gda_service.tables.json_rows import json_source
@@ -29,6 +29,15 @@ def row_options(payload: Payload, schema: type[Options]) -> Options:
     """The options that came with rows."""
     labelled = issubclass(schema, LabelOptions)
     return payload.options(schema, besides=("rows", "labels") if labelled else ("rows",))
+
+
+def bare_matrix(payload: Payload, width: int) -> Floats | None:
+    """The rows, if they are all that was sent and need nothing done: no options, names or gaps."""
+    fields = payload.fields()
+    rows = fields.get("rows") if len(fields) == 1 and not payload.query else None
+    if isinstance(rows, np.ndarray) and rows.shape[1:] == (width,) and all_finite(rows):
+        return rows
+    return None
 
 
 def read_tables(
