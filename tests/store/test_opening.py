@@ -1,3 +1,4 @@
+import fcntl
 import json
 import shutil
 import sqlite3
@@ -11,6 +12,7 @@ from alembic.migration import MigrationContext
 from numpy.testing import assert_allclose
 
 from gda_service.errors import SetupError
+from gda_service.store import sqlite
 from gda_service.store.opening import open_database
 from gda_service.store.schema import REVISION_TABLE, metadata
 from tests.support.api import in_process
@@ -107,3 +109,13 @@ def test_a_released_database_opens_and_answers_as_it_did(tmp_path, name):
         for line in (RELEASED / f"{name}.jsonl").read_text().splitlines():
             method, path, body, reply = json.loads(line)
             assert_holds(api.ok(method, path, body), reply)
+
+
+def test_no_write_overlaps_another_servers_commit_and_checkpoint(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite, "_BUSY_SECONDS", 0.05)
+    with in_process(tmp_path / "gda.db") as api, (tmp_path / "gda.db-lock").open() as others:
+        fcntl.flock(others, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        assert api.refused(503, "PUT", "/models/m", LEAVES)["code"] == "database_unavailable"
+        fcntl.flock(others, fcntl.LOCK_UN)
+        assert api.fit(**LEAVES)["version"] == 1
+        fcntl.flock(others, fcntl.LOCK_EX | fcntl.LOCK_NB)

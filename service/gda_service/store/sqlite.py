@@ -1,12 +1,13 @@
 """SQLite, in a file that any number of processes may share, or in memory."""
 
+import fcntl
 import os
 import sqlite3
 import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -113,7 +114,8 @@ class FileDatabase(_Sqlite):
             # `data_version` reports other connections' commits, so this one never writes again.
             self._watcher = _connect(path)
             _use_write_ahead_log(self._watcher)
-        except sqlite3.Error as error:
+            self._turn = Path(f"{path}-lock").open("ab")  # noqa: SIM115
+        except (sqlite3.Error, OSError) as error:
             raise SetupError(
                 "cannot_open",
                 f"Cannot open {path}: {error}. Check that its folder exists and is writable.",
@@ -133,6 +135,25 @@ class FileDatabase(_Sqlite):
     def close(self) -> None:
         self._watcher.close()
         super().close()
+        self._turn.close()
+
+    @contextmanager
+    def _begin(self) -> Iterator[sa.Connection]:
+        # A commit may end in a checkpoint, outside SQLite's own write lock. Before 3.51.3, another
+        # process's write at that moment could corrupt the file (sqlite.org/wal.html#walresetbug).
+        with self._writer:
+            self._wait_for_turn()
+            try:
+                with super()._begin() as connection:
+                    yield connection
+            finally:
+                fcntl.flock(self._turn, fcntl.LOCK_UN)
+
+    def _wait_for_turn(self) -> None:
+        for _ in _attempts(pause=0.001):
+            with suppress(BlockingIOError):
+                return fcntl.flock(self._turn, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        raise unreachable()
 
 
 def back_up(source: Path, destination: Path) -> None:
@@ -169,15 +190,22 @@ def _connect(path: Path | str) -> sqlite3.Connection:
 
 def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
     """Two servers that create one file together can deadlock here, which skips the busy handler."""
-    deadline = time.monotonic() + _BUSY_SECONDS
-    while True:
+    for is_last in _attempts(pause=0.01):
         try:
             connection.execute("PRAGMA journal_mode = WAL").fetchone()
             return
         except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or is_last:
                 raise
-            time.sleep(0.01)
+
+
+def _attempts(pause: float) -> Iterator[bool]:
+    """For as long as SQLite would wait for a lock; each says whether it is the last."""
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while time.monotonic() < deadline:
+        yield False
+        time.sleep(pause)
+    yield True
 
 
 def _inspect(path: Path) -> bool:
