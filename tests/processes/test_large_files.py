@@ -59,3 +59,17 @@ def test_a_failed_upload_stores_nothing_and_leaves_no_file(serve):
         assert refused_early.recv(100).startswith(b"HTTP/1.1 422")
     eventually(lambda: not list(server.temporary.iterdir()))
     assert server.get("/models")["items"] == []
+
+
+def test_a_starting_server_deletes_the_uploads_of_killed_ones_alone(serve):
+    killed = serve()
+    shared = {"TMPDIR": str(killed.temporary)}
+    with killed.raw(f"{HEAD}{len(LONG)}") as upload:
+        upload.sendall(LONG[:20_000_000])
+        (file,) = eventually(lambda: [f for f in killed.temporary.iterdir() if f.stat().st_size])
+        serve(**shared)
+        assert file.exists()
+        killed.kill()
+    assert file.exists()
+    serve(**shared)
+    assert not file.exists()

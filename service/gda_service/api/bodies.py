@@ -1,7 +1,6 @@
 """Receive a request's body within the limits: into memory or, if it is large, a temporary file."""
 
 import asyncio
-import codecs
 from email.message import Message
 from functools import lru_cache
 from pathlib import Path
@@ -22,7 +21,7 @@ from gda_service.tables.formats import (
     format_of_media_type,
     format_of_name,
 )
-from gda_service.tables.payload import Payload
+from gda_service.tables.payload import Payload, standard_charset
 
 FORM = "multipart/form-data"
 _LARGEST_FILE_IN_MEMORY = 48 * MIB
@@ -58,7 +57,7 @@ async def read_payload(call: Call, *, files: bool = False, any_type: bool = Fals
     else:
         payload = await _Decoder(call, kind).read()
     if files and "charset" in payload.query:
-        payload.charset = _charset(payload.query["charset"][0])
+        payload.charset = standard_charset(payload.query["charset"][0])
     return payload
 
 
@@ -152,7 +151,7 @@ class _Decoder:
                 f"The format of {quote(headers.get_filename(''))} is not known. Send one of "
                 f"{KNOWN_SUFFIXES}.",
             )
-        self._kind = _Kind(found, _charset(headers.get_content_charset()))
+        self._kind = _Kind(found, standard_charset(headers.get_content_charset()))
         return Inflater(self._spool) if gzipped else self._spool
 
 
@@ -171,22 +170,7 @@ def _kind_of(header: bytes | None, files: bool) -> _Kind:
             f"This route does not read {quote(media_type)}. Set Content-Type to "
             f"{' or '.join(known)}.",
         )
-    return _Kind(found, _charset(message.get_content_charset()))
-
-
-def _charset(name: str | None) -> str | None:
-    """None for UTF-8."""
-    try:
-        "".encode(name or "utf-8")
-        standard = codecs.lookup(name or "utf-8").name
-    except (LookupError, ValueError):
-        standard = None
-    # These are not character sets, and the first takes quadratic time.
-    if standard in (None, "punycode", "idna", "unicode-escape", "raw-unicode-escape", "utf-7"):
-        raise MediaTypeError(
-            "unknown_charset", f"The charset {quote(name)} is unknown. Send UTF-8."
-        )
-    return None if standard == "utf-8" else standard
+    return _Kind(found, standard_charset(message.get_content_charset()))
 
 
 def _memory_for(body_format: Format | None, size: int) -> int:

@@ -3,6 +3,7 @@
 from gda_service.api.admission import Admission
 from gda_service.api.batching import Batcher
 from gda_service.api.metrics import Metrics
+from gda_service.api.spool import remove_abandoned
 from gda_service.api.uploads import Watchdog
 from gda_service.api.workers import Workers
 from gda_service.registry.catalogue import Catalogue
@@ -13,6 +14,7 @@ from gda_service.store.opening import open_database
 
 class Services:
     def __init__(self, settings: Settings) -> None:
+        remove_abandoned()
         self.settings = settings
         self.limits = settings.limits
         self.database = open_database(settings.database)

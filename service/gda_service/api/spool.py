@@ -1,7 +1,9 @@
 """Temporary files for bodies and replies that are too large to pass around in memory."""
 
 import errno
+import fcntl
 import io
+import stat
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -12,6 +14,7 @@ from gda_service.settings import MIB
 from gda_service.store.database import storage_full
 
 LARGEST_IN_MEMORY = 10 * MIB
+_PREFIX = "gda-body-"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -30,22 +33,22 @@ class Spool:
         if self._file is None and self.size <= LARGEST_IN_MEMORY:
             self._memory.write(chunk)
             return
-        with self._discarded_on_failure():
+        with _needing_room():
             file = self._opened()
             file.write(chunk)
             file.flush()
 
     def path(self) -> Path:
         """Of the file, which from now on has all that is written, however little."""
-        with self._discarded_on_failure():
+        with _needing_room():
             return Path(self._opened().name)
 
     def finish(self) -> bytes | Path:
-        """All that was written. A file lasts until it is unlinked, or `discard` is called."""
+        """All that was written. A file lasts until `discard` is called."""
         if self._file is None:
             return self._memory.getvalue()
-        with self._discarded_on_failure():
-            self._file.close()
+        with _needing_room():
+            self._file.flush()
         return self.path()
 
     def discard(self) -> None:
@@ -56,15 +59,40 @@ class Spool:
 
     def _opened(self) -> IO[bytes]:
         if self._file is None:
-            self._file = tempfile.NamedTemporaryFile(prefix="gda-", delete=False)  # noqa: SIM115
+            self._file = tempfile.NamedTemporaryFile(prefix=_PREFIX, delete=False)  # noqa: SIM115
+            # The lock ends with this process, however that ends. Some file systems have none.
+            with suppress(OSError):
+                fcntl.flock(self._file, fcntl.LOCK_EX)
             self._file.write(self._memory.getvalue())
             self._memory.close()
         return self._file
 
-    @contextmanager
-    def _discarded_on_failure(self) -> Iterator[None]:
+
+def reply_file(body: bytes) -> Path:
+    """For another process, which deletes it."""
+    with _needing_room(), tempfile.NamedTemporaryFile(prefix="gda-reply-", delete=False) as file:
         try:
-            yield
-        except OSError as error:
-            self.discard()
-            raise storage_full() if error.errno in _NO_ROOM else error from None
+            file.write(body)
+            file.flush()
+        except OSError:
+            Path(file.name).unlink()
+            raise
+    return Path(file.name)
+
+
+def remove_abandoned() -> None:
+    """Delete the bodies that a killed server left. One that has bytes and no lock has no owner."""
+    for path in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+        with suppress(OSError):
+            if stat.S_ISREG((status := path.lstat()).st_mode) and status.st_size:
+                with path.open("rb") as file:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    path.unlink()
+
+
+@contextmanager
+def _needing_room() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise storage_full() if error.errno in _NO_ROOM else error from None

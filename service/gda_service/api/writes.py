@@ -20,14 +20,16 @@ async def write(
     call: Call, payload: Payload | None, change: Callable[[Conditions], Awaitable[Outcome]]
 ) -> Reply:
     """Make the change, unless this request is a retry of one that did."""
-    key, fingerprint = call.header(b"idempotency-key"), ""
+    key = call.header(b"idempotency-key")
+    fingerprint: Callable[[], str] = str
     if key is not None:
         if not re.fullmatch(IDEMPOTENCY_KEY_PATTERN, key):
             raise InvalidError(
                 "invalid_idempotency_key",
                 "Idempotency-Key must be 1 to 255 printable ASCII characters, such as a UUID.",
             )
-        fingerprint = await call.services.workers.read(_fingerprint, call, payload)
+        # A large body is hashed while its rows are read.
+        fingerprint = call.services.workers.start_reading(_fingerprint, call, payload).result
     # If-None-Match compares weakly and If-Match strongly (RFC 9110, section 13.1).
     unwanted = _tags(call.header(b"if-none-match"), weak=True)
     conditions = Conditions(_tags(call.header(b"if-match"), weak=False), unwanted, key, fingerprint)

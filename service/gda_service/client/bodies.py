@@ -77,6 +77,10 @@ def rows_body(
     return json_body(fields | options), {}
 
 
+def is_distributed(rows: object) -> bool:
+    return hasattr(rows, "__dask_graph__")
+
+
 def _is_numeric(array: NDArray[Any]) -> bool:
     return array.dtype.kind in "biuf" and array.itemsize <= 8 and array.ndim in (1, 2)
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from gda_service.client.bodies import CHUNK_BYTES, Options, pieces
+from gda_service.client.bodies import CHUNK_BYTES, Options, is_distributed, pieces
 from gda_service.client.transport import Body
 from gda_service.errors import InvalidError, counted
 from gda_service.tables.formats import Format
@@ -26,7 +26,7 @@ def frame_body(frame: Any, beside: Mapping[str, Any], options: Options) -> tuple
             "Only fit and update take a Dask data frame. Call this on each partition, with "
             "map_partitions, or on frame.compute().",
         )
-    table = arrow_table(frame)
+    table = _arrow_table(frame)
     return _body(table.slice, table.num_rows, table.nbytes, beside, options)
 
 
@@ -55,11 +55,7 @@ def array_body(
     return _body(block, len(matrix), matrix.nbytes, beside, options | {"features": None})
 
 
-def is_distributed(rows: object) -> bool:
-    return hasattr(rows, "__dask_graph__")
-
-
-def arrow_table(frame: Any) -> Any:
+def _arrow_table(frame: Any) -> Any:
     try:
         return pa.table(frame)
     except (pa.ArrowException, ValueError, TypeError) as error:

@@ -13,7 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gda_service import __version__
-from gda_service.client.bodies import Labels, Options, Rows, json_body, query_of, rows_body
+from gda_service.client.bodies import (
+    Labels,
+    Options,
+    Rows,
+    is_distributed,
+    json_body,
+    query_of,
+    rows_body,
+)
 from gda_service.client.replies import Posterior, read
 from gda_service.client.signatures import on_labelled_rows, on_rows, without_model
 from gda_service.client.transport import Body, Progress, Transport
@@ -92,7 +100,7 @@ class Client:
     @on_labelled_rows(FitOptions)
     def fit(self, ref: str, rows: Rows, labels: Labels = None, **options: Any) -> Summary:
         """Fit and store a new version. A Dask frame's rows stay on its cluster."""
-        if hasattr(rows, "__dask_graph__"):
+        if is_distributed(rows):
             from gda_service.client.distributed import fit_request
 
             return self.merge(ref, **fit_request(rows, labels, options))
@@ -102,7 +110,7 @@ class Client:
     def update(self, ref: str, rows: Rows, labels: Labels = None, **options: Any) -> Summary:
         """Store the model of all the rows so far and these. Takes a Dask frame too."""
         base = f"{ref}@{options['base']}" if options.get("base") else ref
-        if hasattr(rows, "__dask_graph__"):
+        if is_distributed(rows):
             from gda_service.client.distributed import update_request
 
             request = update_request(rows, labels, options, base, self.describe(base))

@@ -20,7 +20,7 @@ from gda_service.operations.decisions import refuse_gaps
 from gda_service.schemas.rows import ColumnOptions
 from gda_service.schemas.scoring import PosteriorOptions, Prediction
 from gda_service.settings import Limits
-from gda_service.tables.payload import Payload
+from gda_service.tables.payload import Payload, standard_charset
 from gda_service.tables.reading import read_tables, row_options
 from gda_service.tables.table import Table
 
@@ -89,7 +89,7 @@ def _payload(file: Path, flags: dict[str, Any]) -> Iterator[Payload]:
     with tempfile.TemporaryDirectory(prefix="gda-") as folder:
         if gzipped:
             file = _unpacked(file, Path(folder) / "rows")
-        charset = _charset(flags.get("charset"))
+        charset = standard_charset(flags.get("charset"))
         yield Payload(file, file.stat().st_size, found, charset, query_of(flags), _NO_LIMITS)
 
 
@@ -103,13 +103,3 @@ def _unpacked(file: Path, copy: Path) -> Path:
             "invalid_file", f"{quote(file.name)} is not valid gzip data. Check that it is whole."
         ) from None
     return copy
-
-
-def _charset(name: str | None) -> str | None:
-    try:
-        "".encode(name or "utf-8")
-    except (LookupError, ValueError):
-        raise InvalidError(
-            "unknown_charset", f"The charset {quote(name)} is unknown. Name one such as utf-16."
-        ) from None
-    return name

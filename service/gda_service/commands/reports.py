@@ -12,6 +12,7 @@ from gda_service.errors import counted, listing
 from gda_service.schemas.evaluation import Comparison, Evaluation
 from gda_service.schemas.scoring import Note
 from gda_service.schemas.summary import Summary, SummaryPage
+from gda_service.tables.labels import label_text
 
 _MOST_CLASSES_IN_A_MATRIX = 12
 
@@ -119,7 +120,7 @@ def _notes(notes: Iterable[Note], title: str = "Note") -> Iterator[Text]:
 
 def _text(value: object, style: str = "") -> Text:
     """Rich looks for no markup in a `Text`."""
-    return Text(printable(str(value).lower() if isinstance(value, bool) else str(value)), style)
+    return Text(printable(label_text(value)), style)
 
 
 def _count(number: float) -> str:

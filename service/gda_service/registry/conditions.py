@@ -1,5 +1,6 @@
 """What a caller may attach to a write: preconditions, and a key that makes a retry safe."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from gda_service.errors import InvalidError, PreconditionError
@@ -17,7 +18,7 @@ class Conditions:
     if_match: frozenset[str] | None = None
     if_none_match: frozenset[str] | None = None
     key: str | None = None
-    fingerprint: str = ""  # of the request, when it has a key
+    fingerprint: Callable[[], str] = str  # of a request with a key; it waits until that is known
 
     def check(self, ref: Ref, current: int | None) -> None:
         """`current` is the version that `ref`, the write's target, names now."""
@@ -41,7 +42,7 @@ class Conditions:
         if self.key is None or (recorded := reader.recorded(self.key)) is None:
             return None
         fingerprint, outcome = recorded
-        if fingerprint != self.fingerprint:
+        if fingerprint != self.fingerprint():
             raise InvalidError(
                 "idempotency_key_reused",
                 "This Idempotency-Key was used in the last 24 hours for a different request. Use "

@@ -183,6 +183,7 @@ class Publisher:
         *,
         adds_version: bool,
     ) -> Outcome:
+        fingerprint = conditions.fingerprint()
         try:
             with self._catalogue.database.writing() as connection:
                 writer = Writer(connection, name, adds_version=adds_version)
@@ -190,7 +191,7 @@ class Publisher:
                     raise _Replayed(replayed)
                 outcome = change(writer)
                 if conditions.key is not None:
-                    writer.record(conditions.key, conditions.fingerprint, outcome)
+                    writer.record(conditions.key, fingerprint, outcome)
         except _Replayed as earlier:
             return earlier.outcome
         return outcome

@@ -18,7 +18,7 @@ from gda_service.tables.labels import Labels, is_exact
 from gda_service.tables.names import fold, require_columns
 from gda_service.tables.table import Fault, Layout, Place, Source, Table, json_place
 
-_NUMERIC = {float, int, bool, type(None)}
+NUMERIC = {float, int, bool, type(None)}
 
 
 def json_source(rows: object, flat_is_a_column: bool) -> Source:
@@ -76,20 +76,18 @@ class _ObjectSource(Source):
         self, positions: Sequence[int], names: Sequence[str], faults: list[Fault]
     ) -> tuple[Floats, bool]:
         cells = self.cells(positions)
-        try:
-            # Unlike NumPy's conversion, this refuses "2", and it is twice as fast.
-            values, has_gaps = np.frombuffer(struct.pack(f"{len(cells)}d", *cells)), False
-        except struct.error:
-            if not set(map(type, cells)) <= _NUMERIC:
+        values, has_gaps = doubles(cells), False
+        if values is None:
+            if not set(map(type, cells)) <= NUMERIC:
                 faults += self._faults(cells, names)
-                cells = [cell if type(cell) in _NUMERIC else math.inf for cell in cells]
+                cells = [cell if type(cell) in NUMERIC else math.inf for cell in cells]
             values, has_gaps = np.array(cells, dtype=np.float64), True
         return values.reshape(self.n_rows, len(names)), has_gaps
 
     def _faults(self, cells: list[Any], names: Sequence[str]) -> Iterator[Fault]:
         for column, name in enumerate(names):
             kinds = list(map(type, cells[column :: len(names)]))
-            if wrong := set(kinds) - _NUMERIC:
+            if wrong := set(kinds) - NUMERIC:
                 row = min(map(kinds.index, wrong))
                 yield Fault(self.place(row), name, cells[row * len(names) + column])
 
@@ -179,6 +177,14 @@ class UniformRecordSource(_ObjectSource):
             if position in self._records.objects:
                 values[:, j] = super()._numbers([position], [names[j]], faults)[0][:, 0]
         return values, not all_finite(values)
+
+
+def doubles(cells: Sequence[object]) -> Floats | None:
+    """None unless all are numbers. NumPy's conversion would take "2", and is half as fast."""
+    try:
+        return np.frombuffer(struct.pack(f"{len(cells)}d", *cells))
+    except struct.error:
+        return None
 
 
 def pick(rows: Sequence[Any], keys: Sequence[int | str]) -> list[Any]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from gda_service.errors import UnreadableError, quote
+from gda_service.errors import MediaTypeError, UnreadableError, quote
 from gda_service.schemas.validation import Query, S, read_options
 from gda_service.settings import Limits
 from gda_service.tables.arrival import Arrival
@@ -91,3 +91,19 @@ def undecodable(charset: str | None) -> UnreadableError:
         f"The text is not valid {quote(charset or 'UTF-8')}. Save it as UTF-8, or declare its "
         'encoding, as in "Content-Type: text/csv; charset=windows-1252" or "?charset=utf-16".',
     )
+
+
+def standard_charset(name: str | None) -> str | None:
+    """None for UTF-8."""
+    try:
+        "".encode(name or "utf-8")
+        standard = codecs.lookup(name or "utf-8").name
+    except (LookupError, ValueError):
+        standard = None
+    # These are not character sets, and the first takes quadratic time.
+    if standard in (None, "punycode", "idna", "unicode-escape", "raw-unicode-escape", "utf-7"):
+        raise MediaTypeError(
+            "unknown_charset",
+            f"The charset {quote(name)} is unknown. Send UTF-8, or name one such as utf-16.",
+        )
+    return None if standard == "utf-8" else standard

@@ -12,6 +12,7 @@ from gda_service.errors import InvalidError, UnreadableError, counted, quote
 from gda_service.schemas.inference import InputTensor
 from gda_service.settings import Limits
 from gda_service.tables.arrays import ArraySource
+from gda_service.tables.json_rows import NUMERIC
 from gda_service.tables.names import fold
 from gda_service.tables.table import Layout, Source, Table
 
@@ -22,7 +23,6 @@ _DTYPES: dict[str, np.dtype[Any]] = {
     **{f"INT{8 * size}": np.dtype(f"<i{size}") for size in (1, 2, 4, 8)},
     **{f"FP{8 * size}": np.dtype(f"<f{size}") for size in (2, 4, 8)},
 }
-_NUMERIC = {float, int, bool, type(None)}
 
 
 class Tensor(NamedTuple):
@@ -65,8 +65,8 @@ class Tensor(NamedTuple):
                 raise self.fault(f"is not nested as its shape, {shape}, says", "Send it flat")
             data = data.ravel() if isinstance(data, np.ndarray) else list(chain.from_iterable(data))
         self._check_count(len(data), 1, "value")
-        if isinstance(data, list) and not set(map(type, data)) <= _NUMERIC:
-            at = next(at for at, cell in enumerate(data) if type(cell) not in _NUMERIC)
+        if isinstance(data, list) and not set(map(type, data)) <= NUMERIC:
+            at = next(at for at, cell in enumerate(data) if type(cell) not in NUMERIC)
             raise self.fault(
                 f"has {quote(data[at])} in rows[{at // math.prod(shape[1:])}]",
                 "Send numbers, with null for a gap",

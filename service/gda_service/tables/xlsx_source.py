@@ -1,13 +1,11 @@
 """One sheet of an Excel workbook."""
 
 import re
-import struct
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from functools import reduce
 
-import numpy as np
 from python_calamine import (
     CalamineError,
     CalamineWorkbook,
@@ -19,7 +17,7 @@ from python_calamine import (
 from gda_service.errors import InvalidError, listing, quote
 from gda_service.schemas.rows import ColumnOptions
 from gda_service.tables.grid import HEAD_ROWS, GridSource, Row, with_roles
-from gda_service.tables.json_rows import pick
+from gda_service.tables.json_rows import doubles, pick
 from gda_service.tables.names import find_columns
 from gda_service.tables.payload import Payload, unreadable
 from gda_service.tables.table import Layout, Table
@@ -70,11 +68,9 @@ class XlsxSource(GridSource):
         positions = layout.numeric_positions
         if not positions or len(rows[0]) != self.width:
             return None
-        try:
-            cells = pick(rows, positions)
-            numbers = np.frombuffer(struct.pack(f"{len(cells)}d", *cells)).reshape(len(rows), -1)
-        except struct.error:
+        if (flat := doubles(pick(rows, positions))) is None:
             return None
+        numbers = flat.reshape(len(rows), -1)
         values = numbers[:, : len(layout.positions)]
         table = Table(layout.features, values, False, lambda row: self.place(start + row + 1))
         table.weights = None if layout.weights is None else numbers[:, -1]

@@ -8,7 +8,7 @@ from gda_service.api.call import Call
 from gda_service.api.endpoint import Routes, Section
 from gda_service.api.examples import LEAVES, NEW_LEAF
 from gda_service.api.replies import Reply
-from gda_service.operations import evaluating, insight
+from gda_service.operations import comparing, evaluating, insight
 from gda_service.operations.columns import describe_columns
 from gda_service.operations.replies import cells_per_label
 from gda_service.schemas.evaluation import (
@@ -98,7 +98,7 @@ async def compare(call: Call) -> Reply:
     """
     payload = await read_payload(call, files=True)
     cost = costs.reading(payload, free=math.inf)
-    rendered = await call.services.workers.compute(cost, evaluating.compare, payload)
+    rendered = await call.services.workers.compute(cost, comparing.compare, payload)
     call.n_rows = rendered.n_rows
     return Reply(rendered.body)
 
