@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import psutil
 
 from benchmarks.harness import BenchmarkError, in_process, load, machine, report
@@ -75,7 +76,7 @@ def _csv(folder: Path, quick: bool) -> Iterator[Figure]:
             Connection(server) as line,
             files[size].open("rb") as file,
         ):
-            # Warm, as pandas is: the first file of a server's life also starts a helper process.
+            # Warm, as pandas is: the first file of a server's life also imports Polars.
             line.call("PUT", "/models/m?target=label", header + b"\n" + lines, "text/csv")
             seconds, peak = watched(
                 server, partial(line.call, "PUT", "/models/m?target=label", file, "text/csv")
@@ -91,12 +92,18 @@ def _csv(folder: Path, quick: bool) -> Iterator[Figure]:
             ESTIMATORS[solver]().fit(frame, labels)
             return time.perf_counter() - started
 
+    def parsing_alone() -> float:
+        with machine.all_cores():
+            return in_process.seconds(lambda: pl.read_csv(files["whole"]))
+
     measures = {size: partial(ours, size) for size in files} | {
         name: partial(theirs, name) for name in PEERS["qda"]
     }
-    times = load.interleaved_medians(measures, 1 if quick else 3)
+    times = load.interleaved_medians(measures | {"Polars": parsing_alone}, 1 if quick else 3)
     whole, third = times.pop("whole"), times.pop("third")
     yield Figure("1 GB of CSV: upload and fit", whole, "s")
+    yield Figure("1 GB of CSV: Polars alone, from disk", times.pop("Polars"), "s")
+    yield Figure("1 GB of CSV: pandas and scikit-learn", min(times.values()), "s")
     yield Figure(
         "1 GB of CSV: ratio to pandas and scikit-learn",
         min(times.values()) / whole,

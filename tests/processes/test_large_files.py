@@ -1,5 +1,7 @@
 """Files that are spooled and read in batches, through a real server."""
 
+from contextlib import ExitStack
+
 import numpy as np
 import pandas as pd
 from numpy.testing import assert_allclose
@@ -54,8 +56,8 @@ def test_a_failed_upload_stores_nothing_and_leaves_no_file(serve):
     with server.raw(f"{HEAD}{len(LONG) + 1}") as dropped:
         dropped.sendall(LONG)
         assert list(server.temporary.iterdir())
-    with server.raw(f"{HEAD}{10**9}") as refused_early:
-        refused_early.sendall(LONG[:4] + b"oops,1\n" + LONG[4:30_000_000])
+    with server.raw(f"{HEAD}{len(LONG)}\nConnection: close") as refused_early:
+        refused_early.sendall(LONG.replace(b"x,y", b"x,z"))
         assert refused_early.recv(100).startswith(b"HTTP/1.1 422")
     eventually(lambda: not list(server.temporary.iterdir()))
     assert server.get("/models")["items"] == []
@@ -73,3 +75,16 @@ def test_a_starting_server_deletes_the_uploads_of_killed_ones_alone(serve):
     assert file.exists()
     serve(**shared)
     assert not file.exists()
+
+
+def test_many_slow_uploads_hold_up_no_other_request(serve):
+    server = serve(GDA_MAX_INFLIGHT_BYTES="10GB")
+    server.fit(ROWS[:200], LABELS[:200])
+    scoring = HEAD.replace("PUT /models/m?target=y", "POST /models/m/posterior")
+    with ExitStack() as uploads:
+        for head in (scoring, HEAD, HEAD.replace("\n", "\nIdempotency-Key: k\n", 1)):
+            for _ in range(10):
+                uploads.enter_context(server.raw(f"{head}{len(LONG)}")).sendall(LONG[:1000])
+        form = {"file": ("rows.csv", written(FRAME[:200], "csv"))}
+        assert server.ok("POST", "/compare?target=x10", files=form, timeout=20)["n_rows"] == 200
+        assert server.ok("GET", "/models", timeout=20)["items"]

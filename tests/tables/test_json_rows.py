@@ -288,3 +288,13 @@ def test_options_may_be_in_the_query(api):
         ({"priors": "{0: 1}"}, "JSON text"),
     ]:
         assert word in api.refused(422, "PUT", "/models/m", body, params=params)["detail"]
+
+
+def test_a_missing_label_is_placed_in_its_own_column(api):
+    body = {"rows": [*RECORDS, RECORDS[0] | {"species": None}], "target": "species"}
+    assert api.refused(422, "PUT", "/models/m", body)["errors"][0]["loc"] == ["rows", 7, "species"]
+
+
+def test_columns_counts_texts_as_a_fit_would(api):
+    rows = [{"tree": name} for name in ("oak", " oak ", "\u00e9", "e\u0301")]
+    assert api.ok("POST", "/columns", {"rows": rows})["columns"][0]["n_distinct"] == 2

@@ -139,3 +139,15 @@ def test_each_tensor_gets_its_own_numbers():
         assert_array_equal(tensor["data"], np.array(sent["data"], dtype=float), strict=True)
     decoy = {"parameters": {"data": [9]}, "inputs": inputs}
     assert json_text.parse_tensors(json.dumps(decoy).encode(), LIMITS) == decoy
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [dict.fromkeys("abcdefghi", True)] * 2,
+        [{"x": 1, "note": "long " * 20}] * 2,
+        [{"x": 1, "note": ""}, {"x": 1, "note": "long " * 300_000}],
+    ],
+)
+def test_records_that_are_mostly_not_numbers_go_to_the_general_parser(rows):
+    assert parse(json.dumps({"rows": rows}))["rows"] == rows

@@ -25,6 +25,8 @@ from gda_service.tables.payload import Payload, standard_charset
 
 FORM = "multipart/form-data"
 _LARGEST_FILE_IN_MEMORY = 48 * MIB
+# Each keeps threads waiting for its sender, and all the pools must have others left.
+_MOST_READ_MEANWHILE = 2
 _DECODED_AT_ONCE = 4 * MIB
 # A file that is read in batches takes about this much memory, however long it is.
 _STREAMED_BYTES = 128 * MIB
@@ -39,7 +41,7 @@ class _Kind(NamedTuple):
 async def read_payload(call: Call, *, files: bool = False, any_type: bool = False) -> Payload:
     """JSON or, with `files`, any format of rows. With `any_type`, the declared type is ignored.
 
-    A large CSV file is returned at once, so that its rows are read while the rest arrives.
+    A large CSV file may be returned at once, so that its rows are read while the rest arrives.
     """
     kind = _kind_of(None if any_type else call.headers.get(b"content-type"), files)
     query, limits = call.query(), call.services.limits
@@ -52,7 +54,7 @@ async def read_payload(call: Call, *, files: bool = False, any_type: bool = Fals
     if plain and declared <= most:
         with call.services.watchdog.upload(call.receive) as upload:
             payload = Payload(await upload.rest(), upload.size, plain, kind.charset, query, limits)
-    elif plain is Format.CSV:
+    elif plain is Format.CSV and len(call.services.arriving) < _MOST_READ_MEANWHILE:
         payload = _Decoder(call, kind).read_meanwhile(declared)
     else:
         payload = await _Decoder(call, kind).read()
@@ -95,10 +97,12 @@ class _Decoder:
         arrival = self._arrival = Arrival(path, length)
 
         def tell_readers(task: "asyncio.Task[None]") -> None:
+            self._call.services.arriving.remove(arrival)
             error = disconnected() if task.cancelled() else task.exception()
             if isinstance(error, Exception):
                 arrival.fail(error)
 
+        self._call.services.arriving.add(arrival)
         self._call.receiving = asyncio.create_task(self._receive())
         self._call.receiving.add_done_callback(tell_readers)
         return self._payload(path, length, self._call.query())

@@ -7,13 +7,14 @@ import numpy as np
 from gda_service.operations.replies import Rendered, to_json
 from gda_service.schemas.rows import ColumnOptions, FileOptions
 from gda_service.tables.grid import no_rows
-from gda_service.tables.names import default_names
+from gda_service.tables.names import default_names, tidy
 from gda_service.tables.payload import Payload
 from gda_service.tables.reading import open_source
 from gda_service.tables.table import Layout
 from gda_service.tables.text_cells import MISSING_TEXTS
 
 MOST_DISTINCT = 1000
+_ROWS_AT_ONCE = 20_000
 _EXAMPLES = 3
 _LONGEST_EXAMPLE = 60
 
@@ -33,8 +34,11 @@ def describe_columns(payload: Payload) -> Rendered:
         text.update(fault.column for fault in table.faults)
         missing += np.isnan(table.values).sum(axis=0)
         for column, distinct in zip(table.values.T, seen, strict=True):
-            if len(distinct) < MOST_DISTINCT:
-                distinct.update(dict.fromkeys(column[np.isfinite(column)].tolist()))
+            for start in range(0, len(column), _ROWS_AT_ONCE):
+                if len(distinct) >= MOST_DISTINCT:
+                    break
+                part = column[start : start + _ROWS_AT_ONCE]
+                distinct.update(dict.fromkeys(part[np.isfinite(part)].tolist()))
     if not n_rows:
         raise no_rows()
     if texts := [j for j, name in enumerate(names) if name in text]:
@@ -50,7 +54,11 @@ def describe_columns(payload: Payload) -> Rendered:
                 ]
                 missing[position] += len(cells) - len(filled)
                 if len(seen[position]) < MOST_DISTINCT:
-                    seen[position].update(dict.fromkeys(filled))
+                    # As labels, texts that differ only in spacing or composition are one.
+                    seen[position].update(
+                        (tidy(cell) if isinstance(cell, str) else cell, None)
+                        for cell in dict.fromkeys(filled)
+                    )
     indexes = set(source.index_columns())
     columns = [
         {

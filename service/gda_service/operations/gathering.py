@@ -87,7 +87,7 @@ class Gaps:
                 unmeasured = np.isnan(table.values) & (self.missing != "marginalize")
                 gaps = np.column_stack([unmeasured, unlabelled, unweighted])
                 gaps &= keep[:, None]
-                columns = [*table.features, "label", "weight"]
+                columns = [*table.features, *table.role_names]
                 if gaps.any() and self.missing != "drop":
                     raise table.gap_error(gaps, columns, self.remedy)
                 dropped = gaps.any(axis=1)

@@ -18,11 +18,13 @@ from numpy.typing import NDArray
 from gda_service.core.types import Floats, Ints
 from gda_service.tables import json_numbers
 from gda_service.tables.json_numbers import NotPlainError, numbers_of
-from gda_service.turns import claim_turn
 
 # Fewer are parsed sooner as objects.
 FEWEST_BYTES = 16_384
 _LONGEST_RECORD = 1 << 16
+_LONGEST_PIECE = 1 << 20
+# Lifting is slower than parsing, so records with more, or that are mostly text, gain nothing.
+_MOST_LIFTED_COLUMNS = 8
 _STRING = rb'"(?:[^"\\]|\\.)*+"'
 _FIELD = re.compile(rb'([{,]\s*+%b:)\s*+(%b|[^\s,{}"\[]++)\s*+' % (_STRING, _STRING))
 _BETWEEN_ITEMS = re.compile(rb"\}[ \t\r\n]*,[ \t\r\n]*(?=\{)")
@@ -43,6 +45,8 @@ class UniformRecords:
         self.objects: dict[int, list[Any]] = {
             j: [] for j, value in enumerate(first.values()) if type(value) in (str, bool)
         }
+        if len(self.objects) > _MOST_LIFTED_COLUMNS:
+            raise NotPlainError
         self.values: Floats = np.concatenate(list(map(self._numbers, self._pieces())))
 
     def cells(self, position: int) -> list[Any]:
@@ -86,7 +90,8 @@ class UniformRecords:
         while start <= self._end:
             found = text.find(lead, start + 2 * json_numbers.PIECE_BYTES, self._end)
             end = self._end if found < 0 else found
-            claim_turn((end - start) * 10 * json_numbers.SECONDS_PER_BYTE)
+            if end - start > _LONGEST_PIECE:
+                raise NotPlainError
             yield np.frombuffer(bytearray().join((lead, memoryview(text)[start:end], b"] ")), "u1")
             start = end + len(lead)
 
@@ -116,8 +121,10 @@ class UniformRecords:
             found.append((runs, starts))
         for runs, starts in found:
             runs[starts] = np.void(b",".ljust(runs.itemsize))
-        for position, cells in self.objects.items():
-            starts, stops = self._slots(ends, len(piece), position)
+        slots = [self._slots(ends, len(piece), position) for position in self.objects]
+        if 2 * sum((stops - starts).sum() for starts, stops in slots) > len(piece):
+            raise NotPlainError
+        for cells, (starts, stops) in zip(self.objects.values(), slots, strict=True):
             lifted, places = _lifted(piece, starts, stops)
             cells += lifted
             piece[places] = ord(" ")

@@ -14,9 +14,11 @@ from gda_service.core.types import Floats
 from gda_service.errors import Cause, InvalidError, counted, quote
 from gda_service.tables.arrays import ArraySource, all_finite
 from gda_service.tables.json_records import UniformRecords
+from gda_service.tables.json_text import SECONDS_PER_ROW
 from gda_service.tables.labels import Labels, is_exact
 from gda_service.tables.names import fold, require_columns
 from gda_service.tables.table import Fault, Layout, Place, Source, Table, json_place
+from gda_service.turns import claim_turn
 
 NUMERIC = {float, int, bool, type(None)}
 
@@ -24,8 +26,10 @@ NUMERIC = {float, int, bool, type(None)}
 def json_source(rows: object, flat_is_a_column: bool) -> Source:
     """`flat_is_a_column` says whether a flat list is many rows of one feature, or a single row."""
     if isinstance(rows, np.ndarray):
+        claim_turn(len(rows) * SECONDS_PER_ROW)
         return ArraySource(rows, flat_is_a_column, whole=True)
     if isinstance(rows, UniformRecords):
+        claim_turn(len(rows.values) * SECONDS_PER_ROW)
         return UniformRecordSource(rows)
     if isinstance(rows, dict):
         return RecordSource([rows])

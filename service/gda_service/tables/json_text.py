@@ -11,8 +11,15 @@ import simdjson
 
 from gda_service.errors import InvalidError, UnreadableError, listing
 from gda_service.settings import Limits
-from gda_service.tables.json_numbers import NotPlainError, count_values, numbers_between, parsed
+from gda_service.tables.json_numbers import (
+    NotPlainError,
+    count_bytes,
+    count_values,
+    numbers_between,
+    parsed,
+)
 from gda_service.tables.json_records import FEWEST_BYTES, UniformRecords
+from gda_service.turns import claim_turn
 
 # It takes the place of what is cut out. No body can have it, so its place proves whose that was.
 _STAND_IN = secrets.token_hex(12)
@@ -22,6 +29,9 @@ _ONLY_A_MATRIX = re.compile(rb'\{"rows": ?\[(?=\[)')
 _DATA = re.compile(rb'"data"\s*:\s*\[')
 # Each tensor is cut out on its own, which repays only a long one.
 _FEWEST_BYTES_PER_TENSOR = 1024
+# The rows make one table, whose labels, identifiers or faults take a single call each.
+SECONDS_PER_ROW = 120e-9
+_SAMPLE_BYTES = 1 << 14
 
 
 def parse_object(text: bytes, limits: Limits) -> dict[str, Any]:
@@ -88,6 +98,7 @@ def _repeated_fields(text: bytes) -> list[str]:
 
 def _with_rows(text: bytes) -> dict[str, Any]:
     if (alone := _ONLY_A_MATRIX.match(text)) and text.endswith(b"]]}") and text.rfind(b'"') == 6:
+        _claim_rows(text, alone.end(), len(text))
         return {"rows": numbers_between(text, alone.end(), len(text) - 2)}
     if (opening := _ROWS.search(text)) is None:
         raise NotPlainError
@@ -96,11 +107,20 @@ def _with_rows(text: bytes) -> dict[str, Any]:
     end = text.find(b"]", start) if are_records else _end_of_numbers(text, start)
     if end - start < (FEWEST_BYTES if are_records else 1):
         raise NotPlainError
+    _claim_rows(text, start, end)
     fields = _without(text, {_STAND_IN: (start, end)})
     if fields.get("rows") != [_STAND_IN]:
         raise NotPlainError
     fields["rows"] = (UniformRecords if are_records else numbers_between)(text, start, end)
     return fields
+
+
+def _claim_rows(text: bytes, start: int, end: int) -> None:
+    """If the first bytes show that the rows are too many for a thread, do not parse them in one."""
+    if end - start > _SAMPLE_BYTES:
+        mark = text[start] if text[start] in b"[{" else ord(",")
+        sampled = count_bytes(text[start : start + _SAMPLE_BYTES], mark)
+        claim_turn(sampled * (end - start) / _SAMPLE_BYTES * SECONDS_PER_ROW)
 
 
 def _with_tensors(text: bytes) -> dict[str, Any]:

@@ -13,7 +13,6 @@ from gda_service.core.types import Bools, Floats, Ints, Label
 from gda_service.errors import InvalidError, listing, quote, suggestion
 from gda_service.schemas.base import MAX_LABEL_LENGTH
 from gda_service.tables.names import tidy
-from gda_service.turns import claim_turn
 
 MISSING = -1
 TYPE_NAMES = {str: "strings", int: "integers", bool: "booleans"}
@@ -23,7 +22,6 @@ _AS_NUMPY_WRITES = re.compile(r"-?[0-9]\.[0-9]{1,30}e\+(0[0-9]|1[0-4])")
 _BOOLEANS = {"true": True, "false": False}
 _EXACT_IN_A_DOUBLE = 2**53
 _SHORT_RUN = 20_000
-_SECONDS_PER_LABEL = 40e-9
 V = TypeVar("V")
 
 
@@ -37,7 +35,6 @@ class Labels:
     @classmethod
     def of_values(cls, values: list[Any]) -> Self:
         """From JSON values."""
-        claim_turn(len(values) * _SECONDS_PER_LABEL)
         kinds = set(map(type, values))
         if len({int if kind is float else kind for kind in kinds} - {type(None)}) > 1:
             first_of_each = {type(value): value for value in reversed(values) if value is not None}

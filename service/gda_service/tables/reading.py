@@ -94,6 +94,8 @@ def read_labelled(
             'Give either "labels", a list with one per row, or "target", the name of their column.',
         )
     for table in read_tables(payload, options, features, classes):
+        weights = options.weights if isinstance(options.weights, str) else "weight"
+        table.role_names = options.target or "label", weights
         if listed is not None:
             table.labels = Labels.of_values(_one_per_row(listed, "labels", table))
         if isinstance(options.weights, list):

@@ -45,6 +45,7 @@ class Table:
     place: Callable[[int], Place] = json_place
     labels: Labels | None = None
     weights: Floats | None = None
+    role_names: tuple[str, str] = ("label", "weight")  # of those two, for messages
     ids: list[object] | None = None
     groups: list[object] | None = None
     texts: Sequence[list[object]] = ()  # the columns in `Layout.texts`
