@@ -2,6 +2,8 @@
 
 import math
 import resource
+import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -10,7 +12,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import psutil
 
 from benchmarks.harness import BenchmarkError, in_process, load, machine, report
@@ -27,6 +28,10 @@ CSV_MEGABYTES, CSV_RATIO = 400, 1.5
 TRIPLED_TIME, TRIPLED_MEMORY = 3.6, 1.1
 EMBEDDING_RATIO, EMBEDDING_MEGABYTES, EMBEDDING_ROW_MS = 2, 25, 2
 MEMORY_CAP, REFUSAL_SECONDS = 2 * 2**30, 1
+_POLARS = """
+import sys, timeit, polars
+print(min(timeit.repeat(lambda: polars.read_csv(sys.argv[1]), number=1, repeat=2)))
+"""
 
 
 def run(quick: bool) -> Iterator[Figure]:
@@ -93,8 +98,9 @@ def _csv(folder: Path, quick: bool) -> Iterator[Figure]:
             return time.perf_counter() - started
 
     def parsing_alone() -> float:
+        """In a new process: this one's Polars may have started its threads on a single core."""
         with machine.all_cores():
-            return in_process.seconds(lambda: pl.read_csv(files["whole"]))
+            return float(subprocess.check_output([sys.executable, "-c", _POLARS, files["whole"]]))
 
     measures = {size: partial(ours, size) for size in files} | {
         name: partial(theirs, name) for name in PEERS["qda"]

@@ -247,7 +247,7 @@ class QuadraticKernel(_PerClassKernel):
         terms = np.vecdot(np.matvec(np.abs(precision), reach), reach)
         self._floors = _CANCELLATION * terms[:, None]
         self.block_rows = _block_rows(n_classes + n_features, self._weights.size)
-        self._rows_at_once = max(_CACHED_NUMBERS // self._weights.shape[1], 256)
+        self._rows_at_once = max(_CACHED_NUMBERS // self._weights.shape[1], 192)
         self.flops_per_row = 2 * self._weights.size
 
     def loses_few_digits(self, covariance: Floats) -> bool:
