@@ -14,10 +14,10 @@ _DIRECT_INVERSE_SIZE = 32
 _SHORT_ROW = 8
 
 
-def deviations_from(centre: Floats, rows: Floats) -> Floats:
-    """A new (N, D). NumPy's inner loop follows memory, so short rows are laid out by column."""
+def deviations_from(centre: Floats, rows: Floats, *, overwrite: bool = False) -> Floats:
+    """(N, D). NumPy's inner loop follows memory, so short rows are laid out anew, by column."""
     if rows.shape[1] > _SHORT_ROW:
-        return rows - centre
+        return np.subtract(rows, centre, out=rows if overwrite else None)
     return np.subtract(rows.T, centre[:, None], out=np.empty(rows.shape[::-1])).T
 
 

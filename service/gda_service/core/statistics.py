@@ -192,15 +192,16 @@ def rows_by_code(codes: Ints, n_codes: int) -> Iterator[tuple[int, Ints]]:
 
 
 def _centred(rows: Floats, weights: Floats | None) -> tuple[float, Floats, Floats]:
-    """One class's count, mean and weighted deviations."""
+    """One class's count, mean and weighted deviations. Its rows may be overwritten."""
     # Going through the first row gives a constant column a variance of exactly zero.
-    block = deviations_from(rows[0], rows)
+    origin = rows[0].copy()
+    block = deviations_from(origin, rows, overwrite=True)
     count = len(block) if weights is None else float(weights.sum())
     shift = (np.ones(len(block)) if weights is None else weights) @ block / count
     block -= shift
     if weights is not None:
         block *= np.sqrt(weights)[:, None]
-    return count, rows[0] + shift, block
+    return count, origin + shift, block
 
 
 def _padded(array: Floats, length: int) -> Floats:
