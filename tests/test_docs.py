@@ -12,6 +12,7 @@ import pytest
 
 from gda_service.api.app import ENDPOINTS
 from gda_service.settings import Limits, Settings
+from tests.support.api import paired_values
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -23,14 +24,8 @@ SHELL = 'set -e\ncurl() { command curl --silent --show-error --noproxy "*" "$@" 
 
 def assert_shows(reply, shown):
     """A page may leave fields out, and round to four places."""
-    if isinstance(shown, dict):
-        for key, value in shown.items():
-            assert_shows(reply[key], value)
-    elif isinstance(shown, list):
-        for pair in zip(reply, shown, strict=True):
-            assert_shows(*pair)
-    else:
-        assert reply == (pytest.approx(shown, abs=5.1e-5) if isinstance(shown, float) else shown)
+    for found, value in paired_values(reply, shown):
+        assert found == (pytest.approx(value, abs=5.1e-5) if isinstance(value, float) else value)
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="the examples use curl")

@@ -53,9 +53,12 @@ def test_a_failed_upload_stores_nothing_and_leaves_no_file(serve):
         "line 4000002"
         in server.refused(422, "PUT", "/models/m?target=y", **bad_last_line)["detail"]
     )
-    with server.raw(f"{HEAD}{len(LONG) + 1}") as dropped:
-        dropped.sendall(LONG)
-        assert list(server.temporary.iterdir())
+    # CSV is read as it arrives, and NDJSON only once it is whole.
+    for head in (HEAD, HEAD.replace("text/csv", "application/x-ndjson")):
+        with server.raw(f"{head}{len(LONG) + 1}") as dropped:
+            dropped.sendall(LONG)
+            eventually(lambda: list(server.temporary.iterdir()))
+        eventually(lambda: not list(server.temporary.iterdir()))
     with server.raw(f"{HEAD}{len(LONG)}\nConnection: close") as refused_early:
         refused_early.sendall(LONG.replace(b"x,y", b"x,z"))
         assert refused_early.recv(100).startswith(b"HTTP/1.1 422")

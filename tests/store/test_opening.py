@@ -15,7 +15,7 @@ from gda_service.errors import SetupError
 from gda_service.store import sqlite
 from gda_service.store.opening import open_database
 from gda_service.store.schema import REVISION_TABLE, metadata
-from tests.support.api import in_process
+from tests.support.api import in_process, paired_values
 from tests.support.data import LEAVES, blobs
 
 RELEASED = Path(__file__).with_name("released")
@@ -90,16 +90,11 @@ def test_models_evicted_from_the_cache_come_back(tmp_path):
 
 def assert_holds(actual, recorded):
     """Later releases may add fields, and another BLAS may round differently."""
-    if isinstance(recorded, dict):
-        for key, value in recorded.items():
-            assert_holds(actual[key], value)
-    elif isinstance(recorded, list):
-        for pair in zip(actual, recorded, strict=True):
-            assert_holds(*pair)
-    elif isinstance(recorded, float):
-        assert actual == pytest.approx(recorded, rel=1e-12, abs=1e-13)
-    else:
-        assert repr(actual) == repr(recorded)
+    for found, value in paired_values(actual, recorded):
+        if isinstance(value, float):
+            assert found == pytest.approx(value, rel=1e-12, abs=1e-13)
+        else:
+            assert repr(found) == repr(value)
 
 
 @pytest.mark.parametrize("name", ["format-1"])

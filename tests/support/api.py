@@ -71,3 +71,15 @@ def in_process(database="memory", limits=None, **settings):
 
 def notes(summary):
     return {note["code"]: note["message"] for note in summary["notes"]}
+
+
+def paired_values(reply, expected):
+    """Each plain value in `expected`, after its counterpart. The reply may have more fields."""
+    if isinstance(expected, dict):
+        for key, value in expected.items():
+            yield from paired_values(reply[key], value)
+    elif isinstance(expected, list):
+        for pair in zip(reply, expected, strict=True):
+            yield from paired_values(*pair)
+    else:
+        yield reply, expected

@@ -45,11 +45,7 @@ class Spool:
 
     def finish(self) -> bytes | Path:
         """All that was written. A file lasts until `discard` is called."""
-        if self._file is None:
-            return self._memory.getvalue()
-        with _needing_room():
-            self._file.flush()
-        return self.path()
+        return self._memory.getvalue() if self._file is None else self.path()
 
     def discard(self) -> None:
         if self._file is not None:

@@ -9,6 +9,7 @@ Results are (K, N): reductions over classes then run along contiguous rows.
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -164,7 +165,22 @@ class DiagonalKernel(_PerClassKernel):
         return distances
 
 
-class TriangularKernel(_PerClassKernel):
+class _FullKernel(_PerClassKernel):
+    _rows_at_once: int
+
+    def _columns(self, rows: Floats, spare: int = 0) -> Iterator[tuple[slice, Floats]]:
+        """A few rows at a time, as (1 + D + spare, N): ones, the centred features, and room."""
+        for start in range(0, len(rows), self._rows_at_once):
+            at = slice(start, start + self._rows_at_once)
+            features = rows[at].T
+            n_features, n_rows = features.shape
+            columns = np.empty((1 + n_features + spare, n_rows))
+            columns[0] = 1
+            np.subtract(features, self._centre[:, None], out=columns[1 : 1 + n_features])
+            yield at, columns
+
+
+class TriangularKernel(_FullKernel):
     """Each class has its own full covariance: |W x - W m|^2, many classes to a product.
 
     W is lower triangular, so it is cut into horizontal panels that stop at the diagonal, which
@@ -203,13 +219,8 @@ class TriangularKernel(_PerClassKernel):
     def _expanded(self, rows: Floats) -> Floats:
         n_features = rows.shape[1]
         distances = np.empty((len(self._means), len(rows)))
-        for start in range(0, len(rows), self._rows_at_once):
-            at = slice(start, start + self._rows_at_once)
-            columns = rows[at].T
-            n_rows = columns.shape[1]
-            centred = np.empty((n_features + 1, n_rows))
-            centred[0] = 1
-            np.subtract(columns, self._centre[:, None], out=centred[1:])
+        for at, centred in self._columns(rows):
+            n_rows = centred.shape[1]
             whitened = np.empty((self._whitened_per_row, n_rows))
             for classes, panels in self._groups:
                 end = 0
@@ -223,7 +234,7 @@ class TriangularKernel(_PerClassKernel):
         return distances
 
 
-class QuadraticKernel(_PerClassKernel):
+class QuadraticKernel(_FullKernel):
     """Each class has its own full covariance, and all weigh the same products of two features.
 
     With z = (1, x), a distance is z'A z. The products z_i z_j are formed once, so one long matrix
@@ -262,13 +273,8 @@ class QuadraticKernel(_PerClassKernel):
     def _expanded(self, rows: Floats) -> Floats:
         size, n_steps = rows.shape[1] + 1, self._n_steps
         distances = np.empty((len(self._means), len(rows)))
-        for start in range(0, len(rows), self._rows_at_once):
-            at = slice(start, start + self._rows_at_once)
-            columns = rows[at].T
-            n_rows = columns.shape[1]
-            ring = np.empty((size + n_steps, n_rows))
-            ring[0] = 1
-            np.subtract(columns, self._centre[:, None], out=ring[1:size])
+        for at, ring in self._columns(rows, spare=n_steps):
+            n_rows = ring.shape[1]
             ring[size:] = ring[:n_steps]
             turned = np.ndarray((n_steps, size * n_rows), float, ring, strides=ring.strides)
             products = np.multiply(turned, turned[0], order="C").reshape(-1, n_rows)

@@ -23,7 +23,7 @@ class Arrival:
     def fail(self, error: Exception) -> None:
         """No more will come. Readers get the error, so none can take a part for the whole."""
         with self._changed:
-            self._failure = self._failure or error
+            self._failure = error
             self._changed.notify_all()
 
     def wait_for(self, size: int) -> None:

@@ -64,13 +64,18 @@ def numbers_of(piece: bytes, nested: bool) -> Floats:
 def parsed(text: bytes) -> Any:
     """simdjson's view of a document. It must be dropped before this thread parses another."""
     if len(text) > _LARGEST_FOR_A_KEPT_PARSER:
-        claim_turn(len(text) * SECONDS_PER_BYTE + count_values(text) * SECONDS_PER_VALUE)
+        claim_parsing(text)
         return simdjson.Parser().parse(text)
     try:
         return _kept.parser.parse(text)
     except (AttributeError, RuntimeError):  # There is none yet, or a traceback still uses it.
         _kept.parser = simdjson.Parser()
         return _kept.parser.parse(text)
+
+
+def claim_parsing(text: bytes) -> None:
+    """Announce that a document is about to be parsed in one call."""
+    claim_turn(len(text) * SECONDS_PER_BYTE + count_values(text) * SECONDS_PER_VALUE)
 
 
 def count_values(text: bytes) -> int:

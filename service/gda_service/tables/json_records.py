@@ -53,13 +53,11 @@ class UniformRecords:
         """One column as JSON has it: integers stay integers, however long."""
         if position in self.objects:
             return self.objects[position]
-        return [
-            cell
-            for piece in self._pieces()
-            for cell in _lifted(piece, *self._slots(self._joint_ends(piece), len(piece), position))[
-                0
-            ]
-        ]
+        cells: list[Any] = []
+        for piece in self._pieces():
+            starts, stops = self._slots(self._joint_ends(piece), len(piece), position)
+            cells += _lifted(piece, starts, stops)[0]
+        return cells
 
     def _read_template(self, start: int, between: re.Pattern[bytes]) -> dict[str, Any]:
         text, at = self._text, start

@@ -3,7 +3,7 @@
 import re
 import secrets
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import orjson
@@ -13,6 +13,7 @@ from gda_service.errors import InvalidError, UnreadableError, listing
 from gda_service.settings import Limits
 from gda_service.tables.json_numbers import (
     NotPlainError,
+    claim_parsing,
     count_bytes,
     count_values,
     numbers_between,
@@ -36,30 +37,38 @@ _SAMPLE_BYTES = 1 << 14
 
 def parse_object(text: bytes, limits: Limits) -> dict[str, Any]:
     """The body's fields. `rows` may be an array, with NaN for null, or `UniformRecords`."""
-    _check_values(text, limits)
-    try:
-        return _with_rows(text)
-    except NotPlainError:
-        pass
-    return parse_plainly(text)
+    return _parse(text, limits, _with_rows)
 
 
 def parse_tensors(text: bytes, limits: Limits) -> dict[str, Any]:
     """An inference request's fields. An input's `data` may be an array, nested as it was sent."""
-    _check_values(text, limits)
-    try:
-        return _with_tensors(text)
-    except NotPlainError:
-        pass
-    return parse_plainly(text)
+    return _parse(text, limits, _with_tensors)
 
 
 def parse_plainly(text: bytes) -> dict[str, Any]:
-    """The body's fields, as Python objects."""
+    """A body that `parse_object` has accepted, again, as Python objects."""
+    claim_parsing(text)
+    return _objects(text)
+
+
+def _parse(
+    text: bytes, limits: Limits, quickly: Callable[[bytes], dict[str, Any]]
+) -> dict[str, Any]:
+    if len(text) > 2 * limits.max_request_cells:  # No value takes under two bytes.
+        cells = count_values(text)
+        limits.check("max_request_cells", cells, "values in the body", "Send fewer rows at once.")
+    try:
+        return quickly(text)
+    except NotPlainError:
+        pass
     if repeated := _repeated_fields(text):
         raise InvalidError(
             "duplicate_field", f"The body has {listing(repeated)} twice. Give it once."
         )
+    return _objects(text)
+
+
+def _objects(text: bytes) -> dict[str, Any]:
     try:
         document = orjson.loads(text)
     except orjson.JSONDecodeError as error:
@@ -76,12 +85,6 @@ def parse_plainly(text: bytes) -> dict[str, Any]:
             "not_an_object", 'The body must be a JSON object, such as {"rows": [[7, 12]]}.'
         )
     return document
-
-
-def _check_values(text: bytes, limits: Limits) -> None:
-    if len(text) > 2 * limits.max_request_cells:  # No value takes under two bytes.
-        cells = count_values(text)
-        limits.check("max_request_cells", cells, "values in the body", "Send fewer rows at once.")
 
 
 def _repeated_fields(text: bytes) -> list[str]:
@@ -134,14 +137,14 @@ def _with_tensors(text: bytes) -> dict[str, Any]:
     if not spans:
         raise NotPlainError
     fields = _without(text, spans)
-    match fields.get("inputs"):
-        case [*tensors] if all(type(tensor) is dict for tensor in tensors) and [
-            tensor.get("data") for tensor in tensors
-        ] == [[name] for name in spans]:
-            for tensor, span in zip(tensors, spans.values(), strict=True):
-                tensor["data"] = numbers_between(text, *span)
-            return fields
-    raise NotPlainError
+    tensors = fields.get("inputs")
+    if not (isinstance(tensors, list) and len(tensors) == len(spans)):
+        raise NotPlainError
+    for tensor, (name, span) in zip(tensors, spans.items(), strict=True):
+        if not (isinstance(tensor, dict) and tensor.get("data") == [name]):
+            raise NotPlainError
+        tensor["data"] = numbers_between(text, *span)
+    return fields
 
 
 def _end_of_numbers(text: bytes, start: int) -> int:

@@ -54,16 +54,15 @@ class NdjsonSource(Source):
                 yield table
 
     def _read(self, payload: Payload) -> Iterator[_Block]:
-        start, is_first = 1, True
+        start = 1
         for text in text_blocks(payload, _BLOCK_CHARACTERS):
             encoded = text.encode()
             lines = range(start, start := start + count_bytes(encoded, ord("\n")))
             block: _Block | None = _uniform(encoded, lines)
-            if block is None or not (is_first or block.columns == self.columns):
+            if block is None or self.columns not in (None, block.columns):
                 block = _line_by_line(text, lines)
             if block is not None:
                 yield block
-                is_first = False
 
 
 def _uniform(text: bytes, lines: range) -> UniformRecordSource | None:
