@@ -36,7 +36,7 @@ def serve(settings: Settings) -> None:
 
 def application() -> ASGIApp:
     from gda_service.api.app import create_app
-    from gda_service.api.helpers import tune_memory
+    from gda_service.api.memory import tune_memory
 
     app = create_app()
     tune_memory()

@@ -13,6 +13,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from gda_service.api.memory import tune_memory
 from gda_service.api.spool import LARGEST_IN_MEMORY, Spool, reply_file
 from gda_service.errors import UnavailableError
 from gda_service.logs import logger
@@ -20,7 +21,6 @@ from gda_service.operations.replies import Rendered
 from gda_service.tables.payload import Payload
 
 T = TypeVar("T")
-_REUSED_BLOCK_BYTES = 31 << 20
 
 
 class Helpers:
@@ -80,17 +80,6 @@ async def _by_file(argument: object, files: ExitStack) -> object:
     files.callback(spool.discard)
     await asyncio.to_thread(spool.write, argument.read())
     return replace(argument, content=spool.finish())
-
-
-def tune_memory() -> None:
-    """For a process that has finished starting, and will now parse large bodies."""
-    # Otherwise every few hundred rows start a collection, and full ones walk through all that was
-    # imported.
-    gc.freeze()
-    gc.set_threshold(100_000)
-    # Once glibc has freed one block this large, it keeps smaller ones for reuse. Otherwise each
-    # large request maps its buffers afresh, and pays for a page fault every 4 KiB.
-    bytes(_REUSED_BLOCK_BYTES)
 
 
 def _start_helper() -> None:

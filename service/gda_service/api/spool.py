@@ -5,6 +5,7 @@ import fcntl
 import io
 import stat
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -50,8 +51,8 @@ class Spool:
     def discard(self) -> None:
         if self._file is not None:
             Path(self._file.name).unlink(missing_ok=True)
-            with suppress(OSError):
-                self._file.close()
+            # Closing is what frees its space, and for a gigabyte that would stall the event loop.
+            threading.Thread(target=_close, args=[self._file], daemon=True).start()
 
     def _opened(self) -> IO[bytes]:
         if self._file is None:
@@ -84,6 +85,11 @@ def remove_abandoned() -> None:
                 with path.open("rb") as file:
                     fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     path.unlink()
+
+
+def _close(file: IO[bytes]) -> None:
+    with suppress(OSError):
+        file.close()
 
 
 @contextmanager

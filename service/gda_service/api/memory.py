@@ -1,0 +1,26 @@
+"""Set up a process's memory for large bodies."""
+
+import ctypes
+import gc
+import platform
+
+from gda_service.settings import MIB
+
+# From glibc's malloc.h.
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_LARGEST_REUSED_BLOCK = 32 * MIB  # the most that glibc allows
+
+
+def tune_memory() -> None:
+    """For a process that has finished starting."""
+    # Otherwise every few hundred rows start a collection, and full ones walk through all that was
+    # imported.
+    gc.freeze()
+    gc.set_threshold(100_000)
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        # Keep freed buffers for the next request, which would pay a page fault for every 4 KiB.
+        mallopt(_M_MMAP_THRESHOLD, _LARGEST_REUSED_BLOCK)
+        mallopt(_M_TRIM_THRESHOLD, 2 * _LARGEST_REUSED_BLOCK)
+        # In one heap, though: with one for each thread, every large file left more memory behind.
+        mallopt(_M_ARENA_MAX, 1)
