@@ -103,18 +103,22 @@ class Call:
         *arguments: object,
         fixed_cells: int = 0,
         brief: bool = False,
+        in_pieces: bool = False,
     ) -> Rendered:
         """Run `operation(payload, version, *arguments)`, which scores the body's rows.
 
         `brief` promises that it does no more arithmetic than that, so it may run on the event loop.
+        `in_pieces` promises that the reply is arrays and labels, given to `reply_of`.
         """
-        cost, reply_bytes = costs.scoring(payload, version.model, cells_per_row, fixed_cells)
+        cost, reply_bytes = costs.scoring(
+            payload, version.model, cells_per_row, fixed_cells, in_pieces=in_pieces
+        )
         cost = cost if brief else cost.off_the_loop()
         workers, limits = self.services.workers, self.services.limits
         largest = limits.max_reply_cells * BYTES_PER_CELL
         self.reserve(min(reply_bytes, largest))
         if payload.format in costs.MAY_HOLD_MORE and not cost.needs_helper:
-            payload.limits = costs.for_a_thread(limits)
+            payload.limits = costs.for_a_thread(limits, reply_bytes)
         try:
             rendered = await workers.compute(cost, operation, payload, version, *arguments)
         except LimitError as error:

@@ -19,14 +19,17 @@ _SAMPLE_BYTES = 4096
 _BYTES_PER_BINARY_CELL = {Format.NPY: 6, Format.ARROW: 6, Format.PARQUET: 6, Format.XLSX: 3}
 # In these, the number of rows cannot be told from the size.
 MAY_HOLD_MORE = (Format.PARQUET, Format.ARROW, Format.CSV)
-_MOST_CELLS_IN_A_THREAD = 2_000_000
+_UNEXPECTED_CELLS = 2_000_000
+# A helper leaves a longer reply in a file, where a slow reader costs no memory.
+_MOST_CELLS_IN_MEMORY = 3_000_000
 
 
-def for_a_thread(limits: Limits) -> Limits:
-    """Limits under which an operation gives up on a reply that is too long to write in a thread."""
-    if limits.max_reply_cells <= _MOST_CELLS_IN_A_THREAD:
+def for_a_thread(limits: Limits, expected_bytes: int) -> Limits:
+    """Limits under which an operation gives up on a reply that is far longer than was expected."""
+    most = max(_UNEXPECTED_CELLS, 2 * expected_bytes // BYTES_PER_CELL)
+    if limits.max_reply_cells <= most:
         return limits
-    return limits.model_copy(update={"max_reply_cells": _MOST_CELLS_IN_A_THREAD})
+    return limits.model_copy(update={"max_reply_cells": most})
 
 
 def cells_in(payload: Payload) -> float:
@@ -71,16 +74,22 @@ def scoring(
     fixed_cells: int = 0,
     *,
     absolute: bool = True,
+    in_pieces: bool = False,
 ) -> tuple[Cost, int]:
-    """The cost of scoring the body's rows, and about how many bytes the reply will have."""
+    """The cost of scoring the body's rows, and about how many bytes the reply will have.
+
+    If that is written `in_pieces`, only its labels are made in one call.
+    """
     rows = cells_in(payload) / len(model.features) + 1
     written = rows * cells_per_row + fixed_cells
     flops = model.kernel.flops_per_row + 200 * len(model.classes)
     flops += 2 * model.covariance.size * (absolute or not model.kernel.is_safe)
     free = (rows + _FEWEST_CHARGED_ROWS) * flops * _SECONDS_PER_FLOP
     parsing = reading(payload, free=free)
-    locked = parsing.locked + written * _SECONDS_PER_CELL_WRITTEN
-    return Cost(locked, parsing.free, parsing.in_turns), int(written * BYTES_PER_CELL)
+    at_once = rows if in_pieces and written <= _MOST_CELLS_IN_MEMORY else written
+    locked = parsing.locked + at_once * _SECONDS_PER_CELL_WRITTEN
+    in_turns = parsing.in_turns + (written - at_once) * _SECONDS_PER_CELL_WRITTEN
+    return Cost(locked, parsing.free, in_turns), int(written * BYTES_PER_CELL)
 
 
 def training(payload: Payload) -> Cost:

@@ -7,8 +7,9 @@ import platform
 from gda_service.settings import MIB
 
 # From glibc's malloc.h.
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
-_LARGEST_REUSED_BLOCK = 32 * MIB  # the most that glibc allows
+_M_TOP_PAD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -2, -3, -8
+_LARGEST_THRESHOLD = 32 * MIB
+_KEPT_FOR_REUSE = 128 * MIB
 
 
 def tune_memory() -> None:
@@ -20,7 +21,7 @@ def tune_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         # Keep freed buffers for the next request, which would pay a page fault for every 4 KiB.
-        mallopt(_M_MMAP_THRESHOLD, _LARGEST_REUSED_BLOCK)
-        mallopt(_M_TRIM_THRESHOLD, 2 * _LARGEST_REUSED_BLOCK)
+        mallopt(_M_MMAP_THRESHOLD, _LARGEST_THRESHOLD)
+        mallopt(_M_TOP_PAD, _KEPT_FOR_REUSE)
         # In one heap, though: with one for each thread, every large file left more memory behind.
         mallopt(_M_ARENA_MAX, 1)

@@ -7,6 +7,8 @@ from pathlib import Path
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from gda_service.operations.replies import Body, pieces_of
+
 JSON = b"application/json"
 _CHUNK_BYTES = 1 << 20
 
@@ -14,7 +16,7 @@ _CHUNK_BYTES = 1 << 20
 class Reply(Response):
     def __init__(
         self,
-        body: bytes | Path = b"",
+        body: Body = b"",
         status: int = 200,
         media_type: bytes = JSON,
         headers: Iterable[tuple[bytes, bytes]] = (),
@@ -25,7 +27,7 @@ class Reply(Response):
         self.content = body
         self.raw_headers = [*headers]
         if status != 204:
-            size = len(body) if isinstance(body, bytes) else body.stat().st_size
+            size = body.stat().st_size if isinstance(body, Path) else sum(map(len, pieces_of(body)))
             self.raw_headers += (b"content-type", media_type), (b"content-length", b"%d" % size)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -35,9 +37,14 @@ class Reply(Response):
             await send(start)
             await send({"type": "http.response.body", "body": self.content})
             return
-        with self.content.open("rb") as file:
-            self.content.unlink()
+        if isinstance(self.content, list):
             await send(start)
-            while chunk := await asyncio.to_thread(file.read, _CHUNK_BYTES):
-                await send({"type": "http.response.body", "body": chunk, "more_body": True})
+            for piece in self.content:
+                await send({"type": "http.response.body", "body": piece, "more_body": True})
+        else:
+            with self.content.open("rb") as file:
+                self.content.unlink()
+                await send(start)
+                while chunk := await asyncio.to_thread(file.read, _CHUNK_BYTES):
+                    await send({"type": "http.response.body", "body": chunk, "more_body": True})
         await send({"type": "http.response.body"})

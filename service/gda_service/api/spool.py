@@ -65,11 +65,11 @@ class Spool:
         return self._file
 
 
-def reply_file(body: bytes) -> Path:
+def reply_file(pieces: list[bytes]) -> Path:
     """For another process, which deletes it."""
     with _needing_room(), tempfile.NamedTemporaryFile(prefix="gda-reply-", delete=False) as file:
         try:
-            file.write(body)
+            file.writelines(pieces)
             file.flush()
         except OSError:
             Path(file.name).unlink()

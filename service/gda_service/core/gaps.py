@@ -30,7 +30,7 @@ class Patterns:
         missing = np.isnan(self._rows)
         # The extra column gives a model that uses no feature its one pattern.
         packed = np.packbits(np.column_stack([missing, np.zeros(len(missing), bool)]), axis=1)
-        keys = packed.view(f"V{packed.shape[1]}")[:, 0]
+        keys = np.ascontiguousarray(packed).view(f"V{packed.shape[1]}")[:, 0]
         _, first, self._pattern_of, counts = np.unique(keys, True, True, True)
         self._missing: Bools = missing[first]
         self._n_missing: Ints = self._missing.sum(axis=1)

@@ -28,6 +28,8 @@ _FEW_NUMBERS = 1024
 _NARROWEST_PANEL = 8
 _MOST_PANELS = 16
 _PANEL_HEIGHT = 96
+# Enough to repay a call for each panel. With 512, a column's numbers would evict one another.
+_FEWEST_WHITENED_ROWS = 520
 
 
 class Kernel(ABC):
@@ -176,7 +178,9 @@ class _FullKernel(_PerClassKernel):
             n_features, n_rows = features.shape
             columns = np.empty((1 + n_features + spare, n_rows))
             columns[0] = 1
-            np.subtract(features, self._centre[:, None], out=columns[1 : 1 + n_features])
+            # Copying across the grain and then subtracting is faster than doing both at once.
+            columns[1 : 1 + n_features] = features
+            columns[1 : 1 + n_features] -= self._centre[:, None]
             yield at, columns
 
 
@@ -206,9 +210,8 @@ class TriangularKernel(_FullKernel):
         self._floors = ((_CANCELLATION * terms) ** 2).sum(axis=1)
         operands = sum(panel.size for _, panels in self._groups for panel in panels)
         self._whitened_per_row = per_group * n_features
-        fewest = 256 if operands > _CACHED_NUMBERS // 2 else 128
         self._rows_at_once = max(
-            _CACHED_NUMBERS // 2 // (self._whitened_per_row + n_features), fewest
+            _CACHED_NUMBERS // (self._whitened_per_row + n_features), _FEWEST_WHITENED_ROWS
         )
         # Whitened rows fill the cache long before their distances do, so a block takes several.
         self.block_rows = self._rows_at_once * max(
@@ -286,7 +289,7 @@ def full_kernel(means: Floats, covariance: Floats, factor: Factor) -> Kernel:
     """The faster of the two for full covariances, unless it would be less exact."""
     n_classes, n_features = means.shape
     # Forming the products costs as much as scoring several classes, and more once out of the cache.
-    if n_classes >= max(4, n_features / 4, n_features**2 / 128):
+    if n_classes >= max(4, n_features / 2, n_features**2 / 128):
         kernel = QuadraticKernel(means, factor)
         if kernel.loses_few_digits(covariance):
             return kernel

@@ -5,18 +5,26 @@ large factor takes to invert. NumPy's products release it, so everything here is
 """
 
 import math
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gda_service.core.types import Bools, Floats
 
 _DIRECT_INVERSE_SIZE = 32
-_SHORT_ROW = 8
+# NumPy's inner loop follows memory, and one this short is mostly overhead.
+SHORT_ROW = 8
+
+
+def is_by_column(rows: NDArray[Any]) -> bool:
+    """Whether a column's numbers are neighbours in memory, as in a data frame."""
+    return rows.strides[0] < rows.strides[1]
 
 
 def deviations_from(centre: Floats, rows: Floats, *, overwrite: bool = False) -> Floats:
-    """(N, D). NumPy's inner loop follows memory, so short rows are laid out anew, by column."""
-    if rows.shape[1] > _SHORT_ROW:
+    """(N, D). Short rows are laid out anew, by column."""
+    if rows.shape[1] > SHORT_ROW or is_by_column(rows):
         return np.subtract(rows, centre, out=rows if overwrite else None)
     return np.subtract(rows.T, centre[:, None], out=np.empty(rows.shape[::-1])).T
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from itertools import accumulate, pairwise
 from typing import Self
 
 import numpy as np
@@ -53,7 +54,8 @@ class Statistics:
         weights: Floats | None = None,
     ) -> Self:
         """Summarise rows (N, D). `codes` index `classes`, and `weights` are all positive."""
-        groups = list(rows_by_code(codes, len(classes)))
+        groups = dict(rows_by_code(codes, len(classes)))
+        members = list(groups.values())
         n_classes, n_features = len(groups), len(features)
         counts = np.empty(n_classes)
         means, squares = np.empty((2, n_classes, n_features))
@@ -61,10 +63,8 @@ class Statistics:
         waiting: list[Floats] = []
         n_waiting = 0
         with np.errstate(over="ignore", invalid="ignore"):
-            for k, (_, rows) in enumerate(groups):
-                own_weights = None if weights is None else weights[rows]
-                # `take` is the faster, but would first copy the whole of an array with strides.
-                own = values.take(rows, axis=0) if values.flags.c_contiguous else values[rows]
+            for k, own in enumerate(_copies(values, members)):
+                own_weights = None if weights is None else weights[members[k]]
                 counts[k], means[k], block = _centred(own, own_weights)
                 if detail is Detail.PER_CLASS:
                     squares[k] = np.matmul(block.T, block, out=scatter[k]).diagonal()
@@ -77,7 +77,7 @@ class Statistics:
                         stacked = block if len(waiting) == 1 else np.concatenate(waiting)
                         scatter[0] += stacked.T @ stacked
                         waiting, n_waiting = [], 0
-        present = tuple(classes[code] for code, _ in groups)
+        present = tuple(classes[code] for code in groups)
         return cls(features, present, detail, counts, means, squares, scatter)
 
     @property
@@ -189,6 +189,17 @@ def rows_by_code(codes: Ints, n_codes: int) -> Iterator[tuple[int, Ints]]:
         if end > start:
             yield code, order[start:end]
         start = end
+
+
+def _copies(values: Floats, groups: list[Ints]) -> Iterator[Floats]:
+    """Each group's rows, in the layout that `values` has."""
+    if values.flags.c_contiguous:
+        return (values.take(rows, axis=0) for rows in groups)
+    if not values.flags.f_contiguous:  # `take` would first copy the whole of such an array.
+        return (values[rows] for rows in groups)
+    # All at once, while each column is in the cache.
+    grouped = values.T.take(np.concatenate(groups), axis=1).T
+    return (grouped[start:end] for start, end in pairwise([0, *accumulate(map(len, groups))]))
 
 
 def _centred(rows: Floats, weights: Floats | None) -> tuple[float, Floats, Floats]:

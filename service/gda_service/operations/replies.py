@@ -1,25 +1,34 @@
 """Write replies. They are published as schemas, but written straight from arrays."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import orjson
+from numpy.typing import NDArray
 
 from gda_service.core.types import Ints, Label
 from gda_service.versions import Version
 
 # About the length of a double in JSON.
 BYTES_PER_CELL = 20
+# Written in one call, a long array would keep the interpreter lock, and outgrow the cache.
+_CELLS_PER_PIECE = 16_384
+# Whole, in pieces, or in the temporary file where a helper process leaves a large one.
+Body: TypeAlias = bytes | list[bytes] | Path
 
 
 class Rendered(NamedTuple):
     """A reply's body, with what the metrics count."""
 
-    body: bytes | Path  # a helper process leaves a large one in a temporary file
+    body: Body
     n_rows: int = 0
     predicted: Iterable[tuple[int, int]] = ()  # class positions, with their numbers of rows
+
+
+def pieces_of(body: bytes | list[bytes]) -> list[bytes]:
+    return [body] if isinstance(body, bytes) else body
 
 
 def tally(positions: Ints) -> list[tuple[int, int]]:
@@ -36,16 +45,43 @@ def render(document: object) -> Rendered:
 
 def reply_of(version: Version, n_rows: int = 0, /, **fields: object) -> Rendered:
     """A reply that names the version which answered, having read `n_rows`."""
-    return Rendered(to_json({"model": version.name, "version": version.number, **fields}), n_rows)
+    document = {"model": version.name, "version": version.number, **fields}
+    if max(map(_n_cells, fields.values())) <= _CELLS_PER_PIECE:
+        return Rendered(to_json(document), n_rows)
+    return Rendered(list(_pieces(document)), n_rows)
+
+
+def _pieces(document: dict[str, Any]) -> Iterator[bytes]:
+    """Together they are `to_json(document)`."""
+    before = b"{"
+    for name, value in document.items():
+        before += to_json(name) + b":"
+        if (n_cells := _n_cells(value)) <= _CELLS_PER_PIECE:
+            before += to_json(value) + b","
+            continue
+        step, before = max(len(value) * _CELLS_PER_PIECE // n_cells, 1), before + b"["
+        for start in range(0, len(value), step):
+            yield before + memoryview(to_json(value[start : start + step]))[1:-1]
+            before = b","
+        before = b"],"
+    yield before[:-1] + b"}"
+
+
+def _n_cells(value: object) -> int:
+    if isinstance(value, np.ndarray):
+        return value.size
+    return len(value) if isinstance(value, list) else 1
 
 
 def to_json(document: object) -> bytes:
     return orjson.dumps(document, default=_contiguous, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
-def labels_at(classes: Sequence[Label], positions: Ints) -> list[Label]:
+def labels_at(classes: Sequence[Label], positions: Ints) -> list[Label] | NDArray[Any]:
     if len(positions) <= len(classes) + 32:
         return [classes[k] for k in positions.tolist()]
+    if not isinstance(classes[0], str):
+        return np.array(classes).take(positions)
     labels: list[Label] = np.array(classes, dtype=object)[positions].tolist()
     return labels
 

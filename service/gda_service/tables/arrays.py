@@ -10,6 +10,7 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from gda_service.core.linalg import SHORT_ROW, is_by_column
 from gda_service.core.types import Floats
 from gda_service.errors import InvalidError
 from gda_service.tables.grid import no_rows
@@ -46,7 +47,7 @@ class ArraySource(Source):
         step = self._rows_at_once(layout.target is not None, in_place)
         for start in range(0, len(self._array), step):
             block = self._array[start : start + step]
-            values = np.asarray(block[:, columns], np.float64, None if in_place else "C")
+            values = block[:, columns] if in_place else _compact(block[:, columns])
             table = Table(layout.features, values, False, numbered_from(start))
             if not (in_place and all_finite(block)):
                 find_gaps(table)
@@ -72,13 +73,20 @@ class ArraySource(Source):
         return 20 * most if in_place else min(most, cached)
 
 
+def _compact(block: NDArray[Any]) -> Floats:
+    """As doubles with nothing between them. Short rows are quickest to copy a column at a time."""
+    copies_by_column = block.shape[1] <= SHORT_ROW and not block.flags.c_contiguous
+    return np.asarray(block, np.float64, "F" if copies_by_column or is_by_column(block) else "C")
+
+
 def _suits_blas(array: NDArray[Any]) -> bool:
     return bool(array.dtype == np.float64 and array.flags.c_contiguous and array.flags.aligned)
 
 
 def all_finite(values: Floats) -> bool:
     """A dot product is the quickest test, and only values near 1e154 need the slow one too."""
-    return math.isfinite(np.vdot(values, values)) or bool(np.isfinite(values).all())
+    flat = values.ravel("K")
+    return math.isfinite(np.vdot(flat, flat)) or bool(np.isfinite(flat).all())
 
 
 def find_gaps(table: Table) -> None:

@@ -101,7 +101,7 @@ class ArrowSource(Source):
                 elif column.type != pa.float64():
                     columns[at] = column.cast(pa.float64(), safe=False)
             block = pa.RecordBatch.from_arrays(columns, names=list(map(str, positions)))
-            values: Floats = block.to_tensor(null_to_nan=True).to_numpy()
+            values: Floats = block.to_tensor(null_to_nan=True, row_major=False).to_numpy()
             return values
 
         table = Table(layout.features, numeric(list(layout.positions)), False, place)

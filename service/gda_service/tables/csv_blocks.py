@@ -46,7 +46,7 @@ class BlockReader:
         block = text.encode()
         if not self._marks_are_plain(block, mark) or (frame := self._frame(block, mark)) is None:
             return None
-        values = frame[:, list(layout.positions)].to_numpy(order="c")
+        values = frame[:, list(layout.positions)].to_numpy(order="fortran")
         has_gaps = not all_finite(values)
         if not self._is_faithful(block, frame, values if has_gaps else None):
             return None

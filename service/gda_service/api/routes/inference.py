@@ -1,6 +1,5 @@
 """The Open Inference Protocol (KServe V2), with Triton's binary tensors."""
 
-import io
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -18,6 +17,7 @@ from gda_service.api.problems import HEADERS, status_of
 from gda_service.api.replies import Reply
 from gda_service.errors import GdaError, UnreadableError
 from gda_service.operations import inference
+from gda_service.operations.replies import Body, pieces_of
 from gda_service.schemas.base import NoOptions
 from gda_service.schemas.inference import (
     InferenceReply,
@@ -178,21 +178,21 @@ def _header_length(call: Call, payload: Payload) -> int:
     return int(given)
 
 
-async def _json_length(
-    call: Call, body: bytes | Path, header: inference.Header | None
-) -> int | None:
+async def _json_length(call: Call, body: Body, header: inference.Header | None) -> int | None:
     """That of a reply's first line, if binary tensors follow it."""
     if header is not None and not any(header.outputs.values()):
         return None
+    if not isinstance(body, Path):
+        return pieces_of(body)[0].find(b"\n") + 1 or None
 
     def measure() -> int | None:
-        with io.BytesIO(body) if isinstance(body, bytes) else body.open("rb") as file:
+        with body.open("rb") as file:
             while part := file.readline(1 << 20):
                 if part.endswith(b"\n"):
                     return file.tell()
         return None
 
-    return measure() if isinstance(body, bytes) else await call.services.workers.read(measure)
+    return await call.services.workers.read(measure)
 
 
 def _reply(document: BaseModel) -> Reply:

@@ -143,7 +143,7 @@ async def project(call: Call) -> Reply:
     n_classes, n_features = version.model.means.shape
     n_axes = min(n_classes - 1, n_features)
     rendered = await call.score(
-        payload, version, n_axes, insight.project, fixed_cells=n_axes * n_features
+        payload, version, n_axes, insight.project, fixed_cells=n_axes * n_features, in_pieces=True
     )
     return Reply(rendered.body)
 

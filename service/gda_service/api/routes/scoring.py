@@ -95,7 +95,9 @@ async def _classify(call: Call, schema: type[PredictOptions]) -> Reply:
     brief = small and not has_hidden_work(payload, schema)
     # A matrix of doubles is copied, not spelt out, so it costs about a tenth as much.
     cells = reply_cells_per_row(schema, version.model) // (10 if as_npy else 1)
-    rendered = await call.score(payload, version, cells, classify, schema, ref, as_npy, brief=brief)
+    rendered = await call.score(
+        payload, version, cells, classify, schema, ref, as_npy, brief=brief, in_pieces=not as_npy
+    )
     if as_npy:
         return Reply(rendered.body, 200, _NPY, [(b"gda-model-version", b"%d" % version.number)])
     return Reply(rendered.body)
