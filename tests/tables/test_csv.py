@@ -1,6 +1,7 @@
 """CSV as people save and type it: the clean file's result, or a message that names the cause."""
 
 import re
+from itertools import product
 
 import pytest
 from hypothesis import given, settings
@@ -58,6 +59,8 @@ SAVED = {
 def reader(request, monkeypatch):
     if request.param != "cell by cell":
         monkeypatch.setattr(csv_blocks, "_SMALLEST_FOR_POLARS", 0)
+    if request.param == "Polars first":
+        monkeypatch.setattr(csv_blocks, "_FEWEST_CODED_BY_POLARS", 0)
     if request.param == "tiny blocks":
         monkeypatch.setattr(text, "BLOCK_CHARACTERS", 25)
 
@@ -248,11 +251,21 @@ def test_polars_never_changes_what_is_read(leaves, monkeypatch):
     )
     def check(lines, delimiter, order):
         content = "".join(delimiter.join(cells) + "\n" for cells in [order, "123", "456", *lines])
-        replies = []
-        for smallest in (0, 10**6):
-            monkeypatch.setattr(csv_blocks, "_SMALLEST_FOR_POLARS", smallest)
-            request = upload(content, missing="marginalize", id="n")
-            replies.append(leaves.send("POST", "/models/m/posterior", **request).json())
-        assert replies[0] == replies[1]
+        assert_read_alike(leaves, monkeypatch, content, id="n")
 
     check()
+
+
+def test_nor_in_a_single_column(api, monkeypatch):
+    api.fit([1, 2, 8, 9], [0, 0, 1, 1], features=["x"])
+    for cell, first, last in product([*CELLS, "1,", "1;", "1\t2", " "], ("1", "2.5", "2,5"), "7 "):
+        assert_read_alike(api, monkeypatch, f"x\n{first}\n{cell}\n{last}\n")
+
+
+def assert_read_alike(api, monkeypatch, content, **options):
+    replies = []
+    for smallest in (0, 10**6):
+        monkeypatch.setattr(csv_blocks, "_SMALLEST_FOR_POLARS", smallest)
+        request = upload(content, missing="marginalize", **options)
+        replies.append(api.send("POST", "/models/m/posterior", **request).json())
+    assert replies[0] == replies[1], content

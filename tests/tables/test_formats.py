@@ -31,7 +31,7 @@ def batches(request, monkeypatch):
     if request.param == "many batches":
         monkeypatch.setattr(text, "BLOCK_CHARACTERS", 4200)
         monkeypatch.setattr(ndjson_source, "_BLOCK_CHARACTERS", 2000)
-        monkeypatch.setattr(ndjson_source, "FEWEST_BYTES", 1)
+        monkeypatch.setattr(ndjson_source, "are_many", lambda *_: True)
         monkeypatch.setattr(xlsx_source, "_CELLS_AT_ONCE", 400)
         for module in (arrays, arrow_source):
             monkeypatch.setattr(module, "CELLS_AT_ONCE", 400)
@@ -67,6 +67,20 @@ def test_every_route_gives_what_json_gives(api, kind, batches):
     ]:
         expected = api.ok(method, path, {"rows": RECORDS, **options})
         assert_close(api.ok(method, path, **upload(content, kind, **options)), expected)
+
+
+@pytest.mark.parametrize("kind", NAMED_FORMATS)
+def test_wide_rows_with_gaps_give_what_json_gives(api, kind, variant):
+    rows, labels = blobs(120, 20, 2)
+    api.fit(rows, labels, variant=variant)
+    frame = pd.DataFrame(rows.round(6), columns=[f"x{j + 1}" for j in range(20)])
+    frame = frame.mask(np.random.default_rng(0).random(rows.shape) < 0.05)
+    for path in ("/models/m/posterior", "/models/m/explain"):
+        expected = api.ok(
+            "POST", path, {"rows": np.ascontiguousarray(frame), "missing": "marginalize"}
+        )
+        found = api.ok("POST", path, **upload(written(frame, kind), kind, missing="marginalize"))
+        assert_close(found, expected)
 
 
 @pytest.mark.parametrize("kind", NAMED_FORMATS)

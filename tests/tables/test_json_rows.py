@@ -17,7 +17,7 @@ P_OAK = 0.90963232
 @pytest.fixture(autouse=True)
 def as_if_long(monkeypatch):
     """Records that are alike take the path of long bodies, and the others that of short ones."""
-    monkeypatch.setattr(json_text, "FEWEST_BYTES", 1)
+    monkeypatch.setattr(json_text, "are_many", lambda *_: True)
 
 
 @pytest.mark.parametrize(

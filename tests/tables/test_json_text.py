@@ -35,7 +35,7 @@ def pieces(request):
     """Every row is a piece of its own, or all are one."""
     with (
         patch.object(json_numbers, "PIECE_BYTES", request.param),
-        patch.object(json_text, "FEWEST_BYTES", 1),
+        patch.object(json_text, "are_many", lambda *_: True),
         patch.object(json_text, "_FEWEST_BYTES_PER_TENSOR", 1),
     ):
         yield

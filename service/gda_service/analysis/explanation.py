@@ -9,8 +9,8 @@ f(row) - f(start), and depend on neither the columns' order nor their units.
 
 import numpy as np
 
+from gda_service.core.grouping import rows_by_code
 from gda_service.core.model import Model
-from gda_service.core.statistics import rows_by_code
 from gda_service.core.types import Floats, Ints
 
 

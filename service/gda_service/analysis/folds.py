@@ -8,8 +8,9 @@ import numpy as np
 
 from gda_service.analysis.evaluation import Tally
 from gda_service.core.fitting import fit
+from gda_service.core.grouping import rows_by_code
 from gda_service.core.regularisation import Recipe
-from gda_service.core.statistics import Detail, Statistics, rows_by_code
+from gda_service.core.statistics import Detail, Statistics
 from gda_service.core.types import Floats, Ints, Label
 
 

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from gda_service.core.grouping import rows_by_code
 from gda_service.core.linalg import inverse_cholesky
 from gda_service.core.model import Model
-from gda_service.core.statistics import Statistics, rows_by_code
+from gda_service.core.statistics import Statistics
 from gda_service.core.types import Floats, Ints
 
 

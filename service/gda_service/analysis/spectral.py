@@ -42,7 +42,7 @@ class SpectralSearch:
         separators = variances <= SMALLEST_VARIANCE
         # A column that is constant within classes gets the sharp variance that a repair gives it.
         units = np.sqrt(
-            np.where(separators, statistics.total_squares() / statistics.total**2, variances)
+            np.where(separators, statistics.total_squares / statistics.total**2, variances)
         )
         origin = statistics.means.mean(axis=0)
         self._means = (statistics.means - origin) / units

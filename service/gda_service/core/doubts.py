@@ -20,7 +20,7 @@ def doubts(statistics: Statistics, recipe: Recipe, model: Model) -> Iterator[Not
     """Notes on a model that was fitted to `statistics`."""
     total, n_used = statistics.total, len(model.used)
     spare_rows = total - len(statistics.classes)
-    total_squares = statistics.total_squares()
+    total_squares = statistics.total_squares
 
     separators = (statistics.squares.sum(axis=0) == 0) & (total_squares > 0)
     if spare_rows > 0 and separators.any():

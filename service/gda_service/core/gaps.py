@@ -10,9 +10,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gda_service.core.grouping import rows_by_code
 from gda_service.core.model import Model
 from gda_service.core.scores import Scores
-from gda_service.core.statistics import rows_by_code
 from gda_service.core.types import Bools, Floats, Ints
 
 # In floating-point operations, or what could have been done in the time.

@@ -11,7 +11,7 @@ from gda_service.core.types import Bools, Floats
 
 def constant_columns(statistics: Statistics) -> Bools:
     """Features with one value throughout."""
-    return np.asarray(statistics.total_squares() / statistics.total <= SMALLEST_VARIANCE)
+    return np.asarray(statistics.total_squares / statistics.total <= SMALLEST_VARIANCE)
 
 
 def dependent_columns(statistics: Statistics) -> Bools:
@@ -19,7 +19,7 @@ def dependent_columns(statistics: Statistics) -> Bools:
     within = statistics.scatter.sum(axis=0)
     squares = diagonals(within)
     varies = squares / statistics.total > SMALLEST_VARIANCE
-    units = np.sqrt(np.where(varies, squares, statistics.total_squares()))
+    units = np.sqrt(np.where(varies, squares, statistics.total_squares))
     offsets = statistics.mean_offsets() * np.sqrt(statistics.counts)[:, None] / units
     # Any positive mix of the two scatters has the relations that both obey. Scaling the second
     # down keeps classes that are far apart from making every column look alike.
@@ -60,7 +60,7 @@ def _target(statistics: Statistics, recipe: Recipe) -> tuple[Floats, float]:
         recipe.pooled_divisor(statistics.counts) or np.inf
     )
     # A column that is constant within classes separates them perfectly, so it is kept, and sharp.
-    sharp = statistics.total_squares() / total / max(total, 1)
+    sharp = statistics.total_squares / total / max(total, 1)
     units = np.where(variances > SMALLEST_VARIANCE, variances, sharp)
     if not structure.has_correlations:
         return structure.from_variances(units[None]), 1.0

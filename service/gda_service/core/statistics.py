@@ -1,14 +1,15 @@
 """Counts, means and scatter: all that a Gaussian fit needs of its rows, and exactly mergeable."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from itertools import accumulate, pairwise
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from gda_service.core.linalg import deviations_from
+from gda_service.core.grouping import runs
+from gda_service.core.linalg import diagonals
 from gda_service.core.types import Floats, Ints, Label
 from gda_service.errors import InvalidError, listing
 
@@ -54,31 +55,30 @@ class Statistics:
         weights: Floats | None = None,
     ) -> Self:
         """Summarise rows (N, D). `codes` index `classes`, and `weights` are all positive."""
-        groups = dict(rows_by_code(codes, len(classes)))
-        members = list(groups.values())
-        n_classes, n_features = len(groups), len(features)
-        counts = np.empty(n_classes)
-        means, squares = np.empty((2, n_classes, n_features))
-        scatter = np.zeros((detail.matrices(n_classes), n_features, n_features))
+        sizes = np.bincount(codes)
+        present = sizes.nonzero()[0]
+        sizes, n_features = sizes[present], len(features)
+        counts = np.empty(len(present))
+        means, squares = np.empty((2, len(present), n_features))
+        scatter = np.zeros((detail.matrices(len(present)), n_features, n_features))
         waiting: list[Floats] = []
-        n_waiting = 0
         with np.errstate(over="ignore", invalid="ignore"):
-            for k, own in enumerate(_copies(values, members)):
-                own_weights = None if weights is None else weights[members[k]]
-                counts[k], means[k], block = _centred(own, own_weights)
+            for at, run in runs(values, codes, weights, sizes):
+                counts[at], means[at] = run.centre()
                 if detail is Detail.PER_CLASS:
-                    squares[k] = np.matmul(block.T, block, out=scatter[k]).diagonal()
+                    for rows, product in zip(run.by_class(), scatter[at], strict=True):
+                        np.matmul(rows.T, rows, out=product)
+                    squares[at] = diagonals(scatter[at])
                     continue
-                squares[k] = np.einsum("nd,nd->d", block, block)
+                squares[at] = run.squares()
                 if detail is Detail.POOLED:
-                    waiting.append(block)
-                    n_waiting += len(block)
-                    if n_waiting >= _ROWS_PER_POOLED_PRODUCT or k == n_classes - 1:
-                        stacked = block if len(waiting) == 1 else np.concatenate(waiting)
+                    waiting.append(run.rows)
+                    if sum(map(len, waiting)) >= _ROWS_PER_POOLED_PRODUCT or at.stop == len(sizes):
+                        stacked = run.rows if len(waiting) == 1 else np.concatenate(waiting)
                         scatter[0] += stacked.T @ stacked
-                        waiting, n_waiting = [], 0
-        present = tuple(classes[code] for code in groups)
-        return cls(features, present, detail, counts, means, squares, scatter)
+                        waiting = []
+        labels = tuple(classes[code] for code in present.tolist())
+        return cls(features, labels, detail, counts, means, squares, scatter)
 
     @property
     def total(self) -> float:
@@ -94,6 +94,7 @@ class Statistics:
         shifted: Floats = self.means - self.means[0]
         return shifted - (self.counts / self.total) @ shifted
 
+    @cached_property
     def total_squares(self) -> Floats:
         """Sums of squared deviations from the overall mean, (D,)."""
         squares: Floats = self.squares.sum(axis=0) + self.counts @ self.mean_offsets() ** 2
@@ -165,7 +166,7 @@ class Statistics:
     def check_range(self) -> None:
         """Refuse features whose squares a double cannot hold."""
         with np.errstate(over="ignore", invalid="ignore"):
-            squares = self.total_squares()
+            squares = self.total_squares
             variances = squares / self.total
             magnitudes = np.maximum(np.abs(self.means).max(axis=0), np.sqrt(variances))
         too_large = ~(np.maximum(squares, variances) < _LARGEST_SQUARE)
@@ -178,41 +179,6 @@ class Statistics:
                     f"The values of {names} are too {size} to square in double precision. "
                     "Rescale them, or remove any placeholder values.",
                 )
-
-
-def rows_by_code(codes: Ints, n_codes: int) -> Iterator[tuple[int, Ints]]:
-    """Each code that occurs, with the rows that have it, in order."""
-    # NumPy's stable sort is a radix sort for integers of up to 16 bits.
-    order = np.argsort(codes.astype(np.min_scalar_type(n_codes)), kind="stable")
-    start = 0
-    for code, end in enumerate(np.bincount(codes, minlength=n_codes).cumsum().tolist()):
-        if end > start:
-            yield code, order[start:end]
-        start = end
-
-
-def _copies(values: Floats, groups: list[Ints]) -> Iterator[Floats]:
-    """Each group's rows, in the layout that `values` has."""
-    if values.flags.c_contiguous:
-        return (values.take(rows, axis=0) for rows in groups)
-    if not values.flags.f_contiguous:  # `take` would first copy the whole of such an array.
-        return (values[rows] for rows in groups)
-    # All at once, while each column is in the cache.
-    grouped = values.T.take(np.concatenate(groups), axis=1).T
-    return (grouped[start:end] for start, end in pairwise([0, *accumulate(map(len, groups))]))
-
-
-def _centred(rows: Floats, weights: Floats | None) -> tuple[float, Floats, Floats]:
-    """One class's count, mean and weighted deviations. Its rows may be overwritten."""
-    # Going through the first row gives a constant column a variance of exactly zero.
-    origin = rows[0].copy()
-    block = deviations_from(origin, rows, overwrite=True)
-    count = len(block) if weights is None else float(weights.sum())
-    shift = (np.ones(len(block)) if weights is None else weights) @ block / count
-    block -= shift
-    if weights is not None:
-        block *= np.sqrt(weights)[:, None]
-    return count, origin + shift, block
 
 
 def _padded(array: Floats, length: int) -> Floats:

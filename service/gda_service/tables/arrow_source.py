@@ -22,6 +22,7 @@ from gda_service.tables.table import Fault, Layout, Source, Table, numbered_from
 
 _READ_AT_ONCE = 1 << 16
 _MOST_JOINED = 1000
+_DOUBLE = pa.float64()
 
 
 class ArrowSource(Source):
@@ -30,7 +31,11 @@ class ArrowSource(Source):
     def __init__(self, payload: Payload) -> None:
         self._payload = payload
         with self._errors(), self._file() as file:
-            schema = pq.read_schema(file) if payload.format is Format.PARQUET else _ipc(file)[0]
+            if payload.format is Format.PARQUET:
+                parquet = pq.ParquetFile(file)
+                schema, self._metadata = parquet.schema_arrow, parquet.metadata
+            else:
+                schema = _ipc(file)[0]
             self.columns, self.width = schema.names, len(schema.names)
         self._texts = [j for j, field in enumerate(schema) if _is_text(field.type)]
         self._indexes: list[object] = []
@@ -56,13 +61,17 @@ class ArrowSource(Source):
     def _batches(self, file: Any) -> Iterator[Any]:
         step = max(CELLS_AT_ONCE // (2 * max(self.width, 1)), 1)
         if self._payload.format is Format.PARQUET:
-            # Without these options a whole row group is loaded, however large.
-            # Text stays a dictionary: spelt out, a few bytes could be gigabytes.
-            texts = [self.columns[j] for j in self._texts]
             reader = pq.ParquetFile(
-                file, buffer_size=_READ_AT_ONCE, pre_buffer=False, read_dictionary=texts
+                file,
+                metadata=self._metadata,
+                # Without these two, a whole row group is loaded from disk, however large.
+                buffer_size=_READ_AT_ONCE if self._payload.is_spooled else 0,
+                pre_buffer=False,
+                # Text stays a dictionary: spelt out, a few bytes could be gigabytes.
+                read_dictionary=[self.columns[j] for j in self._texts],
             )
-            batches = reader.iter_batches(step)
+            # Handing each column to a thread costs more than reading a short one.
+            batches = reader.iter_batches(step, use_threads=False)
         else:
             batches = _ipc(file)[1]
         # Writers choose any size of batch, and each costs us about as much as a thousand rows.
@@ -87,8 +96,10 @@ class ArrowSource(Source):
                 return np.empty((batch.num_rows, 0))
             columns = [batch.column(position) for position in positions]
             for at, column in enumerate(columns):
+                if column.type == _DOUBLE:
+                    continue
                 if column.null_count == len(column):
-                    columns[at] = pa.nulls(len(column), pa.float64())
+                    columns[at] = pa.nulls(len(column), _DOUBLE)
                 elif not _is_numeric(column.type):
                     row = int(np.from_dlpack(column.is_valid().cast(pa.uint8())).argmax())
                     value = (
@@ -97,9 +108,9 @@ class ArrowSource(Source):
                         else f"a {column.type}"
                     )
                     faults.append(Fault(place(row), self.columns[positions[at]], value))
-                    columns[at] = column.is_valid().cast(pa.float64())
-                elif column.type != pa.float64():
-                    columns[at] = column.cast(pa.float64(), safe=False)
+                    columns[at] = column.is_valid().cast(_DOUBLE)
+                else:
+                    columns[at] = column.cast(_DOUBLE, safe=False)
             block = pa.RecordBatch.from_arrays(columns, names=list(map(str, positions)))
             values: Floats = block.to_tensor(null_to_nan=True, row_major=False).to_numpy()
             return values
@@ -186,7 +197,7 @@ def _is_text(kind: Any) -> bool:
 def _plain_type(kind: Any) -> Any:
     if pa.types.is_integer(kind) or pa.types.is_boolean(kind):
         return kind
-    return pa.float64() if _is_numeric(kind) else pa.large_string()
+    return _DOUBLE if _is_numeric(kind) else pa.large_string()
 
 
 def _scalars(column: Any) -> list[Any]:

@@ -14,23 +14,26 @@ from gda_service.core.types import Floats, Ints
 from gda_service.tables.arrays import all_finite
 from gda_service.tables.grid import identifiers
 from gda_service.tables.json_numbers import count_bytes
+from gda_service.tables.labels import coded
 from gda_service.tables.table import Layout, Table
 from gda_service.tables.text_cells import Mark
 
 # Below this, starting Polars' reader takes longer than reading cell by cell.
 _SMALLEST_FOR_POLARS = 4096
+_FEWEST_CODED_BY_POLARS = 5000
 
 
 class Parsed(NamedTuple):
     """A block with one row on each line."""
 
     table: Table  # without its labels and places, which depend on the blocks before
-    labels: tuple[list[str], Ints] | None  # the distinct texts, and each row's position among them
+    labels: tuple[list[str | None], Ints] | None  # as `coded` gives them
 
 
 class BlockReader:
     def __init__(self, layout: Layout, width: int, delimiter: str, gap_texts: list[str]) -> None:
         self._layout, self._width, self._delimiter = layout, width, delimiter
+        self._all_are_features = list(layout.positions) == list(range(width))
         numeric = set(layout.numeric_positions)
         # Every column is parsed, even if unused: only then does Polars refuse a long row.
         self._schema = {str(j): pl.Float64 if j in numeric else pl.String for j in range(width)}
@@ -41,12 +44,12 @@ class BlockReader:
 
     def read(self, text: str, mark: Mark | None) -> Parsed | None:
         layout = self._layout
-        if len(text) < _SMALLEST_FOR_POLARS or layout.texts or self._width == 1:
+        if len(text) < _SMALLEST_FOR_POLARS or layout.texts:
             return None
         block = text.encode()
         if not self._marks_are_plain(block, mark) or (frame := self._frame(block, mark)) is None:
             return None
-        values = frame[:, list(layout.positions)].to_numpy(order="fortran")
+        values = (frame if self._all_are_features else frame[:, list(layout.positions)]).to_numpy()
         has_gaps = not all_finite(values)
         if not self._is_faithful(block, frame, values if has_gaps else None):
             return None
@@ -57,12 +60,8 @@ class BlockReader:
             table.ids = identifiers(frame.to_series(layout.id))
         if layout.groups is not None:
             table.groups = identifiers(frame.to_series(layout.groups))
-        if layout.target is None:
-            return Parsed(table, None)
-        column = frame.to_series(layout.target).fill_null("")
-        distinct = column.unique(maintain_order=True)
-        codes = column.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.intp)
-        return Parsed(table, (distinct.to_list(), codes))
+        labels = None if layout.target is None else _coded(frame.to_series(layout.target))
+        return Parsed(table, labels)
 
     def _frame(self, block: bytes, mark: Mark | None) -> pl.DataFrame | None:
         for null_values in self._null_values:
@@ -109,3 +108,12 @@ class BlockReader:
             inside.row(0) if inside.width else ()
         )
         return bool(separators == frame.height * (self._width - 1))
+
+
+def _coded(column: pl.Series) -> tuple[list[str | None], Ints]:
+    if len(column) < _FEWEST_CODED_BY_POLARS:
+        return coded(column.to_list())
+    column = column.fill_null("")
+    distinct = column.unique(maintain_order=True)
+    codes = column.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.intp)
+    return distinct.to_list(), codes

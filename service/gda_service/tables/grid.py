@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import product
+from itertools import product, takewhile
 from typing import NamedTuple
 
 import numpy as np
 
 from gda_service.core.types import Floats
 from gda_service.errors import Cause, InvalidError, counted, quote
+from gda_service.tables.labels import coded
 from gda_service.tables.names import default_names, is_index_name
 from gda_service.tables.table import Fault, Layout, Place, Source, Table
 from gda_service.tables.text_cells import (
@@ -37,7 +38,7 @@ class Row(NamedTuple):
 
     @property
     def has_values(self) -> bool:
-        return any(is_value(cell) for cell in self.cells if cell.strip())
+        return any(map(is_value, filter(str.strip, self.cells)))
 
 
 class GridSource(Source):
@@ -179,9 +180,7 @@ def with_roles(
 ) -> Table:
     """Add the columns that are text."""
     if layout.target is not None:
-        position: dict[str, int] = {}
-        codes = [position.setdefault(text, len(position)) for text in column(layout.target)]
-        table.labels = labels.read(list(position), np.array(codes))
+        table.labels = labels.read(*coded(column(layout.target)))
     if layout.id is not None:
         table.ids = identifiers(column(layout.id))
     if layout.groups is not None:
@@ -206,13 +205,17 @@ def no_rows() -> InvalidError:
 
 def _find_header(rows: Sequence[Row]) -> Row:
     """The row of names just as wide as the table, or else the first that is wide enough."""
-    extents = Counter(row.extent for row in [row for row in rows if row.has_values] or rows)
+    extents = Counter(row.extent for row in rows)
+    if len(extents) > 1:
+        extents = Counter(row.extent for row in rows if row.has_values) or extents
     usual = max(extents, key=lambda extent: (extents[extent], extent))
-    first_data = next(
-        (at for at, row in enumerate(rows) if row.has_values and row.extent >= usual), len(rows)
-    )
+    before_data = takewhile(lambda row: row.extent < usual or not row.has_values, rows)
     # Titles and remarks are narrower than the table, or at least seldom exactly as wide.
-    above = [row for row in rows[:first_data] if 2 * row.extent > usual and not row.has_values]
+    above = [
+        row
+        for row in before_data
+        if row.extent >= usual or (2 * row.extent > usual and not row.has_values)
+    ]
     wide = [row for row in above if row.extent >= usual]
     # A row of data whose numbers are all missing has no values either, but it has empty cells.
     exact = [row for row in wide if row.extent == usual and all(map(str.strip, row.cells[:usual]))]

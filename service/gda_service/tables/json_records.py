@@ -20,7 +20,7 @@ from gda_service.tables import json_numbers
 from gda_service.tables.json_numbers import NotPlainError, numbers_of
 
 # Fewer are parsed sooner as objects.
-FEWEST_BYTES = 16_384
+_FEWEST_BYTES, _FEWEST_RECORDS = 16_384, 16
 _LONGEST_RECORD = 1 << 16
 _LONGEST_PIECE = 1 << 20
 # Lifting is slower than parsing, so records with more, or that are mostly text, gain nothing.
@@ -31,6 +31,12 @@ _BETWEEN_ITEMS = re.compile(rb"\}[ \t\r\n]*,[ \t\r\n]*(?=\{)")
 _BETWEEN_LINES = re.compile(rb"\}[ \t]*\n[ \t]*(?=\{)")
 _SCALARS = {str, float, int, bool, type(None)}
 _Bytes = NDArray[np.uint8]
+
+
+def are_many(text: bytes, start: int, end: int) -> bool:
+    """Whether `text[start:end]` has enough records, by its first, to repay making a template."""
+    first = text.find(b"}", start, end) - start
+    return end - start >= max(_FEWEST_BYTES, _FEWEST_RECORDS * first)
 
 
 class UniformRecords:

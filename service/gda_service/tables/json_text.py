@@ -19,7 +19,7 @@ from gda_service.tables.json_numbers import (
     numbers_between,
     parsed,
 )
-from gda_service.tables.json_records import FEWEST_BYTES, UniformRecords
+from gda_service.tables.json_records import UniformRecords, are_many
 from gda_service.turns import claim_turn
 
 # It takes the place of what is cut out. No body can have it, so its place proves whose that was.
@@ -108,7 +108,7 @@ def _with_rows(text: bytes) -> dict[str, Any]:
     start = opening.end()
     are_records = text.startswith(b"{", start)
     end = text.find(b"]", start) if are_records else _end_of_numbers(text, start)
-    if end - start < (FEWEST_BYTES if are_records else 1):
+    if end <= start or (are_records and not are_many(text, start, end)):
         raise NotPlainError
     _claim_rows(text, start, end)
     fields = _without(text, {_STAND_IN: (start, end)})

@@ -45,9 +45,8 @@ class Labels:
             )
         if not kinds <= {str, int, float, bool, type(None)}:
             raise _not_a_label(next(value for value in values if value is not None))
-        position = {value: code for code, value in enumerate(dict.fromkeys(values))}
-        codes = np.fromiter(map(position.__getitem__, values), np.intp, len(values))
-        return cls.of_codes(map(clean_label, position), codes)
+        distinct, codes = coded(values)
+        return cls.of_codes(map(clean_label, distinct), codes)
 
     @classmethod
     def of_array(cls, column: NDArray[Any]) -> Self:
@@ -83,6 +82,12 @@ class Labels:
 
     def __getitem__(self, rows: Bools | Ints) -> "Labels":
         return Labels(self.distinct, self.codes[rows])
+
+
+def coded(values: Sequence[V]) -> tuple[list[V], Ints]:
+    """The distinct values, in order of appearance, and the position of each value among them."""
+    position = {value: code for code, value in enumerate(dict.fromkeys(values))}
+    return list(position), np.fromiter(map(position.__getitem__, values), np.intp, len(values))
 
 
 def is_exact(column: Floats) -> bool:

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 
 from gda_service.errors import Cause, InvalidError, listing, quote, suggestion
 from gda_service.schemas.base import MAX_NAME_LENGTH
@@ -26,6 +27,7 @@ def fold(text: str) -> str:
     return tidy(text).casefold()
 
 
+@lru_cache(maxsize=4)
 def default_names(width: int) -> tuple[str, ...]:
     return tuple(f"x{number}" for number in range(1, width + 1))
 
@@ -33,14 +35,14 @@ def default_names(width: int) -> tuple[str, ...]:
 def feature_names(names: Sequence[str]) -> tuple[str, ...]:
     """Tidy the names that a model will keep, and refuse any that could not be matched later."""
     tidied = tuple(map(tidy, names))
-    if not all(0 < len(name) <= MAX_NAME_LENGTH for name in tidied):
+    if not all(tidied) or max(map(len, tidied), default=0) > MAX_NAME_LENGTH:
         raise InvalidError(
             "invalid_feature_name",
             f"A feature's name must have 1 to {MAX_NAME_LENGTH} characters. Name every column, "
             'or list the ones to use in "features".',
         )
-    if repeated := [name for name, count in Counter(tidied).items() if count > 1]:
-        raise _repeated(repeated)
+    if len(set(tidied)) < len(tidied):
+        raise _repeated([name for name, count in Counter(tidied).items() if count > 1])
     return tidied
 
 
@@ -51,13 +53,14 @@ def find_columns(wanted: Sequence[str], columns: Sequence[str]) -> list[int | No
     """
     if tuple(wanted) == tuple(columns) and len(set(columns)) == len(columns):
         return list(range(len(columns)))
-    alike: dict[str, list[int]] = {}
-    for position, column in enumerate(columns):
-        alike.setdefault(fold(column), []).append(position)
     rivals = Counter(map(fold, set(wanted)))
+    alike: dict[str, list[int]] = {folded: [] for folded in rivals}
+    for position, folded in enumerate(map(fold, columns)):
+        if folded in alike:
+            alike[folded].append(position)
     positions: list[int | None] = []
     for name in wanted:
-        found = alike.get(fold(name), [])
+        found = alike[fold(name)]
         if len(found) > 1 or rivals[fold(name)] > 1:
             found = [position for position in found if tidy(columns[position]) == tidy(name)]
         if len(found) > 1:

@@ -11,7 +11,7 @@ from gda_service.errors import InvalidError, UnreadableError, listing
 from gda_service.settings import MIB
 from gda_service.tables.grid import no_rows
 from gda_service.tables.json_numbers import NotPlainError, count_bytes
-from gda_service.tables.json_records import FEWEST_BYTES, UniformRecords
+from gda_service.tables.json_records import UniformRecords, are_many
 from gda_service.tables.json_rows import ListSource, RecordSource, UniformRecordSource
 from gda_service.tables.names import fold
 from gda_service.tables.payload import Payload
@@ -66,7 +66,7 @@ class NdjsonSource(Source):
 
 
 def _uniform(text: bytes, lines: range) -> UniformRecordSource | None:
-    if len(text) >= FEWEST_BYTES:
+    if are_many(text, 0, len(text)):
         with suppress(NotPlainError):
             records = UniformRecords(text, 0, len(text), lines=True)
             if len(records.values) == len(lines):
