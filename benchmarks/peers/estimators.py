@@ -6,9 +6,11 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticD
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import NearestCentroid
 
+# By default it refuses any class with a variance under 1e-4.
+_QDA = partial(QuadraticDiscriminantAnalysis, tol=1e-12)
 ESTIMATORS = {
-    "qda-svd": partial(QuadraticDiscriminantAnalysis, solver="svd"),
-    "qda-eigen": partial(QuadraticDiscriminantAnalysis, solver="eigen"),
+    "qda-svd": partial(_QDA, solver="svd"),
+    "qda-eigen": partial(_QDA, solver="eigen"),
     "lda-svd": partial(LinearDiscriminantAnalysis, solver="svd"),
     "lda-lsqr": partial(LinearDiscriminantAnalysis, solver="lsqr"),
     "lda-eigen": partial(LinearDiscriminantAnalysis, solver="eigen"),

@@ -38,7 +38,8 @@ def _read(body: bytes, form: str, labelled: bool) -> tuple[Any, Any]:
     if form == "lists":
         return np.array(rows), document.get("labels")
     names = [name for name in rows[0] if name != "label"]
-    cells = np.fromiter(chain.from_iterable(map(itemgetter(*names), rows)), float)
+    picked = map(itemgetter(*names), rows)
+    cells = np.fromiter(chain.from_iterable(picked) if len(names) > 1 else picked, float)
     return cells.reshape(len(rows), -1), [row["label"] for row in rows] if labelled else None
 
 

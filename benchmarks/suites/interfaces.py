@@ -81,7 +81,7 @@ def run(quick: bool) -> Iterator[Figure]:
     with (
         machine.scratch() as folder,
         gda_service(folder / "gda.db") as ours,
-        _peer(folder) as theirs,
+        peer(folder) as theirs,
     ):
         ratios = []
         for action, cases in (("Score", SCORING), ("Fit", FITTING)):
@@ -98,7 +98,7 @@ def run(quick: bool) -> Iterator[Figure]:
     yield from _two_workers(quick)
 
 
-def _peer(folder: Path) -> AbstractContextManager[Server]:
+def peer(folder: Path) -> AbstractContextManager[Server]:
     (port,) = servers.free_ports(1)
     command = [
         sys.executable,

@@ -89,6 +89,15 @@ def _csv(folder: Path, quick: bool) -> Iterator[Figure]:
         peaks[size] = max(peaks[size], peak)
         return seconds
 
+    def peak_of_many() -> float:
+        with (
+            gda_service(folder / "gda.db", all_cores=True) as server,
+            Connection(server) as line,
+            files["third"].open("rb") as file,
+        ):
+            fit = partial(line.call, "PUT", "/models/m?target=label", file, "text/csv")
+            return watched(server, lambda: [fit() for _ in range(10)])[1]
+
     def theirs(solver: str) -> float:
         with machine.all_cores():
             started = time.perf_counter()
@@ -117,6 +126,7 @@ def _csv(folder: Path, quick: bool) -> Iterator[Figure]:
         at_least=CSV_RATIO,
     )
     yield Figure("1 GB of CSV: peak memory", peaks["whole"], "MB", at_most=CSV_MEGABYTES)
+    yield Figure("Ten thirds in a row: peak memory", peak_of_many(), "MB", at_most=CSV_MEGABYTES)
     yield Figure("1 GB of CSV: time over a third's", whole / third, "x", at_most=TRIPLED_TIME)
     yield Figure(
         "1 GB of CSV: memory over a third's",

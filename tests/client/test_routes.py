@@ -1,4 +1,5 @@
 import gzip
+import json
 import subprocess
 import sys
 
@@ -17,6 +18,18 @@ NAMES, LABELS = ["a", "b", "c"], np.array(["x", "y", "z"])[CODES]
 FRAME = pd.DataFrame(ROWS, columns=NAMES)
 EXPECTED = posterior(ROWS, *textbook(ROWS, CODES, "qda"))
 JSON, ARROW, NPY = "application/json", MEDIA_TYPES["arrow"], MEDIA_TYPES["npy"]
+
+
+def test_a_long_posterior_is_read_as_json_reads_it(client):
+    labels = np.array(['"scores":[', "]", "}"])[CODES]
+    client.fit("m", ROWS, labels, shrinkage=0.1)
+    include = ["typicality", "mahalanobis"]
+    result = client.posterior("m", ROWS, include=include)
+    plain = json.loads(client._post("m", "posterior", ROWS, {"include": include}).content)
+    assert (result.labels, result.scores) == (plain["labels"], None)
+    assert [note.code for note in result.notes] == ["approximate_typicality"]
+    for name in ("probabilities", *include):
+        assert getattr(result, name).tolist() == plain[name]
 
 
 def test_every_route_has_a_method(client):

@@ -10,6 +10,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from gda_service.client.transport import refusal
 from gda_service.schemas.scoring import Note, Prediction
+from gda_service.tables.json_numbers import NotPlainError
+from gda_service.tables.json_text import parse_reply
 
 S = TypeVar("S", bound=BaseModel)
 
@@ -35,9 +37,8 @@ _ARRAYS = Posterior.model_fields.keys() - {*Prediction.model_fields, "notes"}
 
 def read(schema: type[S], reply: httpx.Response) -> S:
     try:
-        fields = orjson.loads(reply.content)
-        if schema is Posterior:
-            fields |= {name: np.array(fields[name], np.float64) for name in _ARRAYS & fields.keys()}
+        content = reply.content
+        fields = parse_reply(content, _ARRAYS) if schema is Posterior else orjson.loads(content)
         return schema.model_validate(fields, extra="ignore")
-    except (orjson.JSONDecodeError, ValidationError) as error:
+    except (orjson.JSONDecodeError, NotPlainError, ValidationError) as error:
         raise refusal(reply) from error

@@ -8,9 +8,10 @@ import numpy as np
 from gda_service.core.linalg import deviations_from
 from gda_service.core.types import Floats, Ints
 
-# A class with fewer numbers costs more in calls than in arithmetic, so it shares its calls.
-_SMALL_CLASS = 16_384
+# A small class costs more in calls than in arithmetic, so several share their calls.
 _NUMBERS_PER_RUN = 32_768
+# Shared sums take a step for each class and column, which in wider rows costs more than it saves.
+_WIDEST_SHARED = 256
 
 
 def rows_by_code(codes: Ints, n_codes: int) -> Iterator[tuple[int, Ints]]:
@@ -69,7 +70,7 @@ def runs(
     """`sizes` count the rows of each code that occurs, and each slice says which a run holds."""
     order, edges = _order(codes, int(codes.max()) + 1), [0, *sizes.cumsum().tolist()]
     per_class = values.size // len(sizes) + 1
-    step = _NUMBERS_PER_RUN // per_class if per_class < _SMALL_CLASS else 1
+    step = max(_NUMBERS_PER_RUN // per_class, 1) if values.shape[1] <= _WIDEST_SHARED else 1
     # Columns are sorted whole, each while it is in the cache.
     by_column = values.flags.f_contiguous and not values.flags.c_contiguous
     in_order = values.T.take(order, axis=1).T if by_column else None

@@ -104,9 +104,10 @@ def _logistic(scores: Floats) -> Floats:
     """Two classes need one exponential a row, and those take most of the time."""
     against = np.empty_like(scores)
     np.exp(np.subtract(scores[0], scores[1], out=against[1]), out=against[1])
-    np.reciprocal(against[1], out=against[0])
+    # `divide` uses the processor's widest instructions, and `reciprocal` does not.
+    np.divide(1, against[1], out=against[0])
     against += 1
-    return np.reciprocal(against, out=against).T
+    return np.divide(1, against, out=against).T
 
 
 def last_maximum(values: Floats, top: Floats) -> Ints:

@@ -3,7 +3,7 @@
 import re
 import secrets
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import Any
 
 import orjson
@@ -27,6 +27,7 @@ _STAND_IN = secrets.token_hex(12)
 _ROWS = re.compile(rb'"rows"\s*:\s*\[\s*')
 # The commonest body has nothing else to parse.
 _ONLY_A_MATRIX = re.compile(rb'\{"rows": ?\[(?=\[)')
+_NAMED_LIST = re.compile(rb'"(\w+)"\s*:\s*\[')
 _DATA = re.compile(rb'"data"\s*:\s*\[')
 # Each tensor is cut out on its own, which repays only a long one.
 _FEWEST_BYTES_PER_TENSOR = 1024
@@ -49,6 +50,18 @@ def parse_plainly(text: bytes) -> dict[str, Any]:
     """A body that `parse_object` has accepted, again, as Python objects."""
     claim_parsing(text)
     return _objects(text)
+
+
+def parse_reply(text: bytes, arrays: Container[str]) -> dict[str, Any]:
+    """A reply's fields, with those named in `arrays` as arrays. Raises `NotPlainError` if not."""
+    spans: dict[str, tuple[int, int]] = {}
+    end = 0
+    while opening := _NAMED_LIST.search(text, end):
+        start = end = opening.end()
+        if (name := opening[1].decode()) in arrays:
+            end = max(_end_of_numbers(text, start), start)
+            spans[name] = start, end
+    return _cut_out(text, spans, numbers_between)
 
 
 def _parse(
@@ -111,10 +124,20 @@ def _with_rows(text: bytes) -> dict[str, Any]:
     if end <= start or (are_records and not are_many(text, start, end)):
         raise NotPlainError
     _claim_rows(text, start, end)
-    fields = _without(text, {_STAND_IN: (start, end)})
-    if fields.get("rows") != [_STAND_IN]:
-        raise NotPlainError
-    fields["rows"] = (UniformRecords if are_records else numbers_between)(text, start, end)
+    return _cut_out(
+        text, {"rows": (start, end)}, UniformRecords if are_records else numbers_between
+    )
+
+
+def _cut_out(
+    text: bytes, spans: Mapping[str, tuple[int, int]], read: Callable[[bytes, int, int], object]
+) -> dict[str, Any]:
+    """The fields, given where the items of some lists are, by name, and how to read those."""
+    fields = _without(text, {_STAND_IN + name: span for name, span in spans.items()})
+    for name, span in spans.items():
+        if fields.get(name) != [_STAND_IN + name]:
+            raise NotPlainError
+        fields[name] = read(text, *span)
     return fields
 
 

@@ -1,0 +1,62 @@
+"""The comparison in `interfaces`, on shapes that are drawn at random and so cannot be tuned to."""
+
+import math
+import random
+import statistics
+from collections.abc import Iterator
+from itertools import islice
+
+from benchmarks.harness import machine, report
+from benchmarks.harness.connection import Connection
+from benchmarks.harness.report import Figure
+from benchmarks.harness.servers import gda_service
+from benchmarks.peers.estimators import PEERS
+from benchmarks.suites.interfaces import MEAN_RATIO, Case, compare, peer
+
+_FORMS = {"lists": 4, "npy": 3, "records": 2, "csv": 2, "parquet": 1, "arrow": 1, "ndjson": 1}
+_MOST_CELLS = 1_500_000
+_WORST_SHOWN = 5
+
+
+def run(quick: bool) -> Iterator[Figure]:
+    with (
+        machine.scratch() as folder,
+        gda_service(folder / "gda.db") as ours,
+        peer(folder) as theirs,
+    ):
+        for action in ("Score", "Fit"):
+            report.progress(f"{action} random shapes")
+            ratios = {}
+            for case in islice(_cases(action == "Score"), 10 if quick else 60):
+                with Connection(ours) as our_line, Connection(theirs) as their_line:
+                    times = compare(our_line, their_line, case, action == "Score", rounds=3)
+                ratios[f"{case} ({times['ours'] * 1e3:,.3g} ms)"] = times["theirs"] / times["ours"]
+            mean, slower = (
+                statistics.geometric_mean(ratios.values()),
+                sum(r < 1 for r in ratios.values()),
+            )
+            yield Figure(f"{action}: geometric mean", mean, "x", at_least=MEAN_RATIO)
+            yield Figure(f"{action}: slower", slower, f"of {len(ratios)}", at_most=0)
+            for name in sorted(ratios, key=ratios.__getitem__)[:_WORST_SHOWN]:
+                yield Figure(f"  {name}", ratios[name], "x")
+
+
+def _cases(scoring: bool) -> Iterator[Case]:
+    """Each size is even on a log scale. Every class has the rows that scikit-learn needs."""
+    generator = random.Random(20 + scoring)
+
+    def size(least: int, most: int) -> int:
+        return round(math.exp(generator.uniform(math.log(least), math.log(most))))
+
+    while True:
+        variant = generator.choice(list(PEERS))
+        (form,) = generator.choices(list(_FORMS), list(_FORMS.values()))
+        n_rows, n_features = size(1, 1_000_000), size(1, 2000)
+        n_classes = size(2, generator.choice((12, 12, 1000)))
+        matrices = {"qda": n_classes, "lda": 1}.get(variant, 0)
+        numbers = n_features * (n_classes + matrices * n_features)
+        enough = scoring or n_rows >= 5 * n_classes + 3 * matrices * n_features
+        cells = n_rows * max(n_features, n_classes * scoring)
+        if enough and max(cells, 5 * numbers) <= _MOST_CELLS:
+            text_labels = form != "npy" and generator.random() < 0.5
+            yield Case(variant, n_rows, n_features, n_classes, form, text_labels)
