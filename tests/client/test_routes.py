@@ -3,6 +3,7 @@ import json
 import subprocess
 import sys
 
+import httpx
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -10,6 +11,7 @@ import pyarrow as pa
 import pytest
 
 from gda_service.client import GdaError, ServiceError
+from gda_service.client.replies import Posterior, read
 from tests.support.data import LEAVES, blobs, posterior, textbook
 from tests.support.files import MEDIA_TYPES, written
 
@@ -30,6 +32,13 @@ def test_a_long_posterior_is_read_as_json_reads_it(client):
     assert [note.code for note in result.notes] == ["approximate_typicality"]
     for name in ("probabilities", *include):
         assert getattr(result, name).tolist() == plain[name]
+
+
+def test_a_field_from_a_newer_server_is_ignored_whatever_it_holds():
+    known = {"model": "m", "version": 1, "classes": [0], "labels": [0], "probabilities": [[1.0]]}
+    reply = httpx.Response(200, json={"extra": {"scores": [1], "probabilities": [2]}} | known)
+    result = read(Posterior, reply)
+    assert (result.probabilities.tolist(), result.scores) == ([[1.0]], None)
 
 
 def test_every_route_has_a_method(client):

@@ -1,8 +1,11 @@
 """Bodies that are large, slow or cut short, through a real server."""
 
 import json
+import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
 
 import numpy as np
 import orjson
@@ -41,6 +44,42 @@ def test_large_requests_at_once_are_all_answered_exactly(serve):
         "90,000 rows" in server.refused(422, "PUT", "/models/m", LARGE | {"labels": [1]})["detail"]
     )
     assert list(server.temporary.iterdir()) == []
+
+
+@pytest.mark.skipif(not Path("/proc").exists(), reason="it looks for deleted files in /proc")
+def test_long_replies_wait_for_slow_readers_in_files_once_memory_is_taken(serve):
+    server = serve()
+    server.fit(*blobs(1000, 2, 100), variant="lda")
+    body = orjson.dumps({"rows": blobs(20_000, 2)[0].tolist()})
+    head = f"POST /models/m/posterior HTTP/1.1\nConnection: close\nContent-Length: {len(body)}"
+    expected = server.send("POST", "/models/m/posterior", content=body).content
+    assert 32 * 2**20 < len(expected) < 64 * 2**20
+
+    def files():
+        links = Path(f"/proc/{server.process.pid}/fd").iterdir()
+        return sum("gda-reply-" in os.path.realpath(link) for link in links)
+
+    with ExitStack() as stack:
+        readers = []
+        for _ in range(3):
+            connection = stack.enter_context(server.raw(head))
+            connection.sendall(body)
+            readers.append(stack.enter_context(connection.makefile("rb")))
+            assert readers[-1].readline().startswith(b"HTTP/1.1 200")
+        eventually(lambda: files() == 2)
+        for reader in readers[1:]:
+            assert reader.read().endswith(b"\r\n\r\n" + expected)
+    eventually(lambda: files() == 0)
+    assert list(server.temporary.iterdir()) == []
+
+
+def test_a_reply_far_longer_than_its_request_suggests_is_made_in_a_helper(serve):
+    server = serve()
+    server.fit(*blobs(1000, 2, 100), variant="lda")
+    rows = blobs(7000, 2)[0]
+    assert server.post("posterior", rows) and not server.helpers()
+    reply = server.post("posterior", rows, include=["scores", "log_probabilities", "mahalanobis"])
+    assert np.shape(reply["scores"]) == (7000, 100) and server.helpers()
 
 
 def test_small_requests_go_on_while_a_helper_is_stuck_and_its_death_is_a_503(serve):

@@ -258,7 +258,9 @@ def test_polars_never_changes_what_is_read(leaves, monkeypatch):
 
 def test_nor_in_a_single_column(api, monkeypatch):
     api.fit([1, 2, 8, 9], [0, 0, 1, 1], features=["x"])
-    for cell, first, last in product([*CELLS, "1,", "1;", "1\t2", " "], ("1", "2.5", "2,5"), "7 "):
+    for cell, first, last in product(
+        [*CELLS, "1,", "1;", "1\t2", " "], ("\ufeff1", "1", "2.5", "2,5"), "7 "
+    ):
         assert_read_alike(api, monkeypatch, f"x\n{first}\n{cell}\n{last}\n")
 
 

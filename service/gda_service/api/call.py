@@ -117,14 +117,15 @@ class Call:
         workers, limits = self.services.workers, self.services.limits
         largest = limits.max_reply_cells * BYTES_PER_CELL
         self.reserve(min(reply_bytes, largest))
-        if payload.format in costs.MAY_HOLD_MORE and not cost.needs_helper:
+        may_be_long = payload.format in costs.MAY_HOLD_MORE or (in_pieces and not cost.is_brief)
+        if may_be_long and not cost.needs_helper:
             payload.limits = costs.for_a_thread(limits, reply_bytes)
         try:
             rendered = await workers.compute(cost, operation, payload, version, *arguments)
         except LimitError as error:
             if payload.limits is limits or error.code != "too_many_reply_cells":
                 raise
-            # The file held more rows than its size suggested.
+            # The body held more rows, or asked more of each, than its size suggested.
             payload.limits = limits
             self.reserve(largest // 4)
             rendered = await workers.compute(

@@ -20,7 +20,7 @@ _BYTES_PER_BINARY_CELL = {Format.NPY: 6, Format.ARROW: 6, Format.PARQUET: 6, For
 # In these, the number of rows cannot be told from the size.
 MAY_HOLD_MORE = (Format.PARQUET, Format.ARROW, Format.CSV)
 _UNEXPECTED_CELLS = 2_000_000
-# A helper leaves a longer reply in a file, where a slow reader costs no memory.
+# A longer reply would have to wait in a file anyway, and a helper leaves it in one.
 _MOST_CELLS_IN_MEMORY = 3_000_000
 
 

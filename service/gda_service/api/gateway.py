@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from gda_service.api.call import Call
 from gda_service.api.endpoint import Endpoint
 from gda_service.api.guards import Access, Guards
-from gda_service.api.replies import Reply
+from gda_service.api.replies import Outbox, Reply
 from gda_service.api.services import Services
 from gda_service.errors import GdaError, UnavailableError
 from gda_service.logs import logger
@@ -27,6 +27,7 @@ class Gateway:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._guards = Guards(services.settings)
+        self._outbox = Outbox()
         self._logs_all = services.settings.access_log
         self._id_prefix = secrets.token_hex(6).encode()
         self._numbers = count(1)
@@ -43,6 +44,9 @@ class Gateway:
         try:
             self._guards.check(call.headers, endpoint.access)
             reply = await endpoint.handler(call)
+            # A write has happened by now, so a full disk must not turn its reply into a refusal.
+            if reply.is_long and endpoint.access is not Access.WRITE:
+                await self._outbox.add(reply)
         except Exception as error:
             failure = _as_ours(error, request_id.decode())
             reply = endpoint.on_error(failure)

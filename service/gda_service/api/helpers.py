@@ -11,14 +11,13 @@ from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, TypeVar
 
 from gda_service.api.memory import tune_memory
 from gda_service.api.spool import LARGEST_IN_MEMORY, Spool, reply_file
 from gda_service.errors import UnavailableError
 from gda_service.logs import logger
-from gda_service.operations.replies import Rendered, pieces_of
+from gda_service.operations.replies import Rendered, pieces_of, size_of
 from gda_service.tables.payload import Payload
 
 T = TypeVar("T")
@@ -101,8 +100,7 @@ def _exit_with_parent() -> None:
 def _run_in_helper(operation: Callable[..., object], *arguments: object) -> object:
     result = operation(*arguments)
     # The server would hold the lock while it unpickled a large reply.
-    if isinstance(result, Rendered) and not isinstance(result.body, Path):
-        pieces = pieces_of(result.body)
-        if sum(map(len, pieces)) > LARGEST_IN_MEMORY:
-            return result._replace(body=reply_file(pieces))
+    match result:
+        case Rendered(bytes() | list() as body) if size_of(body) > LARGEST_IN_MEMORY:
+            return result._replace(body=reply_file(pieces_of(body)))
     return result

@@ -1,16 +1,21 @@
 """Responses, built with as little work as will do."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import AsyncGenerator, Iterable
+from contextlib import aclosing
 from pathlib import Path
+from weakref import WeakSet
 
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from gda_service.operations.replies import Body, pieces_of
+from gda_service.api.spool import reply_file
+from gda_service.operations.replies import Body, pieces_of, size_of
+from gda_service.settings import MIB
 
 JSON = b"application/json"
-_CHUNK_BYTES = 1 << 20
+_CHUNK_BYTES = MIB
+_MOST_WAITING_BYTES = 64 * MIB
 
 
 class Reply(Response):
@@ -24,27 +29,53 @@ class Reply(Response):
         """A `Path` is a temporary file, which is deleted once it is sent."""
         self.status_code = status
         self.background = None
-        self.content = body
+        self.content, self.size = body, size_of(body)
         self.raw_headers = [*headers]
         if status != 204:
-            size = body.stat().st_size if isinstance(body, Path) else sum(map(len, pieces_of(body)))
-            self.raw_headers += (b"content-type", media_type), (b"content-length", b"%d" % size)
+            length = b"%d" % self.size
+            self.raw_headers += (b"content-type", media_type), (b"content-length", length)
+
+    @property
+    def is_long(self) -> bool:
+        return self.size > _CHUNK_BYTES
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         start = {"type": "http.response.start", "status": self.status_code}
         start["headers"] = self.raw_headers
-        if isinstance(self.content, bytes):
-            await send(start)
-            await send({"type": "http.response.body", "body": self.content})
+        await send(start)
+        if isinstance(self.content, bytes) and not self.is_long:
+            return await send({"type": "http.response.body", "body": self.content})
+        # The server waits for a slow reader between chunks, but would buffer a whole body.
+        async with aclosing(_chunks(self.content)) as chunks:
+            async for chunk in chunks:
+                await send({"type": "http.response.body", "body": chunk, "more_body": True})
+        return await send({"type": "http.response.body"})
+
+
+async def _chunks(body: Body) -> AsyncGenerator[bytes]:
+    if isinstance(body, Path):
+        with body.open("rb") as file:
+            body.unlink()
+            while chunk := await asyncio.to_thread(file.read, _CHUNK_BYTES):
+                yield chunk
+        return
+    for piece in pieces_of(body):
+        for start in range(0, len(piece), _CHUNK_BYTES):
+            yield piece[start : start + _CHUNK_BYTES]
+            await asyncio.sleep(0)  # A fast reader would never make the loop wait.
+
+
+class Outbox:
+    """Bounds the memory of long replies, which their readers may be slow to take."""
+
+    def __init__(self) -> None:
+        self._in_memory: WeakSet[Reply] = WeakSet()
+
+    async def add(self, reply: Reply) -> None:
+        """One that does not fit is moved to a file."""
+        if isinstance(reply.content, Path):
             return
-        if isinstance(self.content, list):
-            await send(start)
-            for piece in self.content:
-                await send({"type": "http.response.body", "body": piece, "more_body": True})
+        if reply.size + sum(other.size for other in self._in_memory) <= _MOST_WAITING_BYTES:
+            self._in_memory.add(reply)
         else:
-            with self.content.open("rb") as file:
-                self.content.unlink()
-                await send(start)
-                while chunk := await asyncio.to_thread(file.read, _CHUNK_BYTES):
-                    await send({"type": "http.response.body", "body": chunk, "more_body": True})
-        await send({"type": "http.response.body"})
+            reply.content = await asyncio.to_thread(reply_file, pieces_of(reply.content))

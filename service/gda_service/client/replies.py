@@ -6,11 +6,10 @@ import httpx
 import numpy as np
 import orjson
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 
 from gda_service.client.transport import refusal
 from gda_service.schemas.scoring import Note, Prediction
-from gda_service.tables.json_numbers import NotPlainError
 from gda_service.tables.json_text import parse_reply
 
 S = TypeVar("S", bound=BaseModel)
@@ -40,5 +39,5 @@ def read(schema: type[S], reply: httpx.Response) -> S:
         content = reply.content
         fields = parse_reply(content, _ARRAYS) if schema is Posterior else orjson.loads(content)
         return schema.model_validate(fields, extra="ignore")
-    except (orjson.JSONDecodeError, NotPlainError, ValidationError) as error:
+    except (ValueError, TypeError) as error:  # It is not JSON, or not of that shape.
         raise refusal(reply) from error

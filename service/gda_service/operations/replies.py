@@ -31,6 +31,12 @@ def pieces_of(body: bytes | list[bytes]) -> list[bytes]:
     return [body] if isinstance(body, bytes) else body
 
 
+def size_of(body: Body) -> int:
+    if isinstance(body, bytes):
+        return len(body)
+    return body.stat().st_size if isinstance(body, Path) else sum(map(len, body))
+
+
 def tally(positions: Ints) -> list[tuple[int, int]]:
     if len(positions) == 1:
         return [(positions.item(), 1)]

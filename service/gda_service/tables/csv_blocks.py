@@ -46,6 +46,8 @@ class BlockReader:
         layout = self._layout
         if len(text) < _SMALLEST_FOR_POLARS or layout.texts:
             return None
+        if text.startswith("\ufeff"):  # Polars would drop it, as if the block were a whole file.
+            return None
         block = text.encode()
         if not self._marks_are_plain(block, mark) or (frame := self._frame(block, mark)) is None:
             return None

@@ -4,8 +4,10 @@ import re
 import secrets
 from collections import Counter
 from collections.abc import Callable, Container, Mapping
+from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import orjson
 import simdjson
 
@@ -53,7 +55,7 @@ def parse_plainly(text: bytes) -> dict[str, Any]:
 
 
 def parse_reply(text: bytes, arrays: Container[str]) -> dict[str, Any]:
-    """A reply's fields, with those named in `arrays` as arrays. Raises `NotPlainError` if not."""
+    """A reply's fields, with those named in `arrays` as arrays."""
     spans: dict[str, tuple[int, int]] = {}
     end = 0
     while opening := _NAMED_LIST.search(text, end):
@@ -61,7 +63,10 @@ def parse_reply(text: bytes, arrays: Container[str]) -> dict[str, Any]:
         if (name := opening[1].decode()) in arrays:
             end = max(_end_of_numbers(text, start), start)
             spans[name] = start, end
-    return _cut_out(text, spans, numbers_between)
+    with suppress(NotPlainError):
+        return _cut_out(text, spans, numbers_between)
+    fields: dict[str, Any] = orjson.loads(text)
+    return fields | {name: np.array(fields[name], np.float64) for name in spans if name in fields}
 
 
 def _parse(
