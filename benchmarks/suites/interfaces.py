@@ -4,7 +4,7 @@ import io
 import statistics
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -78,27 +78,41 @@ FITTING = (
 
 def run(quick: bool) -> Iterator[Figure]:
     rounds = 1 if quick else 5
-    with (
-        machine.scratch() as folder,
-        gda_service(folder / "gda.db") as ours,
-        peer(folder) as theirs,
-    ):
+    with both_servers() as (ours, theirs):
         ratios = []
         for action, cases in (("Score", SCORING), ("Fit", FITTING)):
             for case in cases:
                 report.progress(f"{action} {case}")
-                with Connection(ours) as our_line, Connection(theirs) as their_line:
-                    times = compare(our_line, their_line, case, action == "Score", rounds)
-                ratios.append(times["theirs"] / times["ours"])
-                name = f"{action} {case} ({times['ours'] * 1e3:,.3g} ms)"
-                yield Figure(name, ratios[-1], "x", at_least=1)
+                ratio, name = ratio_of(ours, theirs, case, action == "Score", rounds)
+                ratios.append(ratio)
+                yield Figure(f"{action} {name}", ratio, "x", at_least=1)
         yield Figure("Geometric mean", statistics.geometric_mean(ratios), "x", at_least=MEAN_RATIO)
         with Connection(ours) as line:
             yield from _without_a_peer(line, rounds)
     yield from _two_workers(quick)
 
 
-def peer(folder: Path) -> AbstractContextManager[Server]:
+@contextmanager
+def both_servers() -> Iterator[tuple[Server, Server]]:
+    """Ours, and the peer."""
+    with (
+        machine.scratch() as folder,
+        gda_service(folder / "gda.db") as ours,
+        _peer(folder) as theirs,
+    ):
+        yield ours, theirs
+
+
+def ratio_of(
+    ours: Server, theirs: Server, case: Case, scoring: bool, rounds: int
+) -> tuple[float, str]:
+    """Their time over ours, and the case's name with our time."""
+    with Connection(ours) as our_line, Connection(theirs) as their_line:
+        times = compare(our_line, their_line, case, scoring, rounds)
+    return times["theirs"] / times["ours"], f"{case} ({times['ours'] * 1e3:,.3g} ms)"
+
+
+def _peer(folder: Path) -> AbstractContextManager[Server]:
     (port,) = servers.free_ports(1)
     command = [
         sys.executable,

@@ -6,12 +6,10 @@ import statistics
 from collections.abc import Iterator
 from itertools import islice
 
-from benchmarks.harness import machine, report
-from benchmarks.harness.connection import Connection
+from benchmarks.harness import report
 from benchmarks.harness.report import Figure
-from benchmarks.harness.servers import gda_service
 from benchmarks.peers.estimators import PEERS
-from benchmarks.suites.interfaces import MEAN_RATIO, Case, compare, peer
+from benchmarks.suites.interfaces import MEAN_RATIO, Case, both_servers, ratio_of
 
 _FORMS = {"lists": 4, "npy": 3, "records": 2, "csv": 2, "parquet": 1, "arrow": 1, "ndjson": 1}
 _MOST_CELLS = 1_500_000
@@ -19,26 +17,17 @@ _WORST_SHOWN = 5
 
 
 def run(quick: bool) -> Iterator[Figure]:
-    with (
-        machine.scratch() as folder,
-        gda_service(folder / "gda.db") as ours,
-        peer(folder) as theirs,
-    ):
-        for action in ("Score", "Fit"):
+    with both_servers() as servers:
+        for action, scoring in (("Score", True), ("Fit", False)):
             report.progress(f"{action} random shapes")
-            ratios = {}
-            for case in islice(_cases(action == "Score"), 10 if quick else 60):
-                with Connection(ours) as our_line, Connection(theirs) as their_line:
-                    times = compare(our_line, their_line, case, action == "Score", rounds=3)
-                ratios[f"{case} ({times['ours'] * 1e3:,.3g} ms)"] = times["theirs"] / times["ours"]
-            mean, slower = (
-                statistics.geometric_mean(ratios.values()),
-                sum(r < 1 for r in ratios.values()),
-            )
+            cases = islice(_cases(scoring), 10 if quick else 60)
+            results = sorted(ratio_of(*servers, case, scoring, rounds=3) for case in cases)
+            ratios = [ratio for ratio, _ in results]
+            mean, slower = statistics.geometric_mean(ratios), sum(ratio < 1 for ratio in ratios)
             yield Figure(f"{action}: geometric mean", mean, "x", at_least=MEAN_RATIO)
             yield Figure(f"{action}: slower", slower, f"of {len(ratios)}", at_most=0)
-            for name in sorted(ratios, key=ratios.__getitem__)[:_WORST_SHOWN]:
-                yield Figure(f"  {name}", ratios[name], "x")
+            for ratio, name in results[:_WORST_SHOWN]:
+                yield Figure(f"  {name}", ratio, "x")
 
 
 def _cases(scoring: bool) -> Iterator[Case]:

@@ -38,6 +38,7 @@ def exact_distances(model, rows):
         ((4, 5), QuadraticKernel),
         ((7, 9), QuadraticKernel),
         ((20, 10), QuadraticKernel),
+        ((20, 6), TriangularKernel),
         ((20, 2), TriangularKernel),
         ((7, 9, 1e-6), TriangularKernel),
         ((7, 9, 0.1, 1000), TriangularKernel),

@@ -1,13 +1,12 @@
 """Responses, built with as little work as will do."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterable
-from contextlib import aclosing
+from collections.abc import Iterable
 from pathlib import Path
 from weakref import WeakSet
 
 from starlette.responses import Response
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from gda_service.api.spool import reply_file
 from gda_service.operations.replies import Body, pieces_of, size_of
@@ -42,27 +41,26 @@ class Reply(Response):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         start = {"type": "http.response.start", "status": self.status_code}
         start["headers"] = self.raw_headers
+        if isinstance(self.content, Path):
+            with self.content.open("rb") as file:
+                self.content.unlink()
+                await send(start)
+                while chunk := await asyncio.to_thread(file.read, _CHUNK_BYTES):
+                    await send(_part(chunk))
+            return await send({"type": "http.response.body"})
         await send(start)
         if isinstance(self.content, bytes) and not self.is_long:
             return await send({"type": "http.response.body", "body": self.content})
         # The server waits for a slow reader between chunks, but would buffer a whole body.
-        async with aclosing(_chunks(self.content)) as chunks:
-            async for chunk in chunks:
-                await send({"type": "http.response.body", "body": chunk, "more_body": True})
+        for piece in pieces_of(self.content):
+            for at in range(0, len(piece), _CHUNK_BYTES):
+                await send(_part(piece[at : at + _CHUNK_BYTES]))
+                await asyncio.sleep(0)  # A fast reader would never make the loop wait.
         return await send({"type": "http.response.body"})
 
 
-async def _chunks(body: Body) -> AsyncGenerator[bytes]:
-    if isinstance(body, Path):
-        with body.open("rb") as file:
-            body.unlink()
-            while chunk := await asyncio.to_thread(file.read, _CHUNK_BYTES):
-                yield chunk
-        return
-    for piece in pieces_of(body):
-        for start in range(0, len(piece), _CHUNK_BYTES):
-            yield piece[start : start + _CHUNK_BYTES]
-            await asyncio.sleep(0)  # A fast reader would never make the loop wait.
+def _part(chunk: bytes) -> Message:
+    return {"type": "http.response.body", "body": chunk, "more_body": True}
 
 
 class Outbox:

@@ -66,7 +66,7 @@ class Spool:
 
 
 def reply_file(pieces: list[bytes]) -> Path:
-    """For another process, which deletes it."""
+    """For a `Reply`, which deletes it."""
     with _needing_room(), tempfile.NamedTemporaryFile(prefix="gda-reply-", delete=False) as file:
         try:
             file.writelines(pieces)

@@ -67,8 +67,9 @@ class Run:
 def runs(
     values: Floats, codes: Ints, weights: Floats | None, sizes: Ints
 ) -> Iterator[tuple[slice, Run]]:
-    """`sizes` count the rows of each code that occurs, and each slice says which a run holds."""
-    order, edges = _order(codes, int(codes.max()) + 1), [0, *sizes.cumsum().tolist()]
+    """`sizes` count each code's rows. A slice says which of the codes that occur a run holds."""
+    order, sizes = _order(codes, len(sizes)), sizes[sizes > 0]
+    edges = [0, *sizes.cumsum().tolist()]
     per_class = values.size // len(sizes) + 1
     step = max(_NUMBERS_PER_RUN // per_class, 1) if values.shape[1] <= _WIDEST_SHARED else 1
     # Columns are sorted whole, each while it is in the cache.

@@ -56,12 +56,12 @@ class Statistics:
     ) -> Self:
         """Summarise rows (N, D). `codes` index `classes`, and `weights` are all positive."""
         sizes = np.bincount(codes)
-        present = sizes.nonzero()[0]
-        sizes, n_features = sizes[present], len(features)
+        present, n_features = sizes.nonzero()[0], len(features)
         counts = np.empty(len(present))
         means, squares = np.empty((2, len(present), n_features))
         scatter = np.zeros((detail.matrices(len(present)), n_features, n_features))
         waiting: list[Floats] = []
+        n_waiting = 0
         with np.errstate(over="ignore", invalid="ignore"):
             for at, run in runs(values, codes, weights, sizes):
                 counts[at], means[at] = run.centre()
@@ -73,10 +73,11 @@ class Statistics:
                 squares[at] = run.squares()
                 if detail is Detail.POOLED:
                     waiting.append(run.rows)
-                    if sum(map(len, waiting)) >= _ROWS_PER_POOLED_PRODUCT or at.stop == len(sizes):
+                    n_waiting += len(run.rows)
+                    if n_waiting >= _ROWS_PER_POOLED_PRODUCT or at.stop == len(present):
                         stacked = run.rows if len(waiting) == 1 else np.concatenate(waiting)
                         scatter[0] += stacked.T @ stacked
-                        waiting = []
+                        waiting, n_waiting = [], 0
         labels = tuple(classes[code] for code in present.tolist())
         return cls(features, labels, detail, counts, means, squares, scatter)
 
