@@ -65,9 +65,12 @@ def test_every_setting_is_documented():
 
 
 def test_every_route_is_documented():
-    paths = {e.path for e in ENDPOINTS if e.section and not e.path.startswith("/v2/models")}
-    manual = MANUAL.replace("{name}", "{ref}").replace("/leaves/", "/{ref}/")
-    assert [path for path in paths if path.replace("{name}", "{ref}") not in manual] == []
+    def plain(path):
+        return re.sub(r"\{\w+\}", "{}", path)
+
+    routes = {(e.method, plain(e.path)) for e in ENDPOINTS if e.section}
+    named = re.findall(r"`(GET|PUT|POST|DELETE) (/[^`?\s]*)", MANUAL)
+    assert routes - {(method, plain(path)) for method, path in named} == set()
 
 
 def test_links_lead_somewhere():

@@ -13,6 +13,7 @@ from gda_service.core.types import Bools, Floats
 from gda_service.errors import Cause, InvalidError
 from gda_service.schemas.fitting import ModelOptions
 from gda_service.schemas.merging import StatisticsDocument
+from gda_service.schemas.summary import Selection
 from gda_service.tables.labels import distinct_labels
 from gda_service.tables.names import feature_names
 
@@ -40,12 +41,14 @@ def parameters_document(model: Model, include: Collection[str] = ()) -> dict[str
     } | {name: stack[0] if model.variant.shared else stack for name, stack in stacks.items()}
 
 
-def statistics_document(statistics: Statistics, options: ModelOptions) -> dict[str, Any]:
+def statistics_document(
+    statistics: Statistics, options: ModelOptions, selection: Selection | None = None
+) -> dict[str, Any]:
     """Holds NumPy arrays, for orjson to write."""
     arrays = {"scatter": statistics.scatter if len(statistics.scatter) else statistics.squares}
     if statistics.detail is Detail.POOLED:
         arrays = {"scatter": statistics.scatter[0], "class_diagonals": statistics.squares}
-    return {
+    document = {
         "format_version": 1,
         "features": statistics.features,
         "classes": statistics.classes,
@@ -55,6 +58,11 @@ def statistics_document(statistics: Statistics, options: ModelOptions) -> dict[s
         **arrays,
         "options": options.model_dump(),
     }
+    if (statistics.n_rows != statistics.counts).any():
+        document["n_rows"] = whole_where_possible(statistics.n_rows)
+    if selection:
+        document["selection"] = selection.model_dump()
+    return document
 
 
 def statistics_from(document: StatisticsDocument) -> Statistics:
@@ -66,6 +74,7 @@ def statistics_from(document: StatisticsDocument) -> Statistics:
     detail = _DETAILS[document.kind]
     n_classes, n_features = per_class = len(classes), len(features)
     counts = shaped(document.counts, (n_classes,), "counts")
+    n_rows = counts if document.n_rows is None else shaped(document.n_rows, (n_classes,), "n_rows")
     means = shaped(document.means, per_class, "means")
     if detail is Detail.VARIANCES:
         squares = shaped(document.scatter, per_class, "scatter")
@@ -76,11 +85,12 @@ def statistics_from(document: StatisticsDocument) -> Statistics:
     else:
         scatter = shaped(document.scatter, (*per_class, n_features), "scatter")
         squares = diagonals(scatter).copy()
-    if not ((counts >= 1e-100) & (counts <= 1e30)).all():
-        raise bad_document("counts", "must lie between 1e-100 and 1e30")
+    for field, sums in (("counts", counts), ("n_rows", n_rows)):
+        if not ((sums >= 1e-100) & (sums <= 1e30)).all():
+            raise bad_document(field, "must lie between 1e-100 and 1e30")
     if (squares < 0).any():
         raise bad_document("scatter", "has a negative sum of squares")
-    statistics = Statistics(features, classes, detail, counts, means, squares, scatter)
+    statistics = Statistics(features, classes, detail, counts, n_rows, means, squares, scatter)
     statistics.check_range()
     if len(scatter):
         _check_scatter(statistics)

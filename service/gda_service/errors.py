@@ -47,6 +47,10 @@ class NotFoundError(GdaError):
     """No such model, version or alias."""
 
 
+class VanishedError(NotFoundError):
+    """A version was deleted between being found and being read."""
+
+
 class MethodError(GdaError):
     """The route exists, but not for this method."""
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from gda_service.core.model import Model
-from gda_service.core.statistics import Statistics
+from gda_service.core.relations import Relations
+from gda_service.core.statistics import Detail, Statistics
 from gda_service.core.types import Floats
 from gda_service.errors import InvalidError, quote
 from gda_service.schemas.base import ALIAS_PATTERN, REF_PATTERN
@@ -13,6 +14,8 @@ from gda_service.schemas.summary import Description
 
 _REF = re.compile(REF_PATTERN)
 _ALIAS = re.compile(ALIAS_PATTERN)
+# Small statistics stay in memory for the next update; fetching large ones costs little beside it.
+_LARGEST_KEPT_STATISTICS = 256 << 10
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,15 @@ class Draft:
     description: Description
     statistics: Statistics | None  # None for a model given by its parameters
     spread: Floats | None = None  # of new rows, if the covariance is regularised
+    relations: Relations | None = None
     parent: int | None = None
+
+
+class Stamp(NamedTuple):
+    """Identifies a version of a name. Restoring a backup can give its number to another."""
+
+    number: int
+    created_at: str
 
 
 @dataclass(frozen=True)
@@ -31,11 +42,33 @@ class Version:
     """A stored model, ready to score."""
 
     name: str
-    number: int
+    stamp: Stamp
     model: Model
     description: Description
     spread: Floats | None  # of new rows, if the covariance is regularised
+    relations: Relations | None
+    sizes: Floats | None  # as in `Statistics`; None for a model given by its parameters
+    detail: Detail  # of its statistics
     statistics: Statistics | None = None  # if they are at hand; otherwise the store has them
+
+    @classmethod
+    def of_draft(cls, name: str, stamp: Stamp, draft: Draft) -> Self:
+        statistics = draft.statistics
+        return cls(
+            name,
+            stamp,
+            draft.model,
+            draft.description,
+            draft.spread,
+            draft.relations,
+            statistics.sizes if statistics else None,
+            statistics.detail if statistics else Detail.VARIANCES,
+            statistics if statistics and statistics.nbytes <= _LARGEST_KEPT_STATISTICS else None,
+        )
+
+    @property
+    def number(self) -> int:
+        return self.stamp.number
 
 
 class Ref(NamedTuple):

@@ -26,12 +26,14 @@ def test_together_is_bit_for_bit_alone(variant, action, faulty, monkeypatch):
         {"rows": [[None] * 9]},
         *faulty,
     ]
-    sizes, together = [], batching.classify_together
-    monkeypatch.setattr(
-        batching,
-        "classify_together",
-        lambda *given: sizes.append(len(given[0])) or together(*given),
-    )
+    answered, together = [], batching.classify_together
+
+    def watched(*given):
+        replies, predicted = together(*given)
+        answered.append(sorted(replies))
+        return replies, predicted
+
+    monkeypatch.setattr(batching, "classify_together", watched)
     app, path = create_app(Settings(database="memory")), f"/models/m/{action}"
 
     async def all_at_once():
@@ -43,4 +45,5 @@ def test_together_is_bit_for_bit_alone(variant, action, faulty, monkeypatch):
         Api(http).fit(rows, labels, variant=variant)
         alone = [http.post(path, json=body).content for body in bodies]
         assert [reply.content for reply in http.portal.call(all_at_once)] == alone
-    assert max(sizes) == len(bodies)
+    # The first seven are ordinary, and one pass answers them all unless another row spoils it.
+    assert answered[-1] == ([] if faulty else list(range(7)))

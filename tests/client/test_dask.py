@@ -45,6 +45,20 @@ def test_a_fit_on_two_workers_equals_the_single_fit(client, sent, variant):
     assert_same_model(client, "spread", "single")
 
 
+def test_the_default_chooses_on_the_cluster_as_the_server_would(client, sent):
+    thin = FRAME[::100].assign(e=lambda frame: frame.a * frame.b)
+    spread = client.fit("spread", dd.from_pandas(thin, npartitions=11), target="kind")
+    assert int(sent[0].headers["content-length"]) < 5000
+    single = client.fit("single", thin, target="kind")
+    assert spread.options == single.options
+    assert spread.selection.chosen.log_loss == pytest.approx(single.selection.chosen.log_loss)
+    client.update("spread", dd.from_pandas(thin, npartitions=3), target="kind")
+    assert client.statistics("spread").kind == "per_class"
+
+    large = dd.from_pandas(pd.concat([FRAME] * 8, ignore_index=True), npartitions=20)
+    assert 4500 < client.fit("m", large, target="kind").selection.n_rows < 5500
+
+
 def test_an_update_skips_empty_partitions_and_keeps_the_options(client):
     frame = dd.from_pandas(FRAME, npartitions=6)
     client.fit("spread", FRAME[FRAME.kind != "z"], **COLUMNS, variant="lda", shrinkage=0.2)
@@ -67,7 +81,5 @@ def test_gaps_are_refused_or_counted_over_all_partitions(client):
 
 def test_what_needs_the_rows_is_refused(client):
     frame = dd.from_pandas(FRAME, npartitions=2)
-    with pytest.raises(GdaError, match="Name a variant"):
-        client.fit("m", frame, target="kind", variant="auto")
     with pytest.raises(GdaError, match="map_partitions"):
         client.predict("m", frame)

@@ -128,7 +128,7 @@ def test_the_repair_follows_its_published_rule(api):
 
 def test_a_huge_class_on_a_line_is_still_invertible(api):
     rows = np.vstack([[[0, 0], [1, 1], [2, 2], [3, 3]], BASE_ROWS[4:]])
-    api.fit(rows, BASE_LABELS, weights=[1e9] * 9)
+    api.fit(rows, BASE_LABELS, weights=[1e9] * 9, variant="qda")
     assert api.predict([[1.5, 1.5], [1.5, 1.6]]) == [0, 1]
 
 

@@ -236,6 +236,11 @@ CELLS = [
     '"1" ',
     '""',
     "+.5",
+    '""1"1"',
+    '"1"2"3"',
+    '1"2"',
+    '"1""2"',
+    '"NA"',
 ]
 
 
@@ -248,12 +253,20 @@ def test_polars_never_changes_what_is_read(leaves, monkeypatch):
         lines=st.lists(line, min_size=1, max_size=2),
         delimiter=st.sampled_from(",;"),
         order=st.permutations(["width", "height", "n"]),
+        options=st.sampled_from([{"id": "n"}, {"ignore": "n"}]),
     )
-    def check(lines, delimiter, order):
+    def check(lines, delimiter, order, options):
         content = "".join(delimiter.join(cells) + "\n" for cells in [order, "123", "456", *lines])
-        assert_read_alike(leaves, monkeypatch, content, id="n")
+        assert_read_alike(leaves, monkeypatch, content, **options)
 
     check()
+
+
+@pytest.mark.parametrize("options", [{"id": "n"}, {"ignore": "n"}])
+def test_nor_for_any_one_cell(leaves, monkeypatch, options):
+    for cell, line in product(CELLS, ["{},8,9", "7,8,{}", "NA,{},9"]):
+        content = f"width,height,n\n1,2,3\n{line.format(cell)}\n4,5,6\n"
+        assert_read_alike(leaves, monkeypatch, content, **options)
 
 
 def test_nor_in_a_single_column(api, monkeypatch):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,13 @@ from gda_service.core.statistics import Detail, Statistics
 from gda_service.core.types import Floats, Ints, Label
 
 
+class Averaging(NamedTuple):
+    """How to estimate a mean over the population from a sample's rows."""
+
+    shares: Floats  # (N,): they add up to 1
+    effective_size: float  # as many unweighted rows would estimate it as precisely
+
+
 @dataclass(frozen=True)
 class Sample:
     """Complete labelled rows, held in memory."""
@@ -23,10 +31,26 @@ class Sample:
     values: Floats  # (N, D)
     codes: Ints  # (N,): positions in `classes`
     weights: Floats | None = None
+    chances: Floats | None = None  # (N,): each row's chance of being here, if rows were drawn
 
     def __getitem__(self, rows: Ints) -> "Sample":
-        weights = None if self.weights is None else self.weights[rows]
-        return Sample(self.features, self.classes, self.values[rows], self.codes[rows], weights)
+        optional = (None if each is None else each[rows] for each in (self.weights, self.chances))
+        return Sample(self.features, self.classes, self.values[rows], self.codes[rows], *optional)
+
+    def averaging(self, priors: Floats) -> Averaging:
+        """For a population whose classes are mixed as `priors` say."""
+        weights = np.ones(len(self.codes)) if self.weights is None else self.weights
+        chances = 1.0 if self.chances is None else self.chances
+        shares = weights / chances
+        shares *= priors[self.codes] / np.bincount(self.codes, shares)[self.codes]
+        shares /= shares.sum()
+        # A weight counts copies of a row, but one draw takes or leaves them all.
+        variance = shares**2 @ (1 - chances + chances / np.maximum(weights, 1))
+        return Averaging(shares, 1 / float(variance))
+
+    def log_loss_of(self, priors: Floats) -> float:
+        """That of always answering with the priors, in a population that they describe."""
+        return -float(np.log(priors)[self.codes] @ self.averaging(priors).shares)
 
     def statistics(self, detail: Detail) -> Statistics:
         rows = self.values, self.codes, self.weights

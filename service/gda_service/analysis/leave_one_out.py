@@ -37,9 +37,9 @@ class _Removal(NamedTuple):
 
 
 def leave_one_out(
-    fitted: Fit, statistics: Statistics, recipe: Recipe, sample: Sample, unit: float = 1
+    fitted: Fit, statistics: Statistics, recipe: Recipe, sample: Sample
 ) -> Iterator[tuple[slice, Scores]]:
-    """Score rows of the fit, each without `unit` of its weight. Priors stay as they are."""
+    """Score rows of the fit, each without one copy of itself. Priors stay as they are."""
     model, counts = fitted.model, statistics.counts
     full, shared = model.variant.structure.has_correlations, model.variant.shared
     blend = 0.0 if recipe.shrinkage == "auto" else 1 - (1 - recipe.pooling) * (1 - recipe.shrinkage)
@@ -52,7 +52,7 @@ def leave_one_out(
 
     log_priors = np.log(model.priors)[:, None]
     values = model.used_values(sample.values)
-    weights = np.full(len(values), unit) if sample.weights is None else sample.weights
+    weights = np.ones(len(values)) if sample.weights is None else sample.weights
     # The other forms start from expanded distances, which classes far apart would spoil.
     feature_by_feature = not full and ((blend and not shared) or not model.kernel.is_safe)
     per_row = model.means.size if feature_by_feature else sum(model.means.shape)
@@ -60,7 +60,7 @@ def leave_one_out(
     form = _Downdates(model, statistics, recipe)
     for start in range(0, len(values), step):
         at = slice(start, start + step)
-        codes, removed = sample.codes[at], np.minimum(weights[at], unit)
+        codes, removed = sample.codes[at], np.minimum(weights[at], 1)
         left = counts[codes] - removed
         alone = left <= 1e-9 * removed
         stretch = np.divide(counts[codes], left, out=np.zeros(len(left)), where=~alone)
@@ -75,17 +75,17 @@ def leave_one_out(
             )
         if alone.any():
             distances[codes[alone], alone] = np.inf
-        constants = log_priors if shared else log_priors - log_determinants / 2
-        yield at, Scores(constants - distances / 2)
+        distances += log_determinants
+        yield at, Scores(log_priors - distances / 2)
 
 
 class _Downdates:
-    """Each method gives distances and log-determinants, (K, N); shared ones need not be right."""
+    """Each method gives distances, (K, N), and log-determinants, (K, N) or if shared (N,)."""
 
     def __init__(self, model: Model, statistics: Statistics, recipe: Recipe) -> None:
         self._model, self._structure = model, model.variant.structure
-        self._divisors = recipe.divisors(statistics.counts)
-        self._pooled_divisor = recipe.pooled_divisor(statistics.counts)
+        self._divisors = recipe.divisors(statistics)
+        self._pooled_divisor = recipe.pooled_divisor(statistics)
         self._unbiased = recipe.unbiased
         self._squares = statistics.squares.take(model.used, axis=1)
         if model.variant.shared and self._structure.has_correlations:
@@ -121,7 +121,9 @@ class _Downdates:
             products = distances - self._between.take(own[0], axis=1)
             products += nearest
             products *= products
-            products *= pull / (4 * _checked(1 - pull * nearest))
+            remainder = _checked(1 - pull * nearest)
+            log_remainder = np.log(remainder)
+            products *= pull / (4 * remainder)
             distances += products
         elif self._structure.ndim == 1:
             # Each row has precisions of its own; features go down the columns, (D, N).
@@ -133,17 +135,21 @@ class _Downdates:
             weights *= weights
             weights *= -pull
             weights += 1
-            np.reciprocal(_checked(weights), out=weights)
+            log_remainder = _sum_of_logs(_checked(weights).T)
+            np.reciprocal(weights, out=weights)
             distances = (means**2).T @ weights
             weights *= centred
             distances -= (2 * means.T) @ weights
             distances += np.einsum("dn,dn->n", weights, centred)
         else:
             distances = model.distances(rows)
-            distances /= _checked(1 - pull * distances[own] / rows.shape[1])
+            remainder = _checked(1 - pull * distances[own] / rows.shape[1])
+            log_remainder = rows.shape[1] * np.log(remainder)
+            distances /= remainder
         distances[own] *= stretch**2
-        distances *= self._pooled_share(removal)
-        return distances, np.zeros(1)
+        distances *= (kept := self._pooled_share(removal))
+        change = log_remainder - rows.shape[1] * np.log(kept)
+        return distances, model.factor.log_determinants + change
 
     def blended(self, removal: _Removal, blend: float) -> tuple[Floats, Floats]:
         """Variances that take `blend` from the pooled ones: every class changes, (K, N, D)."""
@@ -168,7 +174,7 @@ class _Downdates:
 
     def _pooled_share(self, removal: _Removal) -> Floats:
         """What is left of the pooled divisor. N - K is unchanged when a class goes too."""
-        spent = removal.removed - self._unbiased * (removal.stretch == 0)
+        spent = removal.removed * (1 - self._unbiased * (removal.stretch == 0))
         return _checked(1 - spent / self._pooled_divisor)
 
 

@@ -18,13 +18,14 @@ class Projection(NamedTuple):
         return (rows - self.centre) @ self.scaling
 
 
-_known: WeakKeyDictionary[Model, Projection] = WeakKeyDictionary()
+# Each model's last projection, with the weights that it was made with.
+_last: WeakKeyDictionary[Model, tuple[Floats, Projection]] = WeakKeyDictionary()
 
 
 def projection(model: Model, pooling_weights: Floats) -> Projection:
     """As MASS's `lda`. Where classes have their own covariances, their weighted mean is pooled."""
-    if (known := _known.get(model)) is not None:
-        return known
+    if (last := _last.get(model)) is not None and np.array_equal(last[0], pooling_weights):
+        return last[1]
     n_classes, n_features = model.means.shape
     factor = model.factor
     if not model.variant.shared:
@@ -38,5 +39,6 @@ def projection(model: Model, pooling_weights: Floats) -> Projection:
     axes *= np.where(axes @ whitened[-1] < 0, -1, 1)[:, None]
     shares = (spreads / (spreads.max() or 1)) ** 2
     scaling = np.ascontiguousarray(factor.pull_back(axes, 0).T)
-    _known[model] = Projection(centre, scaling, shares / (shares.sum() or 1))
-    return _known[model]
+    found = Projection(centre, scaling, shares / (shares.sum() or 1))
+    _last[model] = pooling_weights.copy(), found
+    return found

@@ -3,18 +3,17 @@
 import numpy as np
 
 from gda_service.core.grouping import rows_by_code
-from gda_service.core.linalg import inverse_cholesky
 from gda_service.core.model import Model
-from gda_service.core.statistics import Statistics
+from gda_service.core.relations import Relations
 from gda_service.core.types import Floats, Ints
 
 
 def sample(
-    model: Model, n_rows: int, position: int | None, seed: int | None, statistics: Statistics | None
+    model: Model, n_rows: int, position: int | None, seed: int | None, relations: Relations | None
 ) -> tuple[Floats, Ints]:
     """Rows (N, all features) and their classes: all at `position`, or drawn by the priors.
 
-    `statistics` give ignored features the values that they would have; without them those are 0.
+    `relations` give ignored features the values that they would have; without them those are 0.
     """
     generator, n_classes = np.random.default_rng(seed), len(model.classes)
     if position is None:
@@ -29,21 +28,8 @@ def sample(
             used[at] = model.variant.structure.coloured(model.covariance[k], used[at])
     rows = np.zeros((n_rows, len(model.features)))
     rows[:, model.used] = used + model.means[classes]
-    if statistics is not None:
-        rows[:, model.ignored] = statistics.means[classes][:, model.ignored]
-        if len(statistics.scatter) and len(model.used):
-            rows[:, model.ignored] += used @ _relations(model, statistics)
+    if relations is not None:
+        rows[:, model.ignored] = relations.centre[model.ignored]
+        equations = relations.only(np.isin(relations.dependents, model.ignored))
+        rows[:, equations.dependents] -= equations.residuals(rows)
     return rows, classes
-
-
-def _relations(model: Model, statistics: Statistics) -> Floats:
-    """Each ignored feature as a combination of the used ones; all zero for a constant."""
-    offsets = statistics.mean_offsets()
-    within = statistics.scatter.sum(axis=0)
-    if not within[model.ignored].any() and not offsets[:, model.ignored].any():
-        return np.zeros((len(model.used), len(model.ignored)))
-    total = within + (statistics.counts * offsets.T) @ offsets
-    block = total[np.ix_(model.used, model.used)]
-    # The ridge is below rounding unless the used features are themselves all but dependent.
-    whitening = inverse_cholesky(block + np.diag(1e-12 * block.diagonal()))
-    return np.asarray(whitening.T @ (whitening @ total[np.ix_(model.used, model.ignored)]))

@@ -1,42 +1,51 @@
 """Choose a variant and its regularisation by leave-one-out cross-validation.
 
-Candidates are ranked by Brier score. Unlike accuracy it is smooth and rewards honest probabilities,
-and unlike log-loss it cannot be swayed by one stray row.
+Candidates are ranked by the log-loss of the held-out labels. Where that cannot tell them apart, as
+with one class or classes far apart, the likelihood of the held-out rows decides.
 """
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from gda_service.analysis.folds import Sample
+from gda_service.analysis.folds import Averaging, Sample
 from gda_service.analysis.leave_one_out import NoClosedFormError, leave_one_out
-from gda_service.analysis.spectral import SpectralSearch, Trial
+from gda_service.analysis.losses import Losses
+from gda_service.analysis.spectral import SpectralSearch
 from gda_service.core.fitting import fit
+from gda_service.core.redundancy import constant_columns
 from gda_service.core.regularisation import Recipe
-from gda_service.core.repair import constant_columns
 from gda_service.core.scores import Scores
 from gda_service.core.statistics import Statistics
 from gda_service.core.types import Floats
-from gda_service.core.variants import Variant
+from gda_service.core.variants import QDA, Variant
 
 POOLINGS = (0.0, 0.25, 0.5, 0.75, 0.9)
 SHRINKAGES = (0.0, 0.001, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9)
 _VARIANCE_POOLINGS = (0.0, 0.1, 0.5)
-_FEWEST_ROWS, _MOST_ROWS = 500, 5000
+_FEWEST_ROWS, MOST_ROWS = 500, 5000
 # In floating-point operations: the scored rows are cut to fit the first, the poolings the second.
 _SCORING_BUDGET = 2e10
 _DECOMPOSITION_BUDGET = 2e11
+# Log-losses this close are a tie.
+_TIE = 1e-4
+# One variance for all features would hide those whose deviation is this many times below it.
+_LARGEST_SPHERICAL_RATIO = 10
 
 
 @dataclass(frozen=True)
 class Candidate:
     recipe: Recipe
-    brier: float
-    accuracy: float
-    log_loss: float
+    n_used: int  # features
+    losses: Losses
+
+
+# A recipe, the number of features that it uses, and its scores of the held-out rows.
+_Trial = tuple[Recipe, int, Iterable[tuple[slice, Scores]]]
 
 
 @dataclass(frozen=True)
@@ -49,105 +58,114 @@ class Search:
     pooling: float | None
     shrinkage: float | None
     priors: Floats
-    unit: float  # the weight of one row
 
-    def inclusion(self) -> Floats:
-        """The chance of scoring a row of each class. All rows train; a few thousand can judge."""
-        counts, (n_classes, n_features) = self.statistics.counts, self.statistics.means.shape
+    def affordable_rows(self) -> float:
+        """How many to score. All rows train, but a few thousand are enough to judge."""
+        n_classes, n_features = self.statistics.means.shape
         per_row = n_classes * n_features * 4 * len(SHRINKAGES)
-        if any(not v.shared and v.structure.has_correlations for v in self.variants):
+        if QDA in self.variants:
             per_row += len(self._poolings()) * n_classes * n_features * (2 * n_features + 200)
-        wanted = np.clip(_SCORING_BUDGET / per_row, _FEWEST_ROWS, _MOST_ROWS) * self.unit
-        # Rare classes are oversampled, and weighted back. A row can judge only if its class would
-        # still have a mean, and a divisor, without it.
-        chances = np.maximum(wanted / counts.sum(), wanted / (2 * n_classes * counts))
-        spare = counts - self.template.unbiased - self.unit
-        return np.where(spare > 1e-6 * self.unit, np.minimum(chances, 1), 0)
+        return min(max(_SCORING_BUDGET / per_row, _FEWEST_ROWS), MOST_ROWS)
+
+    def can_hold_out(self, sample: Sample) -> Sample:
+        """The rows whose classes would still have a mean, and a divisor, without them."""
+        has_spare_row = self.statistics.sizes - self.template.unbiased > 1 + 1e-6
+        return sample[np.flatnonzero(has_spare_row[sample.codes])]
 
     def ranked(self, sample: Sample) -> list[Candidate]:
-        """Best first; of equals, the simplest. Candidates that would be singular are left out."""
-        if constant_columns(self.statistics).all():
+        """The winner, then the others from the best. Any that would be singular is left out."""
+        if not (len(sample.codes) and self._n_varying):
             return []
-        # Judge by the mix of classes that the priors expect.
-        importance = self.priors / self.statistics.counts / np.maximum(self.inclusion(), 1e-300)
-        weights = importance[sample.codes] * (1 if sample.weights is None else sample.weights)
         candidates = []
-        for recipe, blocks in self._trials(sample):
+        averaging = sample.averaging(self.priors)
+        for recipe, n_used, blocks in self._trials(sample):
             with suppress(NoClosedFormError):
-                candidates.append(_judged(recipe, blocks, sample, weights / weights.sum()))
-        shape = self.statistics.means.shape
-        return sorted(
-            (c for c in candidates if math.isfinite(c.brier + c.log_loss)),
-            key=lambda c: (
-                round(c.brier, 9),
-                round(c.log_loss, 9),
-                c.recipe.variant.n_parameters(*shape),
-                -c.recipe.pooling,
-                -float(c.recipe.shrinkage),
-            ),
-        )
+                losses = Losses.of_scores(blocks, sample.codes, averaging)
+                if math.isfinite(sum(losses)):
+                    candidates.append(Candidate(recipe, n_used, losses))
+        if not candidates:
+            return []
+        candidates.sort(key=lambda candidate: candidate.losses.capped_log_loss)
+        winner = self._winner(candidates, averaging)
+        return [winner, *(candidate for candidate in candidates if candidate is not winner)]
 
-    def _trials(self, sample: Sample) -> Iterator[tuple[Recipe, Iterable[tuple[slice, Scores]]]]:
+    def _winner(self, ranked: list[Candidate], averaging: Averaging) -> Candidate:
+        """The best, if it beats plain `qda` by more than noise."""
+        least = ranked[0].losses.capped_log_loss
+        best = min((c for c in ranked if c.losses.capped_log_loss <= least + _TIE), key=self._tie)
+        plain = next((c for c in ranked if c.recipe == self._least_regularised(QDA)), None)
+        if plain is None or best.losses.beats(plain.losses, averaging, best.n_used == plain.n_used):
+            return best
+        return plain
+
+    def _tie(self, candidate: Candidate) -> tuple[float, ...]:
+        """Sorts the likeliest first, then the simplest."""
+        recipe, likelihood = candidate.recipe, round(candidate.losses.joint_log_loss, 9)
+        size = recipe.variant.n_parameters(*self.statistics.means.shape)
+        # Rows that lie in a subspace are infinitely likelier under a model that knows it.
+        return candidate.n_used, likelihood, size, -recipe.pooling, -float(recipe.shrinkage)
+
+    def _least_regularised(self, variant: Variant) -> Recipe:
+        pooling = 0.0 if variant.shared else self.pooling or 0.0
+        shrinkage = self.shrinkage or 0.0
+        return replace(self.template, variant=variant, pooling=pooling, shrinkage=shrinkage)
+
+    def _trials(self, sample: Sample) -> Iterator[_Trial]:
         spectral = None
-        shrinkages = np.array(SHRINKAGES if self.shrinkage is None else [self.shrinkage])
         for variant in self.variants:
-            base = replace(
-                self.template, variant=variant, pooling=0.0, shrinkage=self.shrinkage or 0.0
-            )
+            base = self._least_regularised(variant)
             if not variant.structure.has_correlations:
-                for pooling in self._variance_poolings(variant):
-                    recipe = replace(base, pooling=pooling, repair=True)
-                    fitted = fit(self.statistics, recipe, self.priors)
-                    if self.template.repair or not fitted.repairs:
-                        yield (
-                            recipe,
-                            leave_one_out(fitted, self.statistics, recipe, sample, self.unit),
-                        )
+                if variant.structure.ndim or self._scales_are_alike():
+                    for pooling in self._variance_poolings(variant):
+                        yield from self._exact(replace(base, pooling=pooling), sample)
                 continue
-            spectral = spectral or SpectralSearch(self.statistics, base, sample, self.unit)
+            spectral = spectral or SpectralSearch(self.statistics, base, sample)
             for pooling in [0.0] if variant.shared else self._poolings():
-                trials = (
-                    spectral.shared(shrinkages)
+                shrinkages = list(SHRINKAGES if self.shrinkage is None else [self.shrinkage])
+                if not (pooling or shrinkages[0]):
+                    # Only a real fit finds the redundant features, and does without them.
+                    yield from self._exact(base, sample)
+                    del shrinkages[0]
+                for shrinkage, deviances in (
+                    spectral.shared(np.array(shrinkages))
                     if variant.shared
-                    else spectral.per_class(pooling, shrinkages)
-                )
-                for trial in trials:
-                    yield (
-                        replace(base, pooling=pooling, shrinkage=trial.shrinkage),
-                        self._scores(trial),
-                    )
+                    else spectral.per_class(pooling, np.array(shrinkages))
+                ):
+                    scores = Scores(np.log(self.priors)[:, None] - deviances / 2)
+                    recipe = replace(base, pooling=pooling, shrinkage=shrinkage)
+                    yield recipe, self._n_varying, [(slice(None), scores)]
 
-    def _scores(self, trial: Trial) -> list[tuple[slice, Scores]]:
-        return [(slice(None), Scores(np.log(self.priors)[:, None] - trial.deviances / 2))]
+    def _exact(self, recipe: Recipe, sample: Sample) -> Iterator[_Trial]:
+        sizes = self.statistics.sizes
+        spare_rows = (sizes - 1).sum() if recipe.variant.shared else sizes.min() - 1
+        if recipe.variant.structure.has_correlations and spare_rows <= self._n_varying:
+            return
+        fitted = fit(self.statistics, replace(recipe, repair=True), self.priors)
+        if self.template.repair or not fitted.repairs:
+            blocks = leave_one_out(fitted, self.statistics, recipe, sample)
+            yield recipe, len(fitted.model.used), blocks
+
+    @cached_property
+    def _n_varying(self) -> int:
+        return int((~constant_columns(self.statistics)).sum())
+
+    def _scales_are_alike(self) -> bool:
+        squares = self.statistics.squares.sum(axis=0)
+        return bool(squares.mean() <= _LARGEST_SPHERICAL_RATIO**2 * squares.min())
 
     def _poolings(self) -> Sequence[float]:
-        if self.pooling is not None:
-            return [self.pooling]
         n_classes, n_features = self.statistics.means.shape
-        size = min(n_features, 2 * (self.statistics.total / self.unit + n_classes))
+        if self.pooling is not None or n_classes == 1:
+            return [self.pooling or 0.0]
+        size = min(n_features, 2 * (self.statistics.size + n_classes))
         affordable = _DECOMPOSITION_BUDGET / (n_classes * (20 * size**3 + 2e7))
         return POOLINGS if affordable >= 5 else POOLINGS[::2] if affordable >= 3 else POOLINGS[2:3]
 
     def _variance_poolings(self, variant: Variant) -> Sequence[float]:
         if variant.shared:
             return [0.0]
-        if self.pooling is not None:
-            return [self.pooling]
+        if self.pooling is not None or len(self.statistics.classes) == 1:
+            return [self.pooling or 0.0]
         # Blended variances cost K D a row without the help of BLAS.
         affordable = variant.structure.ndim and self.statistics.means.size <= 100_000
         return _VARIANCE_POOLINGS if affordable else [0.0]
-
-
-def _judged(
-    recipe: Recipe, blocks: Iterable[tuple[slice, Scores]], sample: Sample, weights: Floats
-) -> Candidate:
-    brier = accuracy = log_loss = 0.0
-    for at, scores in blocks:
-        truth, errors = sample.codes[at], scores.probabilities().T
-        own = truth, np.arange(len(truth))
-        log_truth = scores.log_probability_of(truth)
-        errors[own] -= 1
-        brier += float(np.einsum("kn,kn->n", errors, errors) @ weights[at])
-        accuracy += float((scores.best() == truth) @ weights[at])
-        log_loss -= float(log_truth @ weights[at])
-    return Candidate(recipe, brier, min(accuracy, 1), log_loss)

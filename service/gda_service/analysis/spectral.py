@@ -5,6 +5,7 @@ leaving a row out is a change of rank one. Two small effects of the row are not 
 its share of those units, and how a blend's two divisors change. That is ample for choosing.
 """
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -12,8 +13,8 @@ import numpy as np
 
 from gda_service.analysis.folds import Sample
 from gda_service.core.linalg import add_to_diagonals
+from gda_service.core.redundancy import constant_columns
 from gda_service.core.regularisation import Recipe
-from gda_service.core.repair import constant_columns
 from gda_service.core.statistics import Statistics
 from gda_service.core.structures import SMALLEST_VARIANCE
 from gda_service.core.types import Bools, Floats
@@ -30,26 +31,30 @@ class Trial(NamedTuple):
 
 
 class SpectralSearch:
-    """`sample` holds rows of `statistics` whose classes have more than `unit` to spare."""
+    """`sample` holds rows of `statistics` whose classes have more than one to spare."""
 
-    def __init__(self, statistics: Statistics, recipe: Recipe, sample: Sample, unit: float) -> None:
+    def __init__(self, statistics: Statistics, recipe: Recipe, sample: Sample) -> None:
         used = np.flatnonzero(~constant_columns(statistics))
         statistics = statistics.with_features(used)
-        counts, self._codes, self._unit = statistics.counts, sample.codes, unit
-        self._divisors = recipe.divisors(counts)
-        self._divisor = recipe.pooled_divisor(counts)
+        counts, self._codes = statistics.counts, sample.codes
+        self._n_features = len(used)
+        self._divisors = recipe.divisors(statistics)
+        self._divisor = recipe.pooled_divisor(statistics)
+        self._units = statistics.unit_weights
+        # How much the pooled covariance grows when its divisor loses a row.
+        self._growth = 1 / (1 - 1 / float((self._divisors / self._units).sum()))
         variances = statistics.squares.sum(axis=0) / self._divisor
         separators = variances <= SMALLEST_VARIANCE
         # A column that is constant within classes gets the sharp variance that a repair gives it.
-        units = np.sqrt(
-            np.where(separators, statistics.total_squares / statistics.total**2, variances)
-        )
+        sharp = statistics.total_squares / statistics.total / statistics.size
+        units = np.sqrt(np.where(separators, sharp, variances))
+        self._log_units = 2 * float(np.log(units).sum())
         origin = statistics.means.mean(axis=0)
         self._means = (statistics.means - origin) / units
         self._rows = (sample.values.take(used, axis=1) - origin) / units
         self._scatter = statistics.scatter / np.outer(units, units)
         self._floor = separators.astype(float)
-        removed = unit if sample.weights is None else np.minimum(sample.weights, unit)
+        removed = 1 if sample.weights is None else np.minimum(sample.weights, 1)
         self._stretch = counts[sample.codes] / (counts[sample.codes] - removed)
         self._lost = removed * self._stretch
         if 2 * (len(self._rows) + len(counts)) < len(used) and not separators.any():
@@ -72,7 +77,7 @@ class SpectralSearch:
         eigenvalues, axes = self._spectrum(self._scatter.sum(axis=0) / self._divisor)
         rows, means = self._rows @ axes, self._means @ axes
         residuals, own = rows - means[self._codes], (self._codes, np.arange(len(rows)))
-        growth = self._divisor / (self._divisor - self._unit)
+        growth = self._growth
         for shrinkage in shrinkages[_regular(eigenvalues, shrinkages)].tolist():
             inverse = 1 / ((1 - shrinkage) * growth * eigenvalues + shrinkage)
             weighted, pull = means * inverse, (1 - shrinkage) * growth * self._lost / self._divisor
@@ -81,15 +86,17 @@ class SpectralSearch:
             )
             products = (residuals * rows) @ inverse - weighted @ residuals.T
             distances[own] = nearest = residuals**2 @ inverse
-            distances += pull * products**2 / np.maximum(1 - pull * nearest, _SMALLEST_REMAINDER)
+            remainders = np.maximum(1 - pull * nearest, _SMALLEST_REMAINDER)
+            distances += pull * products**2 / remainders
             distances[own] *= self._stretch**2
-            yield Trial(shrinkage, distances)
+            distances += np.log(remainders) - np.log(inverse).sum()
+            yield self._trial(shrinkage, distances)
 
     def per_class(self, pooling: float, shrinkages: Floats) -> Iterator[Trial]:
         """Each class's covariance blended with the pooled one. Singular ones are left out."""
         pooled_share = pooling / self._divisor
         pooled = pooled_share * self._scatter.sum(axis=0)
-        pooled_growth = pooling * self._divisor / (self._divisor - self._unit)
+        pooled_growth = pooling * self._growth
         deviances = np.empty((len(self._means), len(shrinkages), len(self._rows)))
         unrotated = self._rows - self._means[self._codes]
         regular = np.ones(len(shrinkages), dtype=bool)
@@ -105,12 +112,18 @@ class SpectralSearch:
                 *spectrum, growth, deviations, residuals, pooled_share * self._lost
             )
             if len(own := np.flatnonzero(self._codes == k)):
-                growth = (1 - pooling) * divisor / (divisor - self._unit) + pooled_growth
+                growth = (1 - pooling) * divisor / (divisor - self._units[k]) + pooled_growth
                 residuals, pull = deviations[own], (own_share + pooled_share) * self._lost[own]
                 stretched = residuals * self._stretch[own, None]
                 deviances[k][:, own] = _deviances(*spectrum, growth, stretched, residuals, pull)
         for position in np.flatnonzero(regular).tolist():
-            yield Trial(float(shrinkages[position]), deviances[:, position])
+            yield self._trial(float(shrinkages[position]), deviances[:, position])
+
+    def _trial(self, shrinkage: float, deviances: Floats) -> Trial:
+        """In the features' own units, and with the directions that were dropped as empty."""
+        n_empty = self._n_features - self._rows.shape[1]
+        deviances += self._log_units + (n_empty and n_empty * math.log(shrinkage))
+        return Trial(shrinkage, deviances)
 
     def _spectrum(self, covariance: Floats) -> tuple[Floats, Floats]:
         eigenvalues, axes = np.linalg.eigh(add_to_diagonals(covariance, self._floor))

@@ -29,13 +29,13 @@ class Typicality:
     def __init__(
         self,
         model: Model,
-        counts: Floats | None,
+        sizes: Floats | None,
         recipe: Recipe | None,
         spread: Floats | None,
         spend: Callable[[float], None],
     ) -> None:
-        """`counts` and `recipe` are None for known parameters; `spread` is for regularised ones."""
-        self._model, self._counts, self._recipe, self._spread = model, counts, recipe, spread
+        """`sizes` and `recipe` are None for known parameters; `spread` is for regularised ones."""
+        self._model, self._sizes, self._recipe, self._spread = model, sizes, recipe, spread
         self._spend = spend
         self._tables: set[tuple[int, float]] = set()
 
@@ -43,13 +43,13 @@ class Typicality:
         """`distances`, (N,), are squared, and each is to the class at that position."""
         from scipy.special import chdtrc, fdtrc  # Too slow an import for start-up.
 
-        model, counts, recipe = self._model, self._counts, self._recipe
+        model, sizes, recipe = self._model, self._sizes, self._recipe
         if n_observed == 0:
             return np.ones(len(distances))
         dimensions = np.full_like(distances, n_observed)
-        if counts is None or recipe is None:
+        if sizes is None or recipe is None:
             return np.asarray(chdtrc(dimensions, distances))
-        n, n_used, structure = counts[classes], len(model.used), model.variant.structure
+        n, n_used, structure = sizes[classes], len(model.used), model.variant.structure
         distances = distances * n / (n + 1)
         if self._spread is not None:
             scale, numerator, denominator = self._spread[classes * (not model.variant.shared)].T
@@ -57,11 +57,11 @@ class Typicality:
             return np.asarray(fdtrc(numerator * seen, denominator, distances / (scale * seen)))
 
         if model.variant.shared:
-            freedom = np.full_like(n, counts.sum() - len(counts))
-            divisor = np.full_like(n, recipe.pooled_divisor(counts))
+            size, n_means = np.full_like(n, sizes.sum()), len(sizes)
         else:
-            freedom, divisor = n - 1, recipe.divisors(n)
-        # Weights below 1 can leave fewer degrees of freedom than any whole rows could.
+            size, n_means = n, 1
+        freedom, divisor = size - n_means, size - recipe.unbiased * n_means
+        # Imported statistics can have fewer degrees of freedom than any whole rows could.
         freedom = np.maximum(freedom, dimensions if structure.has_correlations else 1)
         unbiased = distances * freedom / divisor
         if structure.has_correlations:

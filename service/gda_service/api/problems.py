@@ -11,6 +11,7 @@ STATUSES: dict[type[errors.GdaError], int] = {
     errors.UnauthenticatedError: 401,
     errors.ForbiddenError: 403,
     errors.NotFoundError: 404,
+    errors.VanishedError: 404,
     errors.MethodError: 405,
     errors.StalledError: 408,
     errors.ConflictError: 409,

@@ -4,6 +4,7 @@ import io
 import math
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from decimal import Decimal
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
@@ -17,6 +18,7 @@ from pydantic import BaseModel
 from gda_service.client.transport import Body
 from gda_service.errors import InvalidError, MediaTypeError, quote
 from gda_service.tables.formats import KNOWN_SUFFIXES, Format, format_of_name
+from gda_service.tables.json_integers import writable
 
 
 class Frame(Protocol):
@@ -147,8 +149,8 @@ def _json(document: object) -> bytes:
     try:
         text = orjson.dumps(document, default=_plain)
     except orjson.JSONEncodeError:
-        # Maps may be keyed by labels of any type, NumPy's among them.
-        text = orjson.dumps(_with_plain_keys(document), _plain, orjson.OPT_NON_STR_KEYS)
+        # Maps may be keyed by labels of any type, NumPy's among them; and integers may be huge.
+        text = orjson.dumps(_writable(document), _plain, orjson.OPT_NON_STR_KEYS)
     # NaN is rightly written as null, a gap; but so would an infinity be.
     if b"null" in text and _has_infinity(document):
         raise InvalidError(
@@ -165,18 +167,22 @@ def _plain(value: Any) -> Any:
         if hasattr(value, "isna"):
             return value.to_numpy(object, na_value=None).tolist()
         return np.asanyarray(value).tolist()
+    if isinstance(value, Decimal) and value.is_finite():
+        return orjson.Fragment(f"{value:f}")
     if isinstance(value, Mapping | Sequence):
         return dict(value) if isinstance(value, Mapping) else list(value)
     raise TypeError
 
 
-def _with_plain_keys(value: object) -> object:
-    if not isinstance(value, Mapping):
-        return value
-    return {
-        key.item() if isinstance(key, np.generic) else key: _with_plain_keys(item)
-        for key, item in value.items()
-    }
+def _writable(value: object) -> object:
+    if isinstance(value, Mapping):
+        return {
+            key.item() if isinstance(key, np.generic) else key: _writable(item)
+            for key, item in value.items()
+        }
+    if hasattr(value, "__array__"):
+        value = _plain(value)
+    return list(map(_writable, value)) if isinstance(value, list | tuple) else writable(value)
 
 
 def _has_infinity(value: object) -> bool:

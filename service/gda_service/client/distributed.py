@@ -1,21 +1,23 @@
 """Summarise a Dask data frame where its partitions are, with the server's own code."""
 
 import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask
 
 from gda_service.client.bodies import Labels, Options, query_of
 from gda_service.client.frames import frame_body
-from gda_service.core.statistics import Statistics
-from gda_service.core.types import Label
-from gda_service.core.variants import QDA, VARIANTS
+from gda_service.core.statistics import Detail, Statistics
+from gda_service.core.types import Label, Note
+from gda_service.core.variants import VARIANTS, Variant
 from gda_service.documents import statistics_document
 from gda_service.errors import GdaError, InvalidError
-from gda_service.operations.drafting import ESTIMATION_FIELDS
 from gda_service.operations.gathering import Gaps, gather
+from gda_service.operations.reservoir import Reservoir
+from gda_service.operations.training import possible_variants, reservoir_for, settle
 from gda_service.schemas.fitting import FitOptions, ModelOptions, TrainingOptions, UpdateOptions
 from gda_service.schemas.summary import Summary
 from gda_service.schemas.validation import S, read_options
@@ -26,29 +28,43 @@ from gda_service.tables.payload import Payload
 from gda_service.tables.reading import read_labelled
 
 _MERGED_AT_ONCE = 8
-_Summed = tuple[Statistics | None, Gaps]
+
+
+class _Summed(NamedTuple):
+    statistics: Statistics | None
+    reservoir: Reservoir | None
+    gaps: Gaps
 
 
 def fit_request(frame: Any, labels: Labels, given: Options) -> Options:
     """The arguments of the merge that stores this frame's model."""
     options = _checked(FitOptions, labels, given)
-    if options.variant == "auto":
-        raise InvalidError(
-            "auto_needs_rows",
-            '"auto" needs the rows on the server. Name a variant; compare can choose one from '
-            "frame.sample(frac=...).compute().",
-        )
-    variant = options.variant or QDA.name
-    settled = ModelOptions(variant=variant, **options.model_dump(include=set(ESTIMATION_FIELDS)))  # type: ignore[arg-type]
-    document = statistics_document(_Reading(options, variant).of_frame(frame), settled)
+
+    def finish(total: _Summed) -> tuple[Options, list[Note]]:
+        assert total.reservoir is not None
+        training = settle(total.statistics, total.reservoir, total.gaps, options, Limits())
+        training.statistics.check_range()
+        parts = training.statistics, training.options, training.selection
+        return statistics_document(*parts), training.notes
+
+    document = _Reading(options, possible_variants(options)).document(frame, finish)
     return {"sources": [document], "replace": True, "keep_versions": options.keep_versions}
 
 
 def update_request(frame: Any, labels: Labels, given: Options, ref: str, base: Summary) -> Options:
     """The arguments of the merge that adds this frame to `ref`, which `base` describes."""
     options = _checked(UpdateOptions, labels, given)
-    reading = _Reading(options, base.variant, tuple(base.features), tuple(base.classes))
-    document = statistics_document(reading.of_frame(frame), ModelOptions(variant=base.variant))
+
+    def finish(total: _Summed) -> tuple[Options, list[Note]]:
+        statistics = total.statistics
+        notes = total.gaps.notes((*base.classes, *statistics.classes) if statistics else ())
+        assert statistics is not None
+        statistics.check_range()
+        return statistics_document(statistics, ModelOptions(variant=base.variant)), notes
+
+    spare = Detail.PER_CLASS if base.selection else Detail.VARIANCES
+    form = [VARIANTS[base.variant]], spare, tuple(base.features), tuple(base.classes)
+    document = _Reading(options, *form).document(frame, finish)
     restated = options.model_dump(include={"priors", "classes", "keep_versions"})
     return {"sources": [ref, document]} | restated
 
@@ -64,46 +80,53 @@ def _checked(schema: type[S], labels: Labels, given: Options) -> S:
 @dataclass(frozen=True)
 class _Reading:
     options: TrainingOptions
-    variant: str
+    variants: Sequence[Variant]
+    spare: Detail = Detail.VARIANCES
     features: tuple[str, ...] | None = None
     classes: tuple[Label, ...] = ()
 
-    def of_frame(self, frame: Any) -> Statistics:
+    def document(
+        self, frame: Any, finish: Callable[[_Summed], tuple[Options, list[Note]]]
+    ) -> Options:
+        """`finish` runs on the cluster too, so that not even a sample of the rows leaves it."""
         summarise, merge = dask.delayed(self._of_partition), dask.delayed(_merged)
         parts = [summarise(part, number) for number, part in enumerate(frame.to_delayed())]
         while len(parts) > 1:
             starts = range(0, len(parts), _MERGED_AT_ONCE)
             parts = [merge(*parts[at : at + _MERGED_AT_ONCE]) for at in starts]
-        total: _Summed = parts[0].compute()
-        statistics, gaps = total
+        finished: tuple[Options, list[Note]] = dask.delayed(finish)(parts[0]).compute()
+        document, notes = finished
         # The server is sent no word of dropped rows, so its summary cannot mention them.
-        for note in gaps.notes((*self.classes, *statistics.classes) if statistics else ()):
+        for note in notes:
             warnings.warn(note.message, stacklevel=4)
-        assert statistics is not None
-        statistics.check_range()
-        return statistics
+        return document
 
     def _of_partition(self, frame: Any, number: int) -> _Summed:
-        gaps, limits = Gaps(self.options.missing), Limits()
+        options, limits = self.options, Limits()
+        gaps = Gaps(options.missing)
+        reservoir = reservoir_for(options, number) if isinstance(options, FitOptions) else None
         if not len(frame):
-            return None, gaps
+            return _Summed(None, reservoir, gaps)
         try:
             content = b"".join(frame_body(frame, {}, {})[0].chunks())
             payload = Payload(content, len(content), Format.ARROW, None, {}, limits)
-            tables = read_labelled(payload, self.options, self.features, self.classes)
-            return gather(gaps.complete(tables), [VARIANTS[self.variant]], limits), gaps
+            batches = gaps.complete(read_labelled(payload, options, self.features, self.classes))
+            statistics = gather(batches, self.variants, limits, reservoir, self.spare)
+            return _Summed(statistics, reservoir, gaps)
         except GdaError as error:
             detail = f"In partition {number}: {error.detail}"
             raise type(error)(error.code, detail, error.causes) from None
 
 
 def _merged(*parts: _Summed) -> _Summed:
-    present = [statistics for statistics, _ in parts if statistics is not None]
+    present = [part.statistics for part in parts if part.statistics]
     for statistics in present[1:]:
         check_same_type(statistics.classes, present[0].classes)
         if statistics.features != present[0].features:
             raise InvalidError(
                 "features_differ", 'The partitions\' columns differ. List them in "features".'
             )
-    gaps = reduce(Gaps.merged, (gaps for _, gaps in parts))
-    return reduce(Statistics.merged, present) if present else None, gaps
+    total = reduce(Statistics.merged, present) if present else None
+    reservoirs = [part.reservoir for part in parts if part.reservoir]
+    reservoir = Reservoir.merged(reservoirs, total) if reservoirs and total else parts[0].reservoir
+    return _Summed(total, reservoir, reduce(Gaps.merged, (part.gaps for part in parts)))

@@ -58,6 +58,12 @@ def array_body(
 def _arrow_table(frame: Any) -> Any:
     try:
         return pa.table(frame)
+    except OverflowError as error:
+        raise InvalidError(
+            "invalid_frame",
+            "The frame cannot be sent: it has an integer beyond 64 bits. If that is an identifier, "
+            "make its column text or decimal.",
+        ) from error
     except (pa.ArrowException, ValueError, TypeError) as error:
         raise InvalidError(
             "invalid_frame",

@@ -4,12 +4,12 @@ from typing import TypeVar
 
 import httpx
 import numpy as np
-import orjson
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 from gda_service.client.transport import refusal
 from gda_service.schemas.scoring import Note, Prediction
+from gda_service.tables.json_integers import loads
 from gda_service.tables.json_text import parse_reply
 
 S = TypeVar("S", bound=BaseModel)
@@ -37,7 +37,7 @@ _ARRAYS = Posterior.model_fields.keys() - {*Prediction.model_fields, "notes"}
 def read(schema: type[S], reply: httpx.Response) -> S:
     try:
         content = reply.content
-        fields = parse_reply(content, _ARRAYS) if schema is Posterior else orjson.loads(content)
+        fields = parse_reply(content, _ARRAYS) if schema is Posterior else loads(content)
         return schema.model_validate(fields, extra="ignore")
     except (ValueError, TypeError) as error:  # It is not JSON, or not of that shape.
         raise refusal(reply) from error

@@ -18,7 +18,7 @@ _FEWEST_NUMBERED_ROWS = 6
 
 def doubts(statistics: Statistics, recipe: Recipe, model: Model) -> Iterator[Note]:
     """Notes on a model that was fitted to `statistics`."""
-    total, n_used = statistics.total, len(model.used)
+    total, n_used = statistics.size, len(model.used)
     spare_rows = total - len(statistics.classes)
     total_squares = statistics.total_squares
 
@@ -31,7 +31,7 @@ def doubts(statistics: Statistics, recipe: Recipe, model: Model) -> Iterator[Not
         )
 
     # N consecutive integers, in any order, have a variance of (N^2 - 1) / 12.
-    expected = total * (total * total - 1) / 12
+    expected = statistics.total * (total * total - 1) / 12
     consecutive = np.abs(total_squares - expected) <= 1e-9 * expected
     if total >= _FEWEST_NUMBERED_ROWS and consecutive.any():
         yield Note(
@@ -46,7 +46,7 @@ def doubts(statistics: Statistics, recipe: Recipe, model: Model) -> Iterator[Not
             f"{listing(alike)} are separate classes. If that is a slip, spell them alike.",
         )
 
-    rows = total if recipe.variant.shared else float(statistics.counts.min())
+    rows = total if recipe.variant.shared else float(statistics.sizes.min())
     if spare_rows < n_used:
         yield Note(
             "few_rows",

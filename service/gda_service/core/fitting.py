@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from gda_service.core.model import Model
+from gda_service.core.redundancy import constant_columns, dependent_columns
 from gda_service.core.regularisation import Estimate, Recipe, blended_covariance
-from gda_service.core.repair import constant_columns, dependent_columns, repaired_covariance
+from gda_service.core.relations import Relations
+from gda_service.core.repair import repaired_covariance
 from gda_service.core.scores import LOG_TWO_PI
 from gda_service.core.statistics import Statistics
-from gda_service.core.structures import SMALLEST_VARIANCE
-from gda_service.core.types import Bools, Floats, Note
+from gda_service.core.structures import ROUNDING_EIGENVALUE, SMALLEST_EIGENVALUE, SMALLEST_VARIANCE
+from gda_service.core.types import Bools, Floats, Ints, Note
 from gda_service.errors import InvalidError, listing
 
 REPAIR_CODES = frozenset({"constant_features", "dependent_features", "singular_covariance"})
@@ -43,18 +45,13 @@ def fit(statistics: Statistics, recipe: Recipe, priors: Floats | None = None) ->
             'features, set "shrinkage" or "pooling", or leave "singular" at "repair".',
         )
 
-    repairs = []
-    for code, find, reason in (
-        ("constant_features", constant_columns, "constant in all the rows"),
-        ("dependent_features", _redundant_columns, "an exact combination of earlier features"),
-    ):
-        if not regular.all() and (useless := find(remaining)).any():
-            names = listing(remaining.features[j] for j in np.flatnonzero(useless))
-            repairs.append(Note(code, f"Ignored {names}: {reason}."))
-            used = used[~useless]
-            remaining = remaining.with_features(np.flatnonzero(~useless))
+    repairs: list[Note] = []
+    if not regular.all():
+        used, repairs, smallest_eigenvalue = _useful_features(remaining)
+        if repairs:
+            remaining = remaining.with_features(used)
             estimate = blended_covariance(remaining, recipe)
-            regular = structure.is_regular(estimate.covariance) | (len(used) == 0)
+        regular = structure.is_regular(estimate.covariance, smallest_eigenvalue) | (len(used) == 0)
     if len(used) == 0:
         repairs.append(Note("no_features", "No feature is left, so the priors give the answer."))
     if not regular.all():
@@ -77,6 +74,16 @@ def fit(statistics: Statistics, recipe: Recipe, priors: Floats | None = None) ->
     return Fit(model, tuple(repairs), estimate)
 
 
+def relations_of(fitted: Fit, statistics: Statistics) -> Relations | None:
+    """What held in all the rows of a fit."""
+    model = fitted.model
+    is_plain = model.variant.structure.has_correlations and not fitted.estimate.is_regularised
+    if is_plain and not fitted.repairs:
+        return None  # Any relation would have made the covariance singular.
+    ignores_dependents = any(note.code == "dependent_features" for note in fitted.repairs)
+    return Relations.find(statistics, model.ignored if ignores_dependents else None)
+
+
 def log_likelihood(fitted: Fit, statistics: Statistics, precision: Floats | None = None) -> float:
     """The sum of log p(x, label) over the training rows. Give `precision` if it is at hand."""
     model, n_used = fitted.model, len(fitted.model.used)
@@ -97,23 +104,32 @@ def log_likelihood(fitted: Fit, statistics: Statistics, precision: Floats | None
     return float(statistics.counts @ constants - distances / 2)
 
 
-def _redundant_columns(statistics: Statistics) -> Bools:
-    n_features = len(statistics.features)
-    # With fewer spare rows than features, relations hold by accident and new rows break them.
-    if len(statistics.scatter) and statistics.total - len(statistics.classes) >= n_features:
-        return dependent_columns(statistics)
-    return np.zeros(n_features, dtype=bool)
+def _useful_features(statistics: Statistics) -> tuple[Ints, list[Note], float]:
+    """Their positions, notes on the others, and the eigenvalue above which they are regular."""
+    constant = constant_columns(statistics)
+    varying = np.flatnonzero(~constant)
+    redundant, is_ill_conditioned = dependent_columns(statistics.with_features(varying))
+    notes = [
+        Note(code, f"Ignored {listing(statistics.features[j] for j in columns)}: {reason}.")
+        for code, columns, reason in (
+            ("constant_features", np.flatnonzero(constant), "constant in all the rows"),
+            ("dependent_features", varying[redundant], "an exact combination of other features"),
+        )
+        if len(columns)
+    ]
+    smallest = ROUNDING_EIGENVALUE if is_ill_conditioned else SMALLEST_EIGENVALUE
+    return varying[~redundant], notes, smallest
 
 
 def _diagnosis(statistics: Statistics, recipe: Recipe, covariance: Floats, regular: Bools) -> str:
     n_features = len(statistics.features)
     if recipe.variant.shared:
         subject = "The shared covariance"
-        spare_rows = statistics.total - len(statistics.classes)
+        spare_rows = statistics.size - len(statistics.classes)
     else:
         faulty = [statistics.classes[k] for k in np.flatnonzero(~regular)]
         subject = f"The covariance of class{'es' * (len(faulty) > 1)} {listing(faulty)}"
-        spare_rows = statistics.counts[~regular].max() - 1
+        spare_rows = statistics.sizes[~regular].max() - 1
     variances = recipe.variant.structure.variances(covariance[~regular], n_features)
     stuck = np.flatnonzero((variances <= SMALLEST_VARIANCE).any(axis=0))
     if spare_rows < (n_features if recipe.variant.structure.has_correlations else 1):

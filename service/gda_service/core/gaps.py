@@ -4,14 +4,17 @@ The marginal of a Gaussian keeps the observed rows and columns of its covariance
 to get there, and each pattern of gaps takes the cheaper. One factorises that observed block, and
 serves all the pattern's rows with the usual kernel. The other works row by row from the factor that
 the model has already, and factorises only the precision's missing block.
+
+An ignored feature that is a combination of others stands in for them where they are missing.
 """
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from gda_service.core.grouping import rows_by_code
+from gda_service.core.grouping import distinct_patterns, rows_by_code
 from gda_service.core.model import Model
+from gda_service.core.relations import Relations
 from gda_service.core.scores import Scores
 from gda_service.core.types import Bools, Floats, Ints
 
@@ -24,16 +27,15 @@ _NUMBERS_AT_ONCE = 1 << 17
 class Patterns:
     """The rows (N, all features) of one request, grouped by which used features they lack."""
 
-    def __init__(self, model: Model, values: Floats) -> None:
-        self._model = model
-        self._rows = model.used_values(values)
-        missing = np.isnan(self._rows)
-        # The extra column gives a model that uses no feature its one pattern.
-        packed = np.packbits(np.column_stack([missing, np.zeros(len(missing), bool)]), axis=1)
-        keys = np.ascontiguousarray(packed).view(f"V{packed.shape[1]}")[:, 0]
-        _, first, self._pattern_of, counts = np.unique(keys, True, True, True)
-        self._missing: Bools = missing[first]
-        self._n_missing: Ints = self._missing.sum(axis=1)
+    def __init__(self, model: Model, values: Floats, relations: Relations | None = None) -> None:
+        self._model, self._values = model, values
+        self._stand_ins = relations and relations.only(np.isin(relations.dependents, model.ignored))
+        dependents = self._stand_ins.dependents if self._stand_ins else model.used[:0]
+        missing = np.isnan(values)
+        missing[:, np.setdiff1d(model.ignored, dependents)] = False
+        self._missing, self._pattern_of, counts = distinct_patterns(missing)
+        lacks = model.used_values(self._missing)
+        self._n_missing: Ints = lacks.sum(axis=1)
 
         n_classes, n_features = model.means.shape
         gaps, n_covariances = self._n_missing.astype(float), len(model.covariance)
@@ -47,6 +49,13 @@ class Patterns:
         self._by_model = (gaps > 0) * (_COST_OF_A_MODEL + factorising)
         self._by_model += counts * model.kernel.flops_per_row
         self._by_row = np.where((observed > 0) & (gaps > 0), counts * per_row, np.inf)
+        self._has_stand_in: Bools = np.zeros(len(gaps), dtype=bool)
+        if self._stand_ins and len(dependents):
+            in_equation = lacks @ model.used_values(self._stand_ins.terms).T.astype(np.float64) > 0
+            self._has_stand_in = np.any(in_equation & ~self._missing[:, dependents], axis=1)
+            extra = self._stand_ins.elimination_work(gaps) + 6 * n_covariances * n_features**3
+            self._by_model += self._has_stand_in * extra
+            self._by_row[self._has_stand_in] = np.inf
 
     @property
     def work(self) -> float:
@@ -59,12 +68,33 @@ class Patterns:
         return float(self._by_model.sum())
 
     def models(self, chosen: Bools | None = None) -> Iterator[tuple[Ints, Ints, Model, Floats]]:
-        """For each pattern: its rows, the used features that it has, their model and values."""
+        """For each pattern: its rows, the features that count in them, their model and values."""
         for pattern, rows in rows_by_code(self._pattern_of, len(self._missing)):
-            if chosen is None or chosen[pattern]:
-                observed = np.flatnonzero(~self._missing[pattern])
-                model = self._model.marginal(observed)
-                yield rows, observed, model, self._rows[np.ix_(rows, observed)]
+            if chosen is not None and not chosen[pattern]:
+                continue
+            if self._stand_ins and self._has_stand_in[pattern]:
+                yield rows, *self._with_stand_ins(self._stand_ins, self._missing[pattern], rows)
+                continue
+            observed = np.flatnonzero(~self._missing[pattern, self._model.used])
+            columns = self._model.used[observed]
+            yield rows, columns, self._model.marginal(observed), self._values[np.ix_(rows, columns)]
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def _with_stand_ins(
+        self, relations: Relations, missing: Bools, rows: Ints
+    ) -> tuple[Ints, Model, Floats]:
+        """The observed features, then each combination of missing ones that an equation gives."""
+        model, values, equations = self._model, self._values[rows], relations.without(missing)[1]
+        lacks = missing[model.used]
+        columns = np.concatenate([model.used[~lacks], equations.dependents])
+        combinations = equations.coefficients[:, model.used] * lacks
+        weights = np.concatenate([np.eye(len(lacks))[~lacks], combinations])
+        means = (model.means - relations.centre[model.used] * lacks) @ weights.T
+        parameters = model.priors, means, weights @ model.covariance @ weights.T
+        names = tuple(model.features[j] for j in columns)
+        joint = Model(model.variant, names, np.arange(len(names)), model.classes, *parameters)
+        known = values[:, model.used[~lacks]], -equations.residuals(values)
+        return columns, joint, np.column_stack(known)
 
     def score(self, priors: Floats | None, absolute: bool) -> Iterator[tuple[Ints, Scores]]:
         """Like `Model.score`, in another order."""
@@ -79,4 +109,9 @@ class Patterns:
             step = max(_NUMBERS_AT_ONCE // per_row, 1)
             for start in range(0, len(group), step):
                 rows = rare[group[start : start + step]]
-                yield rows, self._model.score_incomplete(self._rows[rows], priors)
+                yield (
+                    rows,
+                    self._model.score_incomplete(
+                        self._model.used_values(self._values[rows]), priors
+                    ),
+                )

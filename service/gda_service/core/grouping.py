@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from gda_service.core.linalg import deviations_from
-from gda_service.core.types import Floats, Ints
+from gda_service.core.types import Bools, Floats, Ints
 
 # A small class costs more in calls than in arithmetic, so several share their calls.
 _NUMBERS_PER_RUN = 32_768
@@ -21,6 +21,15 @@ def rows_by_code(codes: Ints, n_codes: int) -> Iterator[tuple[int, Ints]]:
         if end > start:
             yield code, order[start:end]
         start = end
+
+
+def distinct_patterns(flags: Bools) -> tuple[Bools, Ints, Ints]:
+    """The distinct rows of (N, D), each row's position among them, and how often each occurs."""
+    # The extra column gives rows of no flags their one pattern.
+    packed = np.packbits(np.column_stack([flags, np.zeros(len(flags), bool)]), axis=1)
+    keys = np.ascontiguousarray(packed).view(f"V{packed.shape[1]}")[:, 0]
+    _, first, pattern_of, counts = np.unique(keys, True, True, True)
+    return flags[first], pattern_of, counts
 
 
 def _order(codes: Ints, n_codes: int) -> Ints:

@@ -5,14 +5,16 @@ large factor takes to invert. NumPy's products release it, so everything here is
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gda_service.core.types import Bools, Floats
+from gda_service.core.types import Bools, Floats, Ints
 
 _DIRECT_INVERSE_SIZE = 32
+_PANEL_WIDTH = 64
 # NumPy's inner loop follows memory, and one this short is mostly overhead.
 SHORT_ROW = 8
 
@@ -60,6 +62,27 @@ def eigenvalues_exceed(matrices: Floats, bound: float) -> Bools:
     if _has_cholesky(shifted):
         return np.ones(len(shifted), dtype=bool)
     return np.array([len(shifted) > 1 and _has_cholesky(matrix) for matrix in shifted], dtype=bool)
+
+
+def pivot_order(matrix: Floats, thresholds: Sequence[float]) -> Ints:
+    """The columns in the order of a Cholesky factorisation with threshold pivoting.
+
+    Each pass takes, in their own order, those whose pivot is above its threshold. The rest go last.
+    """
+    factor = np.empty_like(matrix)  # one row for each column taken
+    taken: list[int] = []
+    for threshold in thresholds:
+        waiting = np.delete(np.arange(len(matrix)), taken)
+        for start in range(0, len(waiting), _PANEL_WIDTH):
+            columns, done = waiting[start : start + _PANEL_WIDTH], len(taken)
+            panel = matrix[columns] - factor[:done, columns].T @ factor[:done]
+            for column, row in zip(columns.tolist(), panel, strict=True):
+                recent = factor[done : len(taken)]
+                row -= recent[:, column] @ recent
+                if row[column] > threshold:
+                    factor[len(taken)] = row / math.sqrt(row[column])
+                    taken.append(column)
+    return np.array([*taken, *np.delete(np.arange(len(matrix)), taken)], dtype=np.intp)
 
 
 def _has_cholesky(matrix: Floats) -> bool:

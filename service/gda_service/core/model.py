@@ -3,9 +3,10 @@
 import math
 import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Final, Literal, overload
+from typing import Any, Final, Literal, TypeVar, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gda_service.core.factors import Factor, ScalingFactor
 from gda_service.core.kernels import Kernel, LinearKernel
@@ -13,6 +14,8 @@ from gda_service.core.scores import AbsoluteScores, Scores
 from gda_service.core.types import Floats, Ints, Label
 from gda_service.core.variants import Variant
 from gda_service.errors import InvalidError, quote
+
+Scalar = TypeVar("Scalar", bound=np.generic)
 
 
 class Model:
@@ -148,7 +151,7 @@ class Model:
         self._check_finite([rows], distances if common is None else distances + common)
         return distances, common
 
-    def used_values(self, values: Floats) -> Floats:
+    def used_values(self, values: NDArray[Scalar]) -> NDArray[Scalar]:
         """Rows (N, all features) without the ignored ones."""
         return values.take(self.used, axis=1) if len(self.ignored) else values
 

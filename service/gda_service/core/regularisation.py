@@ -21,19 +21,19 @@ class Recipe:
     shrinkage: float | Literal["auto"] = 0.0
     repair: bool = True
 
-    def divisors(self, counts: Floats) -> Floats:
+    def divisors(self, statistics: Statistics) -> Floats:
         """What each class's own scatter is divided by."""
-        return np.maximum(counts - self.unbiased, 0)
+        return np.maximum(statistics.counts - self.unbiased * statistics.unit_weights, 0)
 
-    def pooled_divisor(self, counts: Floats) -> float:
-        return max(float(counts.sum()) - self.unbiased * len(counts), 0)
+    def pooled_divisor(self, statistics: Statistics) -> float:
+        return float(self.divisors(statistics).sum())
 
 
 def pooled_covariance(statistics: Statistics, recipe: Recipe) -> Floats:
     """The covariance that the classes would share, (1, ...)."""
     scatter = recipe.variant.structure.scatter(statistics).sum(axis=0, keepdims=True)
     # With no rows to spare the estimate is zero, which the repair then deals with.
-    return np.asarray(scatter / (recipe.pooled_divisor(statistics.counts) or np.inf))
+    return np.asarray(scatter / (recipe.pooled_divisor(statistics) or np.inf))
 
 
 class Estimate(NamedTuple):
@@ -44,12 +44,12 @@ class Estimate(NamedTuple):
 
 def blended_covariance(statistics: Statistics, recipe: Recipe) -> Estimate:
     """The variant's covariances after pooling and shrinkage. They may be singular."""
-    structure, counts, shared = recipe.variant.structure, statistics.counts, recipe.variant.shared
+    structure, sizes, shared = recipe.variant.structure, statistics.sizes, recipe.variant.shared
     covariance = pooled = pooled_covariance(statistics, recipe)
-    own_weights = np.array([1 / (recipe.pooled_divisor(counts) or np.inf)])
-    pooling = 0 if shared or len(counts) == 1 else recipe.pooling
+    own_weights = np.array([1 / (recipe.pooled_divisor(statistics) or np.inf)])
+    pooling = 0 if shared or len(sizes) == 1 else recipe.pooling
     if not shared:
-        divisors = recipe.divisors(counts)
+        divisors = recipe.divisors(statistics)
         divisors[divisors == 0] = np.inf
         covariance = structure.scatter(statistics) / structure.per_matrix(divisors)
         own_weights = (1 - pooling) / divisors + pooling * own_weights
@@ -62,8 +62,8 @@ def blended_covariance(statistics: Statistics, recipe: Recipe) -> Estimate:
     n_features = len(statistics.features)
     variances = structure.variances(pooled, n_features)[0]
     if recipe.shrinkage == "auto":
-        spare = np.array([statistics.total - len(counts)])
-        freedom = spare if shared else _blended_freedom(counts, pooling)
+        spare = np.array([statistics.size - len(sizes)])
+        freedom = spare if shared else _blended_freedom(sizes, pooling)
         units = np.where(variances > SMALLEST_VARIANCE, variances, 1)
         intensity = oas_intensity(
             structure, structure.in_units(covariance, units), freedom, n_features
@@ -100,9 +100,9 @@ def oas_intensity(
     return np.asarray(np.divide(noise, distance, out=np.ones_like(noise), where=informative))
 
 
-def _blended_freedom(counts: Floats, pooling: float) -> Floats:
+def _blended_freedom(sizes: Floats, pooling: float) -> Floats:
     """Satterthwaite's degrees of freedom for each class's blend of its own and others' scatter."""
-    own = np.maximum(counts - 1, 0)
+    own = np.maximum(sizes - 1, 0)
     total = own.sum()
     if not pooling or not total:
         return own

@@ -2,39 +2,15 @@
 
 import numpy as np
 
-from gda_service.core.linalg import add_to_diagonals, diagonals, inverse_cholesky
 from gda_service.core.regularisation import Estimate, Recipe, pooled_covariance, shrunk
 from gda_service.core.statistics import Statistics
 from gda_service.core.structures import SMALLEST_EIGENVALUE, SMALLEST_VARIANCE, Structure
-from gda_service.core.types import Bools, Floats
-
-
-def constant_columns(statistics: Statistics) -> Bools:
-    """Features with one value throughout."""
-    return np.asarray(statistics.total_squares / statistics.total <= SMALLEST_VARIANCE)
-
-
-def dependent_columns(statistics: Statistics) -> Bools:
-    """Features that are exact combinations of earlier ones, within and between classes alike."""
-    within = statistics.scatter.sum(axis=0)
-    squares = diagonals(within)
-    varies = squares / statistics.total > SMALLEST_VARIANCE
-    units = np.sqrt(np.where(varies, squares, statistics.total_squares))
-    offsets = statistics.mean_offsets() * np.sqrt(statistics.counts)[:, None] / units
-    # Any positive mix of the two scatters has the relations that both obey. Scaling the second
-    # down keeps classes that are far apart from making every column look alike.
-    offsets /= max(1.0, np.abs(offsets).max() * np.sqrt(len(offsets)))
-    mixed = within / np.outer(units, units) + offsets.T @ offsets
-    add_to_diagonals(mixed, SMALLEST_EIGENVALUE / 10)
-    # Row j of the inverse factor is feature j's regression on the earlier ones, divided by the
-    # residual's deviation: its length is huge exactly when the relation holds.
-    lengths = (inverse_cholesky(mixed) ** 2).sum(axis=1)
-    return np.asarray(lengths > 1 / (2 * SMALLEST_EIGENVALUE))
+from gda_service.core.types import Floats
 
 
 def repaired_covariance(statistics: Statistics, recipe: Recipe, singular: Estimate) -> Estimate:
     """Replace a singular stack of covariances by one drawn towards a regular target."""
-    structure, counts = recipe.variant.structure, statistics.counts
+    structure, sizes = recipe.variant.structure, statistics.sizes
     n_features = len(statistics.features)
     target, kept = _target(statistics, recipe)
     repaired = target
@@ -43,24 +19,22 @@ def repaired_covariance(statistics: Statistics, recipe: Recipe, singular: Estima
         # The target counts as a few extra rows, and for less in a large class, so that one which
         # is defined by a stuck value keeps its sharp edge.
         extra = n_features if structure.has_correlations else 1
-        extra_rows = extra * np.minimum(1, 2 * n_features / counts) ** 2
-        share = extra_rows / (recipe.divisors(counts) + extra_rows)
+        extra_rows = extra * np.minimum(1, 2 * n_features / sizes) ** 2
+        share = extra_rows / (recipe.divisors(statistics) / statistics.unit_weights + extra_rows)
         weight = structure.per_matrix(share)
         repaired = (1 - weight) * singular.covariance + weight * target
-        through_target = kept / (recipe.pooled_divisor(counts) or np.inf)
+        through_target = kept / (recipe.pooled_divisor(statistics) or np.inf)
         own_weights = (1 - share) * singular.own_weights + share * through_target
     return Estimate(_safe_to_invert(structure, repaired, n_features), own_weights, True)
 
 
 def _target(statistics: Statistics, recipe: Recipe) -> tuple[Floats, float]:
     """A regular covariance, and the share of the pooled one that it keeps."""
-    structure, total = recipe.variant.structure, statistics.total
+    structure, size = recipe.variant.structure, statistics.size
     n_features = len(statistics.features)
-    variances = statistics.squares.sum(axis=0) / (
-        recipe.pooled_divisor(statistics.counts) or np.inf
-    )
+    variances = statistics.squares.sum(axis=0) / (recipe.pooled_divisor(statistics) or np.inf)
     # A column that is constant within classes separates them perfectly, so it is kept, and sharp.
-    sharp = statistics.total_squares / total / max(total, 1)
+    sharp = statistics.total_squares / statistics.total / max(size, 1)
     units = np.where(variances > SMALLEST_VARIANCE, variances, sharp)
     if not structure.has_correlations:
         return structure.from_variances(units[None]), 1.0
@@ -69,10 +43,10 @@ def _target(statistics: Statistics, recipe: Recipe) -> tuple[Floats, float]:
         pooled = shrunk(structure, pooled, variances, np.array([recipe.shrinkage]))
     standardised = structure.in_units(pooled, units)[0]
     trace, trace_of_square = standardised.trace(), np.vdot(standardised, standardised)
-    freedom = max(total - len(statistics.counts), 1)
+    freedom = max(size - len(statistics.counts), 1)
     denominator = (freedom + 1) * (trace_of_square - trace**2 / n_features)
     noise = trace_of_square + trace**2
-    intensity = max(noise / denominator, 1 / (total + 1)) if denominator > noise else 1.0
+    intensity = max(noise / denominator, 1 / (size + 1)) if denominator > noise else 1.0
     return shrunk(structure, pooled, units, np.array([intensity])), 1 - intensity
 
 

@@ -51,6 +51,10 @@ class Scores:
         chosen = shifted[classes, np.arange(len(classes))]
         return np.asarray(chosen - np.log(np.add.reduce(np.exp(shifted, out=shifted))))
 
+    def score_of(self, classes: Ints) -> Floats:
+        """Of one class for each row, as it was given: z itself only if nothing was left out."""
+        return np.asarray(self._relative[classes, np.arange(len(classes))])
+
     def log_odds(self, of: int | Ints = 1, against: int | Ints = 0) -> Floats:
         rows = np.arange(len(self._top))
         return np.asarray(self._relative[of, rows] - self._relative[against, rows])

@@ -22,7 +22,11 @@ def spread_of_new_rows(
     """
     structure, n_used = model.variant.structure, len(model.used)
     scatter = structure.scatter(statistics.with_features(model.used))
-    freedom = np.maximum(statistics.counts - 1, 0)
+    freedom = np.maximum(statistics.sizes - 1, 0)
+    # What follows counts rows, not weights.
+    unit = statistics.total / statistics.size
+    units = np.array([unit]) if model.variant.shared else statistics.unit_weights
+    scatter, own_weights = scatter / structure.per_matrix(units), own_weights * units
     pooled, pooled_freedom = scatter.sum(axis=0, keepdims=True), freedom.sum(keepdims=True)
     if pooled_freedom[0] < 1:
         return np.tile([n_used, n_used, 1.0], (len(model.covariance), 1))

@@ -39,7 +39,8 @@ class Statistics:
     features: tuple[str, ...]
     classes: tuple[Label, ...]
     detail: Detail
-    counts: Floats  # (K,), all positive
+    counts: Floats  # (K,): sums of weights, all positive
+    n_rows: Floats  # (K,): the rows that those weights were on
     means: Floats  # (K, D)
     squares: Floats  # (K, D): sums of squared deviations from the class mean
     scatter: Floats  # (detail.matrices(K), D, D): sums of their outer products
@@ -79,12 +80,32 @@ class Statistics:
                         scatter[0] += stacked.T @ stacked
                         waiting, n_waiting = [], 0
         labels = tuple(classes[code] for code in present.tolist())
-        return cls(features, labels, detail, counts, means, squares, scatter)
+        n_rows = sizes[present].astype(np.float64)
+        return cls(features, labels, detail, counts, n_rows, means, squares, scatter)
 
     @property
     def total(self) -> float:
-        """N, the number of rows."""
+        """The sum of the weights."""
         return float(self.counts.sum())
+
+    @cached_property
+    def sizes(self) -> Floats:
+        """Each class's sample size, (K,), from which degrees of freedom follow.
+
+        A weight counts copies of a row, unless a class's weights average under 1. Those can only
+        be relative, as when they have been scaled to add up to 1, so each row then counts once.
+        """
+        return np.maximum(self.counts, self.n_rows)
+
+    @property
+    def size(self) -> float:
+        """N, the sample size of all the classes."""
+        return float(self.sizes.sum())
+
+    @property
+    def unit_weights(self) -> Floats:
+        """The weight that counts as one row in each class, (K,); at most 1."""
+        return self.counts / self.sizes
 
     @property
     def nbytes(self) -> int:
@@ -110,9 +131,11 @@ class Statistics:
         mine, other = self.reduced(detail), other.reduced(detail)
         position = {label: k for k, label in enumerate(mine.classes)}
         at = np.array([position.setdefault(label, len(position)) for label in other.classes])
-        counts, means, squares = (
-            _padded(array, len(position)) for array in (mine.counts, mine.means, mine.squares)
+        counts, n_rows, means, squares = (
+            _padded(array, len(position))
+            for array in (mine.counts, mine.n_rows, mine.means, mine.squares)
         )
+        n_rows[at] += other.n_rows
         scatter = _padded(mine.scatter, detail.matrices(len(position)))
         with np.errstate(over="ignore", invalid="ignore"):
             share = other.counts / (counts[at] + other.counts)
@@ -126,7 +149,8 @@ class Statistics:
                 scatter[at] += other.scatter + spread[:, :, None] * spread[:, None, :]
             elif detail is Detail.POOLED:
                 scatter += other.scatter + spread.T @ spread
-        return Statistics(self.features, tuple(position), detail, counts, means, squares, scatter)
+        arrays = counts, n_rows, means, squares, scatter
+        return Statistics(self.features, tuple(position), detail, *arrays)
 
     def reduced(self, detail: Detail) -> Self:
         """Keep no more than `detail`."""
@@ -138,6 +162,8 @@ class Statistics:
 
     def with_features(self, columns: Ints) -> Self:
         """Select or reorder features."""
+        if np.array_equal(columns, np.arange(len(self.features))):
+            return self
         return replace(
             self,
             features=tuple(self.features[j] for j in columns),
@@ -159,6 +185,7 @@ class Statistics:
             source,
             classes=tuple(classes),
             counts=self.counts[at],
+            n_rows=self.n_rows[at],
             means=self.means[at],
             squares=self.squares[at],
             scatter=self.scatter[at] if self.detail is Detail.PER_CLASS else source.scatter,

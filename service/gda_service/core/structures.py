@@ -12,7 +12,10 @@ from gda_service.core.linalg import add_to_diagonals, diagonals, eigenvalues_exc
 from gda_service.core.statistics import Statistics
 from gda_service.core.types import Bools, Floats, Ints
 
+# Of a correlation matrix. Below the first it counts as singular, and below the second an
+# eigenvalue cannot be told from zero.
 SMALLEST_EIGENVALUE = 1e-10
+ROUNDING_EIGENVALUE = 1e-14
 # Its reciprocal, times a squared deviation, must still fit in a double.
 SMALLEST_VARIANCE = 1e-290
 
@@ -49,7 +52,7 @@ class Structure(ABC):
         """As (G, D, D)."""
         return FULL.from_variances(self.variances(covariance, n_features))
 
-    def is_regular(self, covariance: Floats) -> Bools:
+    def is_regular(self, covariance: Floats, smallest: float = SMALLEST_EIGENVALUE) -> Bools:
         """Whether each covariance can be inverted reliably, (G,)."""
         return np.asarray((self.variances(covariance, 1) > SMALLEST_VARIANCE).all(axis=1))
 
@@ -99,10 +102,10 @@ class Full(Structure):
     def dense(self, covariance: Floats, n_features: int) -> Floats:
         return covariance
 
-    def is_regular(self, covariance: Floats) -> Bools:
+    def is_regular(self, covariance: Floats, smallest: float = SMALLEST_EIGENVALUE) -> Bools:
         regular = super().is_regular(covariance)
         correlations, _ = standardise(covariance if regular.all() else covariance[regular])
-        regular[regular] = eigenvalues_exceed(correlations, SMALLEST_EIGENVALUE)
+        regular[regular] = eigenvalues_exceed(correlations, smallest)
         return regular
 
     def factor(self, covariance: Floats, n_features: int) -> Factor:

@@ -15,9 +15,10 @@ from gda_service.core.statistics import Statistics
 from gda_service.core.types import Ints, Label, Note
 from gda_service.core.variants import VARIANTS, Variant
 from gda_service.errors import InvalidError, LimitError, counted
+from gda_service.operations.batches import Batch
 from gda_service.operations.drafting import class_order, recipe_of
 from gda_service.operations.evaluating import FEWER_CLASSES, results_of, scope_of
-from gda_service.operations.gathering import Batch, Gaps
+from gda_service.operations.gathering import Gaps
 from gda_service.operations.priors import resolve_priors
 from gda_service.operations.replies import Rendered, to_json
 from gda_service.operations.sizes import check_size
@@ -101,9 +102,7 @@ def _within_limit(batches: Iterable[Batch], limits: Limits) -> list[Batch]:
 
 def _as_sample(batch: Batch, classes: Sequence[Label]) -> tuple[Sample, Ints | None]:
     """The rows, and the number of each one's group."""
-    sample = Sample(
-        batch.features, tuple(classes), batch.values, batch.codes_in(classes), batch.weights
-    )
+    sample = batch.as_sample(classes)
     if batch.groups is None:
         return sample, None
     numbers: dict[object, int] = {}
@@ -155,7 +154,8 @@ def _item(
     fitted: Fit, statistics: Statistics, tally: Tally, folds: int | str, notes: list[Note]
 ) -> dict[str, object]:
     model = fitted.model
-    bic = model.n_parameters * math.log(statistics.total) - 2 * log_likelihood(fitted, statistics)
+    of_rows = log_likelihood(fitted, statistics) * statistics.size / statistics.total
+    bic = model.n_parameters * math.log(statistics.size) - 2 * of_rows
     return {
         "variant": model.variant.name,
         "folds": folds,

@@ -15,6 +15,7 @@ from gda_service.schemas.scoring import DecisionOptions
 from gda_service.settings import Limits
 from gda_service.tables.labels import by_class
 from gda_service.tables.table import Table
+from gda_service.versions import Version
 
 FEWER_PATTERNS = "Send fewer rows with gaps at once."
 
@@ -22,8 +23,9 @@ FEWER_PATTERNS = "Send fewer rows with gaps at once."
 class Scorer:
     """A model under one request's options."""
 
-    def __init__(self, model: Model, options: DecisionOptions, limits: Limits) -> None:
-        self._model, self._limits = model, limits
+    def __init__(self, version: Version, options: DecisionOptions, limits: Limits) -> None:
+        model = self._model = version.model
+        self._relations, self._limits = version.relations, limits
         self._work = 0.0
         self.priors = resolve_priors(options.priors, model.classes)
         self.decide = _decision_rule(model, options, limits)
@@ -33,7 +35,7 @@ class Scorer:
     ) -> Iterator[tuple[slice | Ints, Scores]]:
         if not has_gaps:
             return self._model.score(values, self.priors, absolute=absolute)
-        patterns = Patterns(self._model, values)
+        patterns = Patterns(self._model, values, self._relations)
         self.spend(patterns.work)
         return patterns.score(self.priors, absolute)
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 
+from gda_service.analysis.folds import Sample
+from gda_service.analysis.losses import WORSE_THAN_BASE_RATES, base_rate_notes
 from gda_service.core.doubts import doubts
-from gda_service.core.fitting import REPAIR_CODES, fit, log_likelihood
+from gda_service.core.fitting import REPAIR_CODES, fit, log_likelihood, relations_of
 from gda_service.core.model import Model
 from gda_service.core.regularisation import Recipe
 from gda_service.core.spread import spread_of_new_rows
@@ -51,11 +53,16 @@ def draft_model(
     *,
     dropped_rows: int = 0,
     selection: Selection | None = None,
+    sample: Sample | None = None,
     earlier: Version | None = None,
 ) -> Draft:
-    """Fit and describe. `earlier` is the version that this one goes on from, to note changes."""
+    """Fit and describe.
+
+    `sample` is of the training rows, to try a repaired model on. `earlier` is the version that
+    this one goes on from, to note changes.
+    """
     recipe = recipe_of(options, VARIANTS[options.variant])
-    statistics = in_class_order(statistics.reduced(recipe.variant.detail), options.classes)
+    statistics = in_class_order(statistics, options.classes)
     classes = statistics.classes
     priors = resolve_priors(options.priors, classes)
     fitted = fit(statistics, recipe, priors)
@@ -67,24 +74,25 @@ def draft_model(
     elif isinstance(options.priors, dict):
         spelt["priors"] = dict(zip(map(label_text, classes), priors.tolist(), strict=True))
     notes = [*notes, *fitted.repairs, *doubts(statistics, recipe, fitted.model)]
+    if sample and fitted.repairs:
+        notes += base_rate_notes(fitted.model, statistics, sample)
     if earlier:
         notes += _changes(earlier, fitted.model, fitted.repairs)
     precision = spread = None
+    needed = statistics.reduced(recipe.variant.detail)
     if fitted.estimate.is_regularised and len(fitted.model.used):
         precision = fitted.model.factor.precision()
-        spread = spread_of_new_rows(
-            fitted.model, statistics, fitted.estimate.own_weights, precision
-        )
+        spread = spread_of_new_rows(fitted.model, needed, fitted.estimate.own_weights, precision)
     description = describe(
         fitted.model,
         counts=whole_where_possible(statistics.counts),
-        log_likelihood=log_likelihood(fitted, statistics, precision),
+        log_likelihood=log_likelihood(fitted, needed, precision),
         options=options.model_copy(update=spelt),
         selection=selection,
         dropped_rows=dropped_rows,
         notes=[note._asdict() for note in notes],
     )
-    return Draft(fitted.model, description, statistics, spread)
+    return Draft(fitted.model, description, statistics, spread, relations_of(fitted, statistics))
 
 
 def describe(model: Model, **training: object) -> Description:
@@ -119,6 +127,10 @@ def _changes(earlier: Version, model: Model, repairs: Sequence[Note]) -> list[No
     if now - was:
         message = f"This version needs a repair that version {earlier.number} did not"
         notes.append(Note("repair_started", f"{message}, so its answers may differ sharply."))
+    if now and any(note.code == WORSE_THAN_BASE_RATES for note in earlier.description.notes):
+        message = "The fit that this version goes on from did worse than the base rates, and it"
+        remedy = 'Check it with /evaluate, or fit again without "variant".'
+        notes.append(Note(WORSE_THAN_BASE_RATES, f"{message} still needs a repair. {remedy}"))
     if was - now or revived:
         message = f"A repair that version {earlier.number} needed has ended"
         used = f", and {listing(sorted(revived))} is now used" if revived else ""

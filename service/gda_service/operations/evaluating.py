@@ -23,7 +23,7 @@ def evaluate(payload: Payload, version: Version) -> Rendered:
     options, model = row_options(payload, EvaluateOptions), version.model
     classes = model.classes
     payload.limits.check_reply(len(classes) ** 2, FEWER_CLASSES)
-    scorer, tally = Scorer(model, options, payload.limits), Tally(len(classes))
+    scorer, tally = Scorer(version, options, payload.limits), Tally(len(classes))
     gaps = Gaps(options.missing, 'Fill them in, or set "missing" to "drop" or "marginalize".')
     for batch in gaps.complete(read_labelled(payload, options, model.features, classes)):
         if unknown := set(batch.classes).difference(classes):

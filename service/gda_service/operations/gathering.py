@@ -6,56 +6,20 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from gda_service.core.statistics import Statistics
-from gda_service.core.types import Floats, Ints, Label, Note
+from gda_service.core.statistics import Detail, Statistics
+from gda_service.core.types import Label, Note
 from gda_service.core.variants import Variant
 from gda_service.errors import InvalidError, counted, listing, quote
-from gda_service.operations.sizes import check_size, fits_limits
+from gda_service.operations.batches import Batch
+from gda_service.operations.reservoir import Reservoir
+from gda_service.operations.sizes import check_size, fits_limits, kept_detail
 from gda_service.settings import Limits
-from gda_service.tables.labels import MISSING, Labels
+from gda_service.tables.labels import MISSING
 from gda_service.tables.table import Table
 
 _ROWS_PER_CLASS = 50
 _MOST_JOINED_CELLS = 20_000_000
-
-
-@dataclass(frozen=True)
-class Batch:
-    """Labelled rows with positive weights."""
-
-    features: tuple[str, ...]
-    values: Floats
-    labels: Labels
-    weights: Floats | None
-    groups: list[object] | None = None
-    has_gaps: bool = False
-
-    @property
-    def classes(self) -> list[Label]:
-        """Those that occur."""
-        codes = np.flatnonzero(np.bincount(self.labels.codes)).tolist()
-        return [self.labels.distinct[code] for code in codes]
-
-    @classmethod
-    def joined(cls, batches: Sequence["Batch"]) -> "Batch":
-        if len(batches) == 1:
-            return batches[0]
-        classes = list(dict.fromkeys(label for batch in batches for label in batch.classes))
-        weights = [batch.weights for batch in batches if batch.weights is not None]
-        return cls(
-            batches[0].features,
-            np.concatenate([batch.values for batch in batches]),
-            Labels(classes, np.concatenate([batch.codes_in(classes) for batch in batches])),
-            np.concatenate(weights) if weights else None,
-            [group for batch in batches for group in batch.groups or ()] or None,
-        )
-
-    def codes_in(self, classes: Sequence[Label]) -> Ints:
-        """Each row's position in `classes`, which must have all that occur."""
-        position = {label: k for k, label in enumerate(classes)}
-        return np.array([position.get(label, -1) for label in self.labels.distinct])[
-            self.labels.codes
-        ]
+_NAMED_ROWS = 5
 
 
 @dataclass
@@ -69,6 +33,7 @@ class Gaps:
     n_dropped: int = 0
     _by_column: Counter[str] = field(default_factory=Counter)
     _dropped_classes: set[Label] = field(default_factory=set)
+    _first_dropped: list[str] = field(default_factory=list)
 
     def complete(self, tables: Iterable[Table]) -> Iterator[Batch]:
         for table in tables:
@@ -92,19 +57,19 @@ class Gaps:
                     raise table.gap_error(gaps, columns, self.remedy)
                 dropped = gaps.any(axis=1)
                 self.n_dropped += int(dropped.sum())
-                self._by_column += Counter(dict(zip(columns, gaps.sum(0).tolist(), strict=True)))
+                # A feature may share its name with the label or the weight.
+                for column in np.flatnonzero(gaps.any(axis=0)).tolist():
+                    self._by_column[columns[column]] += int(gaps[:, column].sum())
+                first = np.flatnonzero(dropped)[: _NAMED_ROWS - len(self._first_dropped)]
+                self._first_dropped += [table.place(row).text for row in first.tolist()]
                 codes = np.unique(labels.codes[dropped & ~unlabelled])
                 self._dropped_classes.update(labels.distinct[code] for code in codes)
                 keep &= ~dropped
             self.n_kept += int(keep.sum())
             has_gaps = table.has_gaps and self.missing == "marginalize"
-            if keep.all():
-                yield Batch(table.features, table.values, labels, weights, groups, has_gaps)
-            elif keep.any():
-                weights = None if weights is None else weights[keep]
-                groups = groups and [groups[row] for row in np.flatnonzero(keep).tolist()]
-                values = table.values[keep]
-                yield Batch(table.features, values, labels[keep], weights, groups, has_gaps)
+            if keep.any():
+                batch = Batch(table.features, table.values, labels, weights, groups, has_gaps)
+                yield batch.only(keep)
 
     def merged(self, other: "Gaps") -> "Gaps":
         """As if one had seen the rows of both."""
@@ -115,6 +80,7 @@ class Gaps:
             n_dropped=self.n_dropped + other.n_dropped,
             _by_column=self._by_column + other._by_column,
             _dropped_classes=self._dropped_classes | other._dropped_classes,
+            _first_dropped=[],  # Their places would not say whose rows they were.
         )
 
     def notes(self, classes: Sequence[Label]) -> list[Note]:
@@ -132,17 +98,27 @@ class Gaps:
             )
         if not self.n_dropped:
             return []
-        dropped = counted(self.n_dropped, "row")
-        return [Note("dropped_rows", f"Dropped {dropped} with gaps ({self._worst()}).")]
+        message = f"Dropped {counted(self.n_dropped, 'row')} with gaps ({self._worst()})"
+        if self._first_dropped:
+            more = ", ..." * (self.n_dropped > len(self._first_dropped))
+            message += f": {', '.join(self._first_dropped)}{more}"
+        return [Note("dropped_rows", message if message.endswith(".") else f"{message}.")]
 
     def _worst(self) -> str:
         return ", ".join(f"{n:,} in {quote(name)}" for name, n in self._by_column.most_common(5))
 
 
 def gather(
-    batches: Iterable[Batch], variants: Sequence[Variant], limits: Limits
+    batches: Iterable[Batch],
+    variants: Sequence[Variant],
+    limits: Limits,
+    reservoir: Reservoir | None = None,
+    spare: Detail = Detail.VARIANCES,
 ) -> Statistics | None:
-    """Statistics for the first of `variants` that stays within the limits; None without rows."""
+    """Statistics for the first of `variants` that stays within the limits; None without rows.
+
+    They have the `spare` detail too while that is small. `reservoir` is offered every row.
+    """
     total: Statistics | None = None
     for batch in _worth_merging(batches):
         labels = batch.labels
@@ -153,12 +129,14 @@ def gather(
         part = Statistics.of_rows(
             batch.features,
             labels.distinct,
-            variant.detail,
+            kept_detail(limits, variant, spare, *shape),
             batch.values,
             labels.codes,
             batch.weights,
         )
         total = part if total is None else total.merged(part)
+        if reservoir:
+            reservoir.add(batch, total)
     return total
 
 

@@ -14,12 +14,17 @@ from gda_service.analysis.projection import Projection, projection
 from gda_service.analysis.sampling import sample
 from gda_service.core.gaps import Patterns
 from gda_service.core.model import Model
-from gda_service.core.statistics import Statistics
 from gda_service.core.types import Floats
 from gda_service.errors import InvalidError, listing, quote
 from gda_service.operations.decisions import Scorer, refuse_gaps
-from gda_service.operations.drafting import recipe_of
-from gda_service.operations.replies import Rendered, cells_per_label, id_cells, labels_at, reply_of
+from gda_service.operations.replies import (
+    Rendered,
+    cells_per_label,
+    echoed,
+    id_cells,
+    labels_at,
+    reply_of,
+)
 from gda_service.schemas.insight import BoundaryOptions, DistributionOptions, SampleRequest
 from gda_service.schemas.rows import ColumnOptions
 from gda_service.schemas.scoring import ScoringOptions
@@ -114,7 +119,7 @@ def render_distribution(version: Version, options: DistributionOptions) -> Rende
 def explain(payload: Payload, version: Version) -> Rendered:
     options, model = row_options(payload, ScoringOptions), version.model
     _need_two_classes(model, "An explanation sets one class against another")
-    scorer = Scorer(model, options, payload.limits)
+    scorer = Scorer(version, options, payload.limits)
     cells = len(model.features) + EXPLANATION_CELLS * cells_per_label(model.classes)
     items: list[dict[str, object]] = []
     tables, size = [], 0
@@ -122,20 +127,20 @@ def explain(payload: Payload, version: Version) -> Rendered:
         size += len(table) * cells + id_cells(table.ids)
         payload.limits.check_reply(size, "Send fewer rows at once.")
         refuse_gaps(table, options.missing)
-        items += _explained(model, scorer, table)
+        items += _explained(version, scorer, table)
         tables.append(table.ids)
     return reply_of(version, len(items), features=model.features, items=items, **_ids(tables))
 
 
-def _explained(model: Model, scorer: Scorer, table: Table) -> Iterator[dict[str, object]]:
-    n_rows = len(table)
+def _explained(version: Version, scorer: Scorer, table: Table) -> Iterator[dict[str, object]]:
+    model, n_rows = version.model, len(table)
     chosen, against = np.empty((2, n_rows), dtype=np.intp)
     log_odds, base = np.empty((2, n_rows))
     shares = np.zeros(table.values.shape)
     priors = model.priors if scorer.priors is None else scorer.priors
-    patterns = Patterns(model, table.values)
+    patterns = Patterns(model, table.values, version.relations)
     scorer.spend(patterns.work_with_models * table.has_gaps)
-    for rows, observed, marginal, values in patterns.models():
+    for rows, features, marginal, values in patterns.models():
         for block, scores in marginal.score(values, priors):
             at = rows[block]
             first = chosen[at] = scorer.decide(scores)
@@ -143,7 +148,7 @@ def _explained(model: Model, scorer: Scorer, table: Table) -> Iterator[dict[str,
             log_odds[at] = scores.log_odds(first, second)
             with np.errstate(all="ignore"):
                 base[at], parts = contributions(marginal, values[block], first, second, priors)
-            shares[np.ix_(at, model.used[observed])] = parts
+            shares[np.ix_(at, features)] = parts
     _check_finite(base, shares)
     columns = labels_at(model.classes, chosen), labels_at(model.classes, against)
     for label, other, odds, start, row in zip(
@@ -164,9 +169,9 @@ def fisher_projection(version: Version) -> Projection:
     if len(model.used) == 0:
         raise InvalidError("no_features", "The model ignores every feature, so it has no axes.")
     weights = model.priors
-    if counts and options:
+    if counts and options and version.sizes is not None:
         # Weighted by their divisors, the classes' covariances add up to the pooled one.
-        divisors = recipe_of(options, model.variant).divisors(np.array(counts, dtype=np.float64))
+        divisors = np.maximum(1 - (options.estimator == "unbiased") / version.sizes, 0) * counts
         weights = divisors if divisors.any() else weights
     return projection(model, weights)
 
@@ -189,20 +194,18 @@ def project(payload: Payload, version: Version) -> Rendered:
     return reply_of(version, n_rows, **fields, **axes._asdict(), **_ids(ids))
 
 
-def render_sample(
-    version: Version, request: SampleRequest, statistics: Statistics | None
-) -> Rendered:
+def render_sample(version: Version, request: SampleRequest) -> Rendered:
     model, position = version.model, None
     if request.label is not None:
         (position,) = class_positions([request.label], model.classes, "label")
-    rows, classes = sample(model, request.n, position, request.seed, statistics)
+    rows, classes = sample(model, request.n, position, request.seed, version.relations)
     return reply_of(
         version, features=model.features, rows=rows, labels=labels_at(model.classes, classes)
     )
 
 
 def _ids(batches: list[list[object] | None]) -> dict[str, Any]:
-    return {"ids": list(chain.from_iterable(filter(None, batches)))} if batches[0] else {}
+    return echoed(chain.from_iterable(filter(None, batches)))
 
 
 def _need_two_classes(model: Model, reason: str) -> None:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -12,9 +13,10 @@ from gda_service.core.variants import VARIANTS, Variant
 from gda_service.documents import statistics_from
 from gda_service.errors import Cause, InvalidError, listing
 from gda_service.operations.drafting import ESTIMATION_FIELDS, draft_model, new_classes_note
-from gda_service.operations.sizes import check_size
+from gda_service.operations.sizes import check_size, trimmed
 from gda_service.schemas.fitting import ClassOptions, ModelOptions
 from gda_service.schemas.merging import MergeOptions, MergeRequest, StatisticsDocument
+from gda_service.schemas.summary import Selection
 from gda_service.schemas.validation import read_options
 from gda_service.settings import Limits
 from gda_service.tables.labels import check_same_type, class_positions, label_text
@@ -29,6 +31,7 @@ class Part:
 
     statistics: Statistics
     options: ModelOptions
+    selection: Selection | None
     version: Version | None = None
 
 
@@ -47,43 +50,49 @@ class Merge:
         parts = (load(source) if isinstance(source, Ref) else source for source in self.sources)
         first = next(parts)
         given = self.options.model_fields_set & {*ESTIMATION_FIELDS, "variant"}
-        options = first.options.model_copy(update=self.options.model_dump(include=given))
-        variant = VARIANTS[options.variant]
-        # A class can be dropped only while each still has its own scatter.
-        wanted = (
-            Detail.PER_CLASS if self.options.drop_classes and variant.detail else variant.detail
-        )
-        total = self._usable(first.statistics, 0, variant, wanted)
-        own = first.version if first.version and first.version.name == name else None
-        for number, part in enumerate(parts, start=1):
-            statistics = _aligned(self._usable(part.statistics, number, variant, wanted), total)
-            n_classes = len({*total.classes, *statistics.classes})
-            check_size(limits, variant, n_classes, len(total.features))
-            total = total.merged(statistics)
+        options, selection = first.options, first.selection
+        total = own = None
+        for number, part in enumerate(chain([first], parts)):
+            variant = VARIANTS[self.options.variant or options.variant]
+            if part.statistics.detail < variant.detail:
+                if "variant" in given or not selection:
+                    raise _too_coarse(part.statistics, number, variant)
+                # Nobody asked for that variant, so this source's simpler one will do.
+                simpler = part.options.model_dump(include={"variant", "pooling", "shrinkage"})
+                options, selection = options.model_copy(update=simpler), part.selection or selection
+                variant = VARIANTS[options.variant]
+                if part.statistics.detail < variant.detail:
+                    raise _too_coarse(part.statistics, number, variant)
+            statistics = self._needed(part.statistics, variant, limits)
+            if total is not None:
+                statistics = _aligned(statistics, total)
+                n_classes = len({*total.classes, *statistics.classes})
+                check_size(limits, variant, n_classes, len(total.features))
+                statistics = self._needed(total.merged(statistics), variant, limits)
+            total = statistics
             if own is None and part.version and part.version.name == name:
                 own = part.version
+        assert total is not None
+        options = options.model_copy(update=self.options.model_dump(include=given))
         if self.options.drop_classes:
             total, options = _without(total, options, self.options.drop_classes, given)
         check_size(limits, variant, *total.means.shape)
+        total = total.reduced(variant.detail) if "variant" in given else total
         known = own.model.classes if own else first.statistics.classes
         notes = new_classes_note(known, total.classes) + self._overlap_note()
-        refitted = given - set(ClassOptions.model_fields)
-        selection = first.version.description.selection if first.version and not refitted else None
+        if given - set(ClassOptions.model_fields) or (
+            selection and selection.chosen.variant != variant.name
+        ):
+            selection = None
+        total = trimmed(total, variant, limits)
         draft = draft_model(total, options, notes, selection=selection, earlier=own)
         return replace(draft, parent=own.number if own else None)
 
-    def _usable(
-        self, source: Statistics, number: int, variant: Variant, wanted: Detail
-    ) -> Statistics:
-        if source.detail < variant.detail:
-            kept = "only the pooled scatter" if source.detail else "only variances"
-            raise InvalidError(
-                "statistics_too_coarse",
-                f"sources[{number}] kept {kept}, which cannot give {variant.name}. Choose a "
-                'simpler "variant", or fit again from the rows.',
-                [Cause(("sources", number), f"cannot serve {variant.name}")],
-            )
-        return source.reduced(wanted) if source.detail > wanted else source
+    def _needed(self, statistics: Statistics, variant: Variant, limits: Limits) -> Statistics:
+        # A class can be dropped only while each still has its own scatter.
+        if self.options.drop_classes and variant.detail:
+            return statistics
+        return trimmed(statistics, variant, limits)
 
     def _overlap_note(self) -> list[Note]:
         names = Counter(source.name for source in self.sources if isinstance(source, Ref))
@@ -108,11 +117,21 @@ def read_merge(payload: Payload) -> Merge:
     return Merge(sources, MergeOptions.model_validate(given))
 
 
+def _too_coarse(source: Statistics, number: int, variant: Variant) -> InvalidError:
+    kept = "only the pooled scatter" if source.detail else "only variances"
+    return InvalidError(
+        "statistics_too_coarse",
+        f"sources[{number}] kept {kept}, which cannot give {variant.name}. Choose a simpler "
+        '"variant", or fit again from the rows.',
+        [Cause(("sources", number), f"cannot serve {variant.name}")],
+    )
+
+
 def _imported(document: StatisticsDocument, number: int, limits: Limits) -> Part:
     if document.kind != "diagonal":
         limits.check("max_full_features", len(document.features), "features", "Send fewer.")
     try:
-        return Part(statistics_from(document), document.options)
+        return Part(statistics_from(document), document.options, document.selection)
     except InvalidError as error:
         causes = [Cause(("sources", number, *loc), message) for loc, message in error.causes]
         raise InvalidError(error.code, f"sources[{number}]: {error.detail}", causes) from None
@@ -140,7 +159,7 @@ def _without(
     }
     if len(gone) == len(total.classes):
         raise InvalidError("no_classes", '"drop_classes" names every class. Keep at least one.')
-    if total.detail is Detail.POOLED:
+    if total.detail is VARIANTS[options.variant].detail is Detail.POOLED:
         raise InvalidError(
             "statistics_too_coarse",
             "A source kept only the pooled scatter, so a class cannot be taken out of it exactly. "

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gda_service.core.model import Model
-from gda_service.core.structures import SMALLEST_VARIANCE
+from gda_service.core.structures import ROUNDING_EIGENVALUE, SMALLEST_VARIANCE
 from gda_service.core.types import Bools, Floats, Ints, Label
 from gda_service.core.variants import VARIANTS, Variant
 from gda_service.documents import asymmetric, bad_document, shaped, symmetrised
@@ -110,7 +110,7 @@ def _positive_definite(variant: Variant, covariance: Floats, classes: tuple[Labe
             refuse(asymmetric(covariance), "is not symmetric")
             covariance = symmetrised(covariance)
         refuse(
-            ~structure.is_regular(covariance),
+            ~structure.is_regular(covariance, ROUNDING_EIGENVALUE),
             "is not positive definite: its correlations are impossible, or all but perfect",
         )
     return covariance

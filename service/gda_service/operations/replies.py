@@ -9,6 +9,7 @@ import orjson
 from numpy.typing import NDArray
 
 from gda_service.core.types import Ints, Label
+from gda_service.tables.json_integers import writable
 from gda_service.versions import Version
 
 # About the length of a double in JSON.
@@ -95,6 +96,11 @@ def labels_at(classes: Sequence[Label], positions: Ints) -> list[Label] | NDArra
 def cells_per_label(classes: Sequence[Label]) -> int:
     """Long labels count as several cells, so that the limit on cells also bounds the bytes."""
     return 1 + max(len(str(label).encode()) for label in classes) // BYTES_PER_CELL
+
+
+def echoed(ids: Iterable[object]) -> dict[str, list[object]]:
+    """The reply's field of identifiers, if there are any."""
+    return {"ids": written} if (written := list(map(writable, ids))) else {}
 
 
 def id_cells(ids: Sequence[object] | None) -> int:

@@ -1,5 +1,6 @@
 """Classify rows: `/predict` and `/posterior`."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -7,14 +8,16 @@ import numpy as np
 
 from gda_service.analysis.typicality import Typicality
 from gda_service.core.model import Model
+from gda_service.core.relations import UNBROKEN
 from gda_service.core.scores import AbsoluteScores, Scores
 from gda_service.core.types import Floats, Ints, Note
-from gda_service.errors import GdaError, InvalidError
+from gda_service.errors import GdaError, InvalidError, counted, listing
 from gda_service.operations.decisions import Scorer, refuse_gaps
 from gda_service.operations.drafting import recipe_of
 from gda_service.operations.replies import (
     Rendered,
     cells_per_label,
+    echoed,
     id_cells,
     labels_at,
     reply_of,
@@ -76,8 +79,6 @@ def classify(
     predicted, outputs = score_tables(version, tables, options, wanted, payload.limits)
     if as_npy:
         return Rendered(npy_bytes(outputs["probabilities"]), len(predicted), tally(predicted))
-    if "typicality" in wanted and version.spread is not None:
-        outputs["notes"] = [_APPROXIMATE._asdict()]
     classes = version.model.classes
     reply = reply_of(version, classes=classes, labels=labels_at(classes, predicted), **outputs)
     return Rendered(reply.body, len(predicted), tally(predicted))
@@ -144,31 +145,50 @@ def score_tables(
 ) -> tuple[Ints, dict[str, Any]]:
     """Each row's predicted class, and the `wanted` outputs by name."""
     model = version.model
-    scorer = Scorer(model, options, limits)
+    scorer = Scorer(version, options, limits)
     of_blocks = [name for name in wanted if name != "n_missing"]
     computes = [scorer.decide, *(_output(name, version, scorer) for name in of_blocks)]
     absolute = not _RELATIVE.issuperset(wanted)
     cells = len(wanted) + len(_PER_CLASS.intersection(wanted)) * (len(model.classes) - 1)
     parts = []
     ids: list[object] = []
-    n_rows = echoed = 0
+    broken: Counter[int] = Counter()
+    n_rows = n_id_cells = 0
     for table in tables:
         size = len(table.values)
         n_rows += size
         label_cells = 1 if n_rows < _FEW_ROWS else cells_per_label(model.classes)
-        echoed += id_cells(table.ids) if table.ids else 0
-        limits.check_reply(n_rows * (cells + label_cells) + echoed, "Send fewer rows at once.")
+        n_id_cells += id_cells(table.ids) if table.ids else 0
+        limits.check_reply(n_rows * (cells + label_cells) + n_id_cells, "Send fewer rows at once.")
         refuse_gaps(table, options.missing)
         arrays = collect(
             scorer.blocks(table.values, table.has_gaps, absolute=absolute), computes, size
         )
+        if "typicality" in wanted and version.relations:
+            features = version.relations.broken(table.values, scorer.spend)
+            arrays[1 + of_blocks.index("typicality")][features != UNBROKEN] = 0
+            broken.update(features[features != UNBROKEN].tolist())
         if "n_missing" in wanted:
             arrays.append(np.isnan(table.values).sum(axis=1))
         parts.append(arrays)
         ids += table.ids or ()
     whole = parts[0] if len(parts) == 1 else list(map(np.concatenate, zip(*parts, strict=True)))
     named = dict(zip(wanted, whole[1:], strict=True))
-    return whole[0], named | {"ids": ids} if ids else named
+    if "typicality" in wanted and (notes := _typicality_notes(version, broken)):
+        named["notes"] = [note._asdict() for note in notes]
+    return whole[0], named | echoed(ids) if ids else named
+
+
+def _typicality_notes(version: Version, broken: Counter[int]) -> list[Note]:
+    notes = [] if version.spread is None else [_APPROXIMATE]
+    if broken:
+        names = listing(version.model.features[feature] for feature, _ in broken.most_common())
+        message = (
+            f"Typicality is 0 for {counted(broken.total(), 'row')} in which {names} breaks a rule "
+            "that held in every training row: it was constant, or fixed by other features."
+        )
+        notes.append(Note("broken_relation", message))
+    return notes
 
 
 def _output(name: str, version: Version, scorer: Scorer) -> Callable[[Any], Floats]:
@@ -181,21 +201,20 @@ def _output(name: str, version: Version, scorer: Scorer) -> Callable[[Any], Floa
     if name != "typicality":
         method: Callable[[Any], Floats] = getattr(AbsoluteScores, name)
         return method
-    counts, options = version.description.counts, version.description.options
+    options = version.description.options
     typicality = Typicality(
         version.model,
-        None if counts is None else np.array(counts, dtype=np.float64),
+        version.sizes,
         None if options is None else recipe_of(options, version.model.variant),
         version.spread,
         scorer.spend,
     )
 
-    def of_predicted_class(scores: AbsoluteScores) -> Floats:
-        predicted = scorer.decide(scores)
-        distances = scores.distances()[np.arange(len(predicted)), predicted]
-        return typicality(distances, predicted, scores.n_observed)
+    def of_most_probable_class(scores: AbsoluteScores) -> Floats:
+        best = scores.best()
+        return typicality(scores.distances()[np.arange(len(best)), best], best, scores.n_observed)
 
-    return of_predicted_class
+    return of_most_probable_class
 
 
 def collect(

@@ -1,8 +1,11 @@
 """The limits on a model's size, checked before anything of that size is allocated."""
 
-from gda_service.core.variants import Variant
+from gda_service.core.statistics import Detail, Statistics
+from gda_service.core.variants import LDA, QDA, Variant
 from gda_service.errors import LimitError
-from gda_service.settings import Limits
+from gda_service.settings import MIB, Limits
+
+_LARGEST_SPARE_SCATTER = 16 * MIB
 
 
 def check_size(limits: Limits, variant: Variant, n_classes: int, n_features: int) -> None:
@@ -21,3 +24,23 @@ def fits_limits(limits: Limits, variant: Variant, n_classes: int, n_features: in
     except LimitError:
         return False
     return True
+
+
+def kept_detail(
+    limits: Limits, variant: Variant, spare: Detail, n_classes: int, n_features: int
+) -> Detail:
+    """What the variant needs and, up to `spare`, what is cheap to keep for a change of variant."""
+    for richer in (QDA, LDA):
+        if (
+            variant.detail < richer.detail <= spare
+            and 8 * richer.detail.matrices(n_classes) * n_features**2 <= _LARGEST_SPARE_SCATTER
+            and fits_limits(limits, richer, n_classes, n_features)
+        ):
+            return richer.detail
+    return variant.detail
+
+
+def trimmed(statistics: Statistics, variant: Variant, limits: Limits) -> Statistics:
+    """Without scatter that the variant does not need, unless that is small."""
+    shape = statistics.means.shape
+    return statistics.reduced(kept_detail(limits, variant, statistics.detail, *shape))

@@ -3,22 +3,35 @@
 Only the second step needs the store's present state, and its cost does not depend on the rows.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from gda_service.core.statistics import Statistics
+from gda_service.analysis.folds import Sample
+from gda_service.analysis.selection import MOST_ROWS
+from gda_service.core.statistics import Detail, Statistics
 from gda_service.core.types import Label, Note
 from gda_service.core.variants import QDA, VARIANTS, Variant
 from gda_service.errors import ConflictError
-from gda_service.operations.choosing import choose, doubt_about_qda
-from gda_service.operations.drafting import ESTIMATION_FIELDS, draft_model, new_classes_note
+from gda_service.operations.choosing import WITHOUT_EVIDENCE, choose, is_too_small_to_choose
+from gda_service.operations.drafting import (
+    ESTIMATION_FIELDS,
+    draft_model,
+    in_class_order,
+    new_classes_note,
+)
 from gda_service.operations.gathering import Gaps, gather
-from gda_service.operations.sizes import check_size
+from gda_service.operations.reservoir import Reservoir
+from gda_service.operations.sizes import check_size, kept_detail, trimmed
 from gda_service.schemas.fitting import ClassOptions, FitOptions, ModelOptions, UpdateOptions
 from gda_service.schemas.summary import Selection
 from gda_service.settings import Limits
 from gda_service.tables.payload import Payload
 from gda_service.tables.reading import read_labelled, row_options, typing_labels
 from gda_service.versions import Draft, Version
+
+# Enough to see whether a model loses to the base rates, and a bound on the arithmetic for that.
+_CHECKED_ROWS = 1000
+_CHECKING_BUDGET = 2e9
 
 
 @dataclass(frozen=True)
@@ -31,6 +44,7 @@ class Training:
     gaps: Gaps
     keep_versions: int | None
     selection: Selection | None
+    sample: Sample | None  # to try the model on, if it was not cross-validated
 
     def draft(self) -> Draft:
         return draft_model(
@@ -39,6 +53,7 @@ class Training:
             self.notes,
             dropped_rows=self.gaps.n_dropped,
             selection=self.selection,
+            sample=self.sample,
         )
 
 
@@ -51,31 +66,27 @@ class Addition:
     notes: list[Note]
     gaps: Gaps
 
-    def suits(self, statistics: Statistics) -> bool:
-        """Whether the rows were read in the form that those statistics have."""
-        added = self.statistics
-        return (
-            added.features == statistics.features
-            and added.detail >= statistics.detail
-            and type(added.classes[0]) is type(statistics.classes[0])
-        )
-
     def draft(self, base: Version, statistics: Statistics, limits: Limits) -> Draft:
-        added = self.statistics
-        if not self.suits(statistics):
+        added, variant = self.statistics, base.model.variant
+        n_classes = len({*statistics.classes, *added.classes})
+        shape = n_classes, len(statistics.features)
+        if not (
+            added.features == statistics.features
+            and added.detail >= (detail := kept_detail(limits, variant, statistics.detail, *shape))
+            and type(added.classes[0]) is type(statistics.classes[0])
+        ):
             raise ConflictError(
                 "model_changed",
                 f"{base.name} was refitted in another form while these rows were being read. "
                 "Send them again.",
             )
-        n_classes = len({*statistics.classes, *added.classes})
-        check_size(limits, base.model.variant, n_classes, len(added.features))
+        check_size(limits, variant, *shape)
         assert base.description.options is not None
         restated = self.options.model_dump(
             include=set(ClassOptions.model_fields), exclude_none=True
         )
         draft = draft_model(
-            statistics.merged(added),
+            statistics.reduced(detail).merged(added),
             base.description.options.model_copy(update=restated),
             self.notes + new_classes_note(statistics.classes, added.classes),
             dropped_rows=self.gaps.n_dropped,
@@ -87,24 +98,51 @@ class Addition:
 
 @typing_labels
 def read_training(payload: Payload) -> Training:
-    options = row_options(payload, FitOptions)
-    named, gaps = VARIANTS.get(options.variant or ""), Gaps(options.missing)
-    # Until a variant is chosen, keep as much as the limits allow.
-    variants = [named] if named else list(VARIANTS.values())
-    statistics = gather(gaps.complete(read_labelled(payload, options)), variants, payload.limits)
+    options, limits = row_options(payload, FitOptions), payload.limits
+    gaps, reservoir = Gaps(options.missing), reservoir_for(options)
+    batches = gaps.complete(read_labelled(payload, options))
+    statistics = gather(batches, possible_variants(options), limits, reservoir)
+    return settle(statistics, reservoir, gaps, options, limits)
+
+
+def possible_variants(options: FitOptions) -> Sequence[Variant]:
+    named = VARIANTS.get(options.variant or "")
+    return [named] if named else list(VARIANTS.values())
+
+
+def reservoir_for(options: FitOptions, seed: int = 0) -> Reservoir:
+    return Reservoir(_CHECKED_ROWS if options.variant in VARIANTS else MOST_ROWS, seed)
+
+
+def settle(
+    statistics: Statistics | None,
+    reservoir: Reservoir,
+    gaps: Gaps,
+    options: FitOptions,
+    limits: Limits,
+) -> Training:
+    """Decide what the options left open, now that every row has been seen."""
     notes = gaps.notes(statistics.classes if statistics else ())
     assert statistics is not None
-    settled = options.model_dump(include=set(ESTIMATION_FIELDS)) | {"variant": (named or QDA).name}
-    selection = None
-    if not named:
-        doubt = options.variant is None and doubt_about_qda(statistics, gaps, payload.limits)
-        if options.variant == "auto" or doubt:
-            choice = choose(payload, options, statistics, gaps)
-            settled |= choice.options
-            selection, statistics = choice.selection, choice.statistics
-            notes += choice.notes(doubt or None)
+    statistics = in_class_order(statistics, options.classes)
+    settled, selection = options.model_dump(include={*ESTIMATION_FIELDS, "variant"}), None
+    if options.variant is None and is_too_small_to_choose(statistics, limits):
+        settled["variant"] = QDA.name
+    elif options.variant not in VARIANTS:
+        selection, remarks = choose(statistics, reservoir, options, limits)
+        notes += remarks
+        settled["variant"] = WITHOUT_EVIDENCE
+        if selection:
+            settled |= selection.chosen.model_dump(include={"variant", "pooling", "shrinkage"})
     model_options = ModelOptions.model_validate(settled)
-    return Training(statistics, model_options, notes, gaps, options.keep_versions, selection)
+    variant, sample = VARIANTS[model_options.variant], None
+    if selection is None:
+        affordable = _CHECKING_BUDGET / variant.n_parameters(*statistics.means.shape)
+        sample = reservoir.sample(statistics, max(affordable, _CHECKED_ROWS / 10))
+    statistics = trimmed(statistics, variant, limits)
+    return Training(
+        statistics, model_options, notes, gaps, options.keep_versions, selection, sample
+    )
 
 
 def read_base(payload: Payload) -> int | str | None:
@@ -113,12 +151,16 @@ def read_base(payload: Payload) -> int | str | None:
 
 
 def read_addition(
-    payload: Payload, variant: Variant, features: tuple[str, ...], classes: tuple[Label, ...]
+    payload: Payload,
+    variant: Variant,
+    detail: Detail,
+    features: tuple[str, ...],
+    classes: tuple[Label, ...],
 ) -> Addition:
     options = row_options(payload, UpdateOptions)
     gaps = Gaps(options.missing)
     tables = read_labelled(payload, options, features, classes)
-    statistics = gather(gaps.complete(tables), [variant], payload.limits)
+    statistics = gather(gaps.complete(tables), [variant], payload.limits, spare=detail)
     notes = gaps.notes((*classes, *statistics.classes) if statistics else classes)
     assert statistics is not None
     return Addition(statistics, options.model_copy(update={"weights": None}), notes, gaps)

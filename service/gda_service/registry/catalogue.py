@@ -3,14 +3,15 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from typing import NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
 from gda_service.core.statistics import Statistics
-from gda_service.errors import ConflictError, NotFoundError, UnavailableError
+from gda_service.errors import ConflictError, NotFoundError, UnavailableError, VanishedError
 from gda_service.store.database import Database
 from gda_service.store.reader import Reader
-from gda_service.versions import Ref, Version
+from gda_service.versions import Ref, Stamp, Version
 
 T = TypeVar("T")
 _BYTES_PER_ENTRY = 16_384
@@ -30,8 +31,8 @@ class Catalogue:
         self.database = database
         self._room = cache_bytes
         self._entries: OrderedDict[str, _Entry] = OrderedDict()
-        self._loaded: WeakValueDictionary[tuple[str, int], Version] = WeakValueDictionary()
-        self._loading: WeakValueDictionary[tuple[str, int], threading.Semaphore]
+        self._loaded: WeakValueDictionary[tuple[str, Stamp], Version] = WeakValueDictionary()
+        self._loading: WeakValueDictionary[tuple[str, Stamp], threading.Semaphore]
         self._loading = WeakValueDictionary()
         self._lock = threading.Lock()
 
@@ -67,16 +68,13 @@ class Catalogue:
         return version
 
     def read(self, query: Callable[[Reader], T]) -> T:
-        """Run a query that first finds a version's number, and then reads that version."""
+        """Run a query that first finds a version, and then reads it."""
         with self.database.reading() as connection:
             reader = Reader(connection)
             # Between the two, a write may have pruned it; the reference then means another.
             for _ in range(10):
-                try:
+                with suppress(VanishedError):
                     return query(reader)
-                except NotFoundError as error:
-                    if error.code != "version_not_found":
-                        raise
             return query(reader)
 
     def find(self, reader: Reader, ref: Ref) -> Version:
@@ -99,12 +97,12 @@ class Catalogue:
 
     def _share(self, version: Version) -> Version:
         with self._lock:
-            return self._loaded.setdefault((version.name, version.number), version)
+            return self._loaded.setdefault((version.name, version.stamp), version)
 
     def _remember(self, ref: str, version: Version, generation: Hashable) -> None:
         model = version.model
         names = len(model.features) + len(model.classes)
-        arrays = model.nbytes + (version.statistics.nbytes if version.statistics else 0)
+        arrays = sum(part.nbytes for part in (model, version.statistics, version.relations) if part)
         entry = _Entry(version, generation, arrays + _BYTES_PER_ENTRY + names * _BYTES_PER_NAME)
         with self._lock:
             replaced = self._entries.pop(ref, None)

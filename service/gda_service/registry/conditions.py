@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from gda_service.errors import InvalidError, PreconditionError
 from gda_service.store.reader import Outcome, Reader
-from gda_service.versions import Ref
+from gda_service.versions import Ref, Stamp
 
 
 def etag(number: int) -> str:
@@ -20,10 +20,10 @@ class Conditions:
     key: str | None = None
     fingerprint: Callable[[], str] = str  # of a request with a key; it waits until that is known
 
-    def check(self, ref: Ref, current: int | None) -> None:
+    def check(self, ref: Ref, current: Stamp | None) -> None:
         """`current` is the version that `ref`, the write's target, names now."""
-        tags = set() if current is None else {"*", etag(current)}
-        state = "does not exist" if current is None else f"is at version {current}"
+        tags = set() if current is None else {"*", etag(current.number)}
+        state = "does not exist" if current is None else f"is at version {current.number}"
         if self.if_match is not None and not tags & self.if_match:
             raise PreconditionError(
                 "precondition_failed",

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from weakref import WeakValueDictionary
 
-from gda_service.errors import ConflictError, GdaError, InvalidError, listing
+from gda_service.errors import ConflictError, InvalidError, listing
 from gda_service.operations.merging import Merge, Part
 from gda_service.operations.training import Addition
 from gda_service.registry.catalogue import Catalogue
@@ -13,10 +13,7 @@ from gda_service.settings import Limits
 from gda_service.store import codec
 from gda_service.store.reader import Outcome, Reader
 from gda_service.store.writer import Writer
-from gda_service.versions import Draft, Ref, Version
-
-# Small statistics stay in memory for the next update; fetching large ones costs little beside it.
-_LARGEST_KEPT_STATISTICS = 256 << 10
+from gda_service.versions import Draft, Ref, Stamp, Version
 
 
 class _Replayed(Exception):
@@ -42,22 +39,18 @@ class Publisher:
         def build(reader: Reader) -> Draft:
             return addition.draft(*self._catalogue.with_statistics(reader, base), self._limits)
 
-        def guess() -> Draft | None:
-            known = self._catalogue.last_seen(base.name) if base.is_bare else None
-            if known is None or known.statistics is None or not addition.suits(known.statistics):
-                return None
-            return addition.draft(known, known.statistics, self._limits)
-
-        keep = addition.options.keep_versions
-        return self._derive(base.name, [base], build, keep, conditions, guess)
+        return self._derive(base.name, [base], build, addition.options.keep_versions, conditions)
 
     def merge(self, name: str, merge: Merge, conditions: Conditions) -> Outcome:
         def build(reader: Reader) -> Draft:
             def load(ref: Ref) -> Part:
                 version, statistics = self._catalogue.with_statistics(reader, ref)
-                assert version.description.options is not None
-                return Part(statistics, version.description.options, version)
+                options, selection = version.description.options, version.description.selection
+                assert options is not None
+                return Part(statistics, options, selection, version)
 
+            for ref in dict.fromkeys(ref for ref in merge.sources if isinstance(ref, Ref)):
+                reader.require(ref)
             if not (merge.options.replace or merge.includes(name)) and reader.find(Ref(name)):
                 raise ConflictError(
                     "destination_exists",
@@ -101,12 +94,12 @@ class Publisher:
 
         def change(writer: Writer) -> Outcome:
             assert ref.alias is not None
-            writer.require(ref if number is None else Ref(ref.name, number))
+            stamp = writer.require(ref if number is None else Ref(ref.name, number))
             conditions.check(ref, writer.find(ref))
             writer.set_alias(ref.alias, number)
             if number is None:
                 return Outcome(204)
-            return Outcome(200, writer.summary(ref.name, number), number)
+            return Outcome(200, writer.summary(ref.name, stamp), number)
 
         return self._transact(ref.name, change, conditions, adds_version=False)
 
@@ -117,22 +110,20 @@ class Publisher:
         build: Callable[[Reader], Draft],
         keep: int | None,
         conditions: Conditions,
-        guess: Callable[[], Draft | None] = lambda: None,
     ) -> Outcome:
         """Store a model that is built from `inputs`, which are versions of the same name.
 
         It is built outside the transaction, to keep that short. If another process has changed the
         model meanwhile it is built again inside, where none can, so every write counts once.
-        That check also makes it safe to `guess`: to build on the last version seen, with no query.
         """
         watched = list(dict.fromkeys([Ref(name), *inputs]))
 
-        def attempt(reader: Reader) -> tuple[list[int | None], Draft]:
+        def attempt(reader: Reader) -> tuple[list[Stamp | None], Draft]:
             return [reader.find(ref) for ref in watched], build(reader)
 
         def prepare(writer: Writer) -> tuple[Draft, dict[str, object]]:
             now = [writer.newest, *(writer.find(ref) for ref in watched[1:])]
-            if now == seen and draft.parent in (None, *now):
+            if now == seen and draft.parent in (None, *(stamp.number for stamp in now if stamp)):
                 return draft, columns
             rebuilt = build(writer)
             return rebuilt, codec.encode(rebuilt)
@@ -140,11 +131,7 @@ class Publisher:
         with self._lock:
             turn = self._turns.setdefault(name, threading.Semaphore())
         with turn:
-            try:
-                guessed = guess()
-            except GdaError:
-                guessed = None  # Only the present version may refuse a request.
-            seen, draft = ([guessed.parent], guessed) if guessed else self._catalogue.read(attempt)
+            seen, draft = self._catalogue.read(attempt)
             columns = codec.encode(draft)
             return self._add(name, prepare, keep, conditions)
 
@@ -160,15 +147,11 @@ class Publisher:
         def change(writer: Writer) -> Outcome:
             conditions.check(Ref(name), writer.newest)
             draft, columns = prepare(writer)
-            summary = writer.add_version(columns, draft.parent)
+            stamp, summary = writer.add_version(columns, draft.parent)
             if keep is not None:
                 writer.prune(keep)
-            small = draft.statistics and draft.statistics.nbytes <= _LARGEST_KEPT_STATISTICS
-            kept = draft.statistics if small else None
-            added.append(
-                Version(name, writer.number, draft.model, draft.description, draft.spread, kept)
-            )
-            return Outcome(201 if writer.newest is None else 200, summary, writer.number)
+            added.append(Version.of_draft(name, stamp, draft))
+            return Outcome(201 if writer.newest is None else 200, summary, stamp.number)
 
         outcome = self._transact(name, change, conditions, adds_version=True)
         if added:

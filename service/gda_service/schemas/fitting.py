@@ -45,8 +45,8 @@ class ModelOptions(EstimationOptions):
 class VariantOption(Schema):
     variant: VariantName | Literal["auto"] | None = None
     """The covariance structure (see `GET /variants`), or `auto` to choose it and its
-    regularisation by cross-validation. The default is `qda`, or `auto` when there are more than
-    two features and a class has under 10 rows per feature."""
+    regularisation by cross-validation. The default is `auto`, except that under 30 rows of one or
+    two features get `qda`."""
 
 
 class WriteOptions(Schema):

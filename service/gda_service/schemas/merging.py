@@ -12,9 +12,11 @@ from gda_service.schemas.base import (
     Matrix,
     Positives,
     Schema,
+    VariantName,
     example,
 )
-from gda_service.schemas.fitting import EstimationOptions, ModelOptions, VariantOption, WriteOptions
+from gda_service.schemas.fitting import EstimationOptions, ModelOptions, WriteOptions
+from gda_service.schemas.summary import Selection
 
 MAX_SOURCES = 1000
 
@@ -43,6 +45,8 @@ class StatisticsDocument(Schema):
     """The K labels, in the order of the arrays."""
     counts: Positives
     """Rows (or their weights) in each class."""
+    n_rows: Positives | None = None
+    """With weights: the rows that each class's weights were on. Otherwise they are `counts`."""
     means: Matrix
     """K x D."""
     kind: Literal["per_class", "pooled", "diagonal"]
@@ -55,6 +59,8 @@ class StatisticsDocument(Schema):
     """With `pooled` scatter: each class's sums of squared deviations, K x D."""
     options: ModelOptions
     """The fit options, which a merge takes from its first source."""
+    selection: Selection | None = None
+    """How `auto` chose those options, if it did."""
 
 
 Source: TypeAlias = Annotated[
@@ -63,7 +69,10 @@ Source: TypeAlias = Annotated[
 ]
 
 
-class MergeOptions(WriteOptions, EstimationOptions, VariantOption):
+class MergeOptions(WriteOptions, EstimationOptions):
+    variant: VariantName | Literal["auto"] | None = None
+    """The covariance structure; by default the first source's. `auto` needs rows, and is
+    refused."""
     drop_classes: GivenLabels | None = None
     """Classes to leave out. An `lda` source cannot give them back and stay `lda`."""
     replace: bool = False

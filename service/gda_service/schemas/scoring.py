@@ -124,7 +124,8 @@ class Posterior(Prediction):
     mahalanobis: Matrix | None = None
     """The distance to each class's mean, in its standard deviations; not squared."""
     typicality: Vector | None = None
-    """The chance that a new row of the predicted class lies at least this far out. Near 0, the row
-    resembles nothing that the model has seen."""
+    """The chance that a new row of the most probable class lies at least this far out. Near 0, the
+    row resembles nothing that the model has seen."""
     notes: list[Note] | None = None
-    """Says when `typicality` is only approximate."""
+    """Says when `typicality` is only approximate, or is 0 because a row breaks a rule that held
+    in all the training rows."""

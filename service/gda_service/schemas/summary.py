@@ -26,11 +26,11 @@ class Contender(Schema):
     shrinkage: float
     """Its shrinkage."""
     brier: float
-    """The mean squared error of the probabilities, summed over classes. The lowest wins."""
+    """The mean squared error of the probabilities, summed over classes."""
     accuracy: float
     """The share of rows classified rightly. The winner's is a little optimistic."""
     log_loss: float
-    """The mean of -log P(true class)."""
+    """The mean of -log P(true class). Candidates are ranked by it, with no P taken as under 1e-4."""
 
 
 class Selection(Schema):
@@ -39,7 +39,7 @@ class Selection(Schema):
     n_rows: int
     """The rows that were each left out and scored. Large data sets are sampled."""
     chosen: Contender
-    """The winner."""
+    """The best candidate, or plain `qda` if none beat it by more than noise."""
     runners_up: list[Contender]
     """The best of each other variant, best first."""
 

@@ -1,42 +1,50 @@
-"""A version as plain data: a JSON description, and little-endian doubles in row-major order.
+"""A version as plain data: a JSON description, and two blobs of named arrays.
 
-The description fixes every shape. With U used features, I ignored ones and D = U + I:
-
-    parameters = means (K, U), covariance (G, ...), spread of new rows (G, 3) if regularised
-    statistics = means (K, I), squares (K, D), scatter (0, 1 or K, D, D)
-
-The final covariance is stored beside the statistics, so that a version answers the same even if
-a later release repairs singular data differently.
+`parameters` has what scoring needs, and `statistics` what updates and merges need besides. The
+final covariance is stored, so that a version answers the same even if a later release repairs
+singular data differently.
 """
 
-import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import fields, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gda_service.core.model import Model
-from gda_service.core.spread import SPREAD_TERMS
-from gda_service.core.statistics import Statistics
+from gda_service.core.relations import Relations
+from gda_service.core.statistics import Detail, Statistics
 from gda_service.core.types import Floats
 from gda_service.core.variants import VARIANTS
 from gda_service.errors import UnavailableError
 from gda_service.schemas.summary import Description
-from gda_service.versions import Draft, Version
+from gda_service.store import format_1
+from gda_service.store.arrays import pack, unpack
+from gda_service.versions import Draft, Stamp, Version
 
-FORMAT = 1
-_DOUBLE = np.dtype("<f8")
+FORMAT = 2
 
 
 def encode(draft: Draft) -> dict[str, object]:
     """The columns of a version's row that hold the model."""
     model, statistics = draft.model, draft.statistics
-    spread = np.empty(0) if draft.spread is None else draft.spread
+    parameters: dict[str, ArrayLike] = {"means": model.means, "covariance": model.covariance}
+    if draft.spread is not None:
+        parameters["spread"] = draft.spread
+    if draft.relations:
+        parameters |= {f"relations.{name}": part for name, part in vars(draft.relations).items()}
+    rest = None
+    if statistics:
+        parameters |= {"sizes": statistics.sizes, "detail": statistics.detail}
+        sums = {name: getattr(statistics, name) for name in ("n_rows", "squares", "scatter")}
+        rest = pack({"ignored_means": statistics.means[:, model.ignored], **sums})
     return {
         "format": FORMAT,
-        "description": draft.description.model_dump_json(),
-        "parameters": _pack(model.means, model.covariance, spread),
-        "statistics": statistics
-        and _pack(statistics.means[:, model.ignored], statistics.squares, statistics.scatter),
+        # ASCII is safe in a database of any encoding.
+        "description": draft.description.model_dump_json(ensure_ascii=True),
+        "parameters": pack(parameters),
+        "statistics": rest,
     }
 
 
@@ -50,40 +58,60 @@ def check_format(format_version: int) -> None:
         )
 
 
-def decode(name: str, number: int, described: str, parameters: bytes) -> Version:
-    description = Description.model_validate_json(described)
-    variant = VARIANTS[description.variant]
-    ignored = set(description.ignored_features)
-    used = np.flatnonzero([name not in ignored for name in description.features])
-    n_classes = len(description.classes)
-    stack = variant.n_covariances(n_classes), *variant.structure.shape(len(used))
-    shapes = (n_classes, len(used)), stack, (-1, SPREAD_TERMS)
-    means, covariance, spread = _unpack(parameters, shapes)
-    features, classes = tuple(description.features), tuple(description.classes)
-    priors = np.array(description.priors)
-    model = Model(variant, features, used, classes, priors, means, covariance)
-    return Version(name, number, model, description, spread if len(spread) else None)
+def decode(
+    name: str,
+    stamp: Stamp,
+    format_version: int,
+    described: str,
+    blob: bytes,
+    read_statistics: Callable[[Version], Statistics],
+) -> Version:
+    with reporting_damage(name, stamp.number):
+        check_format(format_version)
+        description = Description.model_validate_json(described)
+        arrays = format_1.parameters(description, blob) if format_version == 1 else unpack(blob)
+        ignored = set(description.ignored_features)
+        model = Model(
+            VARIANTS[description.variant],
+            tuple(description.features),
+            np.flatnonzero([feature not in ignored for feature in description.features]),
+            tuple(description.classes),
+            np.array(description.priors),
+            arrays["means"],
+            arrays["covariance"],
+        )
+    training = _relations(arrays), arrays.get("sizes"), Detail(int(arrays.get("detail", 0)))
+    version = Version(name, stamp, model, description, arrays.get("spread"), *training)
+    if format_version == 1 and ignored and description.counts:
+        return replace(version, relations=Relations.find(read_statistics(version), model.ignored))
+    return version
 
 
-def decode_statistics(version: Version, blob: bytes) -> Statistics:
-    model = version.model
-    n_classes, n_features = shape = len(model.classes), len(model.features)
-    detail = model.variant.detail
-    stack = detail.matrices(n_classes), n_features, n_features
-    means = np.empty(shape)
-    means[:, model.used] = model.means
-    means[:, model.ignored], squares, scatter = _unpack(
-        blob, [(n_classes, len(model.ignored)), shape, stack]
-    )
-    counts = np.array(version.description.counts, dtype=np.float64)
-    return Statistics(model.features, model.classes, detail, counts, means, squares, scatter)
+def decode_statistics(version: Version, format_version: int, blob: bytes) -> Statistics:
+    model, description = version.model, version.description
+    with reporting_damage(version.name, version.number):
+        arrays = format_1.statistics(description, blob) if format_version == 1 else unpack(blob)
+        means = np.empty((len(model.classes), len(model.features)))
+        means[:, model.used], means[:, model.ignored] = model.means, arrays.pop("ignored_means")
+    counts = np.array(description.counts, dtype=np.float64)
+    return Statistics(model.features, model.classes, version.detail, counts, means=means, **arrays)
 
 
-def _pack(*arrays: Floats) -> memoryview:
-    return np.concatenate([array.ravel() for array in arrays], dtype=_DOUBLE).data.cast("B")
+@contextmanager
+def reporting_damage(name: str, number: int) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        raise UnavailableError(
+            "version_damaged",
+            f"{name}@{number} is damaged in the database, and cannot be read. Restore a backup, "
+            "or delete this version and fit it again.",
+        ) from error
 
 
-def _unpack(blob: bytes, shapes: Sequence[tuple[int, ...]]) -> list[Floats]:
-    ends = np.cumsum([math.prod(shape) for shape in shapes])
-    parts = np.split(np.frombuffer(blob, _DOUBLE), ends[:-1])
-    return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
+def _relations(arrays: dict[str, Floats]) -> Relations | None:
+    if "relations.centre" not in arrays:
+        return None
+    parts = {field.name: arrays[f"relations.{field.name}"] for field in fields(Relations)}
+    positions = {name: parts.pop(name).astype(np.intp) for name in ("constants", "dependents")}
+    return Relations(**parts, **positions)  # type: ignore[arg-type]

@@ -9,10 +9,10 @@ import orjson
 import sqlalchemy as sa
 
 from gda_service.core.statistics import Statistics
-from gda_service.errors import NotFoundError, quote
+from gda_service.errors import NotFoundError, VanishedError, quote
 from gda_service.store import codec
 from gda_service.store.schema import aliases, models, replies, versions
-from gda_service.versions import Ref, Version
+from gda_service.versions import Ref, Stamp, Version
 
 _LARGEST_PAGE_BYTES = 4 << 20
 
@@ -22,15 +22,17 @@ NUMBER = sa.bindparam("the_number", type_=sa.BigInteger)
 ALIAS = sa.bindparam("the_alias", type_=sa.String)
 _of_name = versions.c.name == NAME
 _of_version = sa.and_(_of_name, versions.c.number == NUMBER)
-_NEWEST = sa.select(sa.func.max(versions.c.number)).where(_of_name)
-_NUMBERED = sa.select(versions.c.number).where(_of_version)
-_ALIASED = sa.select(aliases.c.number).where(aliases.c.name == NAME, aliases.c.alias == ALIAS)
-_MODEL = sa.select(*versions.c["format", "description", "parameters"]).where(_of_version)
-_STATISTICS = sa.select(versions.c.statistics).where(_of_version)
+_STAMPS = sa.select(*versions.c["number", "created_at"])
+_NEWEST = _STAMPS.where(_of_name).order_by(versions.c.number.desc()).limit(1)
+_NUMBERED = _STAMPS.where(_of_version)
+_ALIASED = _STAMPS.join(aliases).where(aliases.c.name == NAME, aliases.c.alias == ALIAS)
+_of_stamp = sa.and_(_of_version, versions.c.created_at == sa.bindparam("the_time"))
+_MODEL = sa.select(*versions.c["format", "description", "parameters"]).where(_of_stamp)
+_STATISTICS = sa.select(*versions.c["format", "statistics"]).where(_of_stamp)
 _SUMMARIES = sa.select(
     *versions.c["name", "number", "parent", "created_at", "format", "description"]
 )
-_SUMMARY = _SUMMARIES.where(_of_version)
+_SUMMARY = _SUMMARIES.where(_of_stamp)
 _VERSION_PAGE = _SUMMARIES.where(_of_name, versions.c.number > NUMBER).order_by(versions.c.number)
 _others = versions.alias()
 _newest_of_model = sa.select(sa.func.max(_others.c.number)).where(_others.c.name == models.c.name)
@@ -64,29 +66,30 @@ class Reader:
     def __init__(self, connection: sa.Connection) -> None:
         self._connection = connection
 
-    def find(self, ref: Ref) -> int | None:
-        """The number of the version that a reference names."""
+    def find(self, ref: Ref) -> Stamp | None:
+        """The version that a reference names."""
         statement = _NEWEST if ref.is_bare else _ALIASED if ref.alias else _NUMBERED
         keys = {"the_name": ref.name, "the_number": ref.number, "the_alias": ref.alias}
-        number: int | None = self._connection.scalar(statement, keys)
-        return number
+        row = self._connection.execute(statement, keys).first()
+        return None if row is None else Stamp(*row)
 
-    def require(self, ref: Ref) -> int:
-        if (number := self.find(ref)) is None:
+    def require(self, ref: Ref) -> Stamp:
+        if (stamp := self.find(ref)) is None:
             raise self._not_found(ref)
-        return number
+        return stamp
 
-    def version(self, name: str, number: int) -> Version:
-        row = self._one(_MODEL, name, number)
-        codec.check_format(row.format)
-        return codec.decode(name, number, row.description, row.parameters)
+    def version(self, name: str, stamp: Stamp) -> Version:
+        row = self._one(_MODEL, name, stamp)
+        return codec.decode(
+            name, stamp, row.format, row.description, row.parameters, self.statistics
+        )
 
     def statistics(self, version: Version) -> Statistics:
-        row = self._one(_STATISTICS, version.name, version.number)
-        return codec.decode_statistics(version, row.statistics)
+        row = self._one(_STATISTICS, version.name, version.stamp)
+        return codec.decode_statistics(version, row.format, row.statistics)
 
-    def summary(self, name: str, number: int) -> bytes:
-        return self._summaries([self._one(_SUMMARY, name, number)])[0]
+    def summary(self, name: str, stamp: Stamp) -> bytes:
+        return self._summaries([self._one(_SUMMARY, name, stamp)])[0]
 
     def model_page(self, after: str | None, limit: int) -> bytes:
         """Each model's newest version, by name."""
@@ -110,10 +113,11 @@ class Reader:
             return None
         return row.fingerprint, Outcome(row.status, row.body, row.number, replayed=True)
 
-    def _one(self, statement: sa.Executable, name: str, number: int) -> Any:
-        row = self._connection.execute(statement, {"the_name": name, "the_number": number}).first()
-        if row is None:
-            raise self._not_found(Ref(name, number))
+    def _one(self, statement: sa.Executable, name: str, stamp: Stamp) -> Any:
+        keys = {"the_name": name, "the_number": stamp.number, "the_time": stamp.created_at}
+        if (row := self._connection.execute(statement, keys).first()) is None:
+            error = self._not_found(Ref(name, stamp.number))
+            raise VanishedError(error.code, error.detail)
         return row
 
     def _page(self, statement: Any, keys: dict[str, object], limit: int, cursor: str) -> bytes:
@@ -170,4 +174,5 @@ def summary_json(
 ) -> bytes:
     """A `Summary`: the version's identity, then its stored description."""
     identity = {"name": name, "version": number, "parent": parent, "aliases": list(pointing)}
-    return orjson.dumps(identity | {"created_at": created_at} | orjson.loads(description))
+    with codec.reporting_damage(name, number):
+        return orjson.dumps(identity | {"created_at": created_at} | orjson.loads(description))

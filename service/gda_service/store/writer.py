@@ -1,5 +1,6 @@
 """Every statement that changes the store."""
 
+import secrets
 import time
 from datetime import UTC, datetime
 
@@ -8,15 +9,17 @@ import sqlalchemy as sa
 from gda_service.errors import ConflictError
 from gda_service.store.reader import ALIAS, NAME, NUMBER, Outcome, Reader, summary_json
 from gda_service.store.schema import aliases, models, replies, versions
-from gda_service.versions import Ref
+from gda_service.versions import Ref, Stamp
 
 KEY_LIFETIME_SECONDS = 24 * 60 * 60
 
 # SQLite and PostgreSQL spell an upsert alike, though SQLAlchemy has a construct for each.
+# `writes` is a random number and not a count, so that a restored backup cannot be written back to a
+# value that a replica has seen.
 _LOCK = sa.text(
-    f"INSERT INTO {models.name} (name, last_number, writes) VALUES (:the_name, :step, 1) "
+    f"INSERT INTO {models.name} (name, last_number, writes) VALUES (:the_name, :step, :token) "
     f"ON CONFLICT (name) DO UPDATE SET last_number = {models.name}.last_number + :step, "
-    f"writes = {models.name}.writes + 1 RETURNING last_number"
+    "writes = :token RETURNING last_number"
 )
 _ADD_VERSION, _ADD_ALIAS, _ADD_REPLY = versions.insert(), aliases.insert(), replies.insert()
 _DELETE_VERSIONS = versions.delete().where(versions.c.name == NAME)
@@ -42,16 +45,19 @@ class Writer(Reader):
         self.name = name
         self._keys: dict[str, object] = {"the_name": name}
         # A rollback gives the number back, so those that were ever visible have no gaps.
-        self.number: int = connection.scalar(_LOCK, self._keys | {"step": int(adds_version)})
+        change = {"step": int(adds_version), "token": secrets.randbits(62)}
+        self._number: int = connection.scalar(_LOCK, self._keys | change)
         # A statement of its own: on PostgreSQL the one that waited for the lock has an older view.
         self.newest = self.find(Ref(name))
 
-    def add_version(self, columns: dict[str, object], parent: int | None) -> bytes:
-        """Store what `codec.encode` gave as version `self.number`, and return its summary."""
+    def add_version(self, columns: dict[str, object], parent: int | None) -> tuple[Stamp, bytes]:
+        """Store what `codec.encode` gave as the next version, whose summary is returned too."""
         created_at = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-        row = {"name": self.name, "number": self.number, "parent": parent, "created_at": created_at}
+        stamp = Stamp(self._number, created_at)
+        row = {"name": self.name, "parent": parent, **stamp._asdict()}
         self._connection.execute(_ADD_VERSION, row | columns)
-        return summary_json(self.name, self.number, parent, created_at, str(columns["description"]))
+        description = str(columns["description"])
+        return stamp, summary_json(self.name, stamp.number, parent, created_at, description)
 
     def prune(self, keep: int) -> None:
         """Delete all but the newest `keep` of the versions that have no alias."""

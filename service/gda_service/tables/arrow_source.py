@@ -1,7 +1,9 @@
 """Parquet and Arrow, whose columns have types of their own."""
 
 import math
-from collections.abc import Iterator, Sequence
+import sys
+import uuid
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -15,6 +17,7 @@ from gda_service.core.types import Floats
 from gda_service.errors import InvalidError, quote
 from gda_service.schemas.base import MAX_LABEL_LENGTH
 from gda_service.tables.arrays import CELLS_AT_ONCE, find_gaps
+from gda_service.tables.arrow_framing import check_single_parquet, open_ipc
 from gda_service.tables.formats import Format
 from gda_service.tables.labels import Labels
 from gda_service.tables.payload import Payload, unreadable
@@ -34,8 +37,9 @@ class ArrowSource(Source):
             if payload.format is Format.PARQUET:
                 parquet = pq.ParquetFile(file)
                 schema, self._metadata = parquet.schema_arrow, parquet.metadata
+                check_single_parquet(file, parquet.metadata)
             else:
-                schema = _ipc(file)[0]
+                schema = open_ipc(file)[0]
             self.columns, self.width = schema.names, len(schema.names)
         self._texts = [j for j, field in enumerate(schema) if _is_text(field.type)]
         self._indexes: list[object] = []
@@ -73,7 +77,7 @@ class ArrowSource(Source):
             # Handing each column to a thread costs more than reading a short one.
             batches = reader.iter_batches(step, use_threads=False)
         else:
-            batches = _ipc(file)[1]
+            batches = open_ipc(file)[1]
         # Writers choose any size of batch, and each costs us about as much as a thousand rows.
         waiting: list[Any] = []
         n_waiting = 0
@@ -125,11 +129,28 @@ class ArrowSource(Source):
             distinct = Labels.of_values(_scalars(encoded.dictionary)).like(layout.classes)
             table.labels = distinct[np.from_dlpack(encoded.indices).astype(np.intp)]
         if layout.id is not None:
-            table.ids = _scalars(self._plain(batch, layout.id))
+            table.ids = self._identifiers(batch, layout.id)
         if layout.groups is not None:
-            table.groups = _scalars(self._plain(batch, layout.groups))
+            table.groups = self._identifiers(batch, layout.groups)
         table.texts = [self._shown(batch, position) for position in layout.texts]
         return table
+
+    def _identifiers(self, batch: Any, position: int) -> list[object]:
+        """Exactly, so that no two become one."""
+        column = batch.column(position)
+        kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+        convert: Callable[[Any], object]
+        if pa.types.is_decimal(kind) and kind.scale <= 0:
+            convert = int
+        elif pa.types.is_decimal(kind) and kind.precision > sys.float_info.dig:
+            convert = "{:f}".format
+        elif kind == pa.uuid():
+            convert = str
+        elif kind == pa.binary(16):
+            convert = _text_or_uuid
+        else:
+            return _scalars(self._plain(batch, position))
+        return [None if value is None else convert(value) for value in column.to_pylist()]
 
     def _plain(self, batch: Any, position: int) -> Any:
         """A column of values that JSON has: numbers, booleans or text, which dates become."""
@@ -167,17 +188,6 @@ class ArrowSource(Source):
             raise unreadable(self._payload, "Check that it is whole, and of that format") from None
 
 
-def _ipc(file: Any) -> tuple[Any, Iterator[Any]]:
-    """The schema and batches of either of Arrow's two framings."""
-    is_random_access = file.read(6) == b"ARROW1"
-    file.seek(0)
-    if not is_random_access:
-        stream = pa.ipc.open_stream(file)
-        return stream.schema, iter(stream)
-    reader = pa.ipc.open_file(file)
-    return reader.schema, map(reader.get_batch, range(reader.num_record_batches))
-
-
 def _is_numeric(kind: Any) -> bool:
     if pa.types.is_dictionary(kind):
         return _is_numeric(kind.value_type)
@@ -198,6 +208,12 @@ def _plain_type(kind: Any) -> Any:
     if pa.types.is_integer(kind) or pa.types.is_boolean(kind):
         return kind
     return _DOUBLE if _is_numeric(kind) else pa.large_string()
+
+
+def _text_or_uuid(value: bytes) -> str:
+    """A UUID that has no type of its own is 16 bytes, which are never all ASCII in a real one."""
+    is_text = value.isascii() and value.decode().isprintable()
+    return value.decode() if is_text else str(uuid.UUID(bytes=value))
 
 
 def _scalars(column: Any) -> list[Any]:

@@ -96,10 +96,8 @@ class BlockReader:
             return False
         if gappy is not None and (np.isinf(gappy).any() or np.isnan(gappy).all(axis=1).any()):
             return False
-        if b'"' in block:
-            texts = frame.select(pl.col(pl.String).str.contains('"', literal=True).any())
-            if count_bytes(block, ord('"')) % 2 or any(texts.row(0) if texts.width else ()):
-                return False
+        if b'"' in block and not _quotes_enclose_cells(block, self._delimiter):
+            return False
         if not frame.to_series(-1).has_nulls():
             return True
         # Polars fills a short line with nulls, so count the separators that are outside cells.
@@ -110,6 +108,16 @@ class BlockReader:
             inside.row(0) if inside.width else ()
         )
         return bool(separators == frame.height * (self._width - 1))
+
+
+def _quotes_enclose_cells(block: bytes, delimiter: str) -> bool:
+    """Whether every quote opens or closes a whole cell. Readers disagree about any other."""
+    codes = np.frombuffer(block, np.uint8)
+    quotes = np.flatnonzero(codes == ord('"'))
+    # A block ends with a line feed, which is also what index -1 finds before its first cell.
+    outside = codes[np.concatenate([quotes[::2] - 1, quotes[1::2] + 1])]
+    is_boundary = (outside == ord(delimiter)) | (outside == ord("\n"))
+    return len(quotes) % 2 == 0 and bool(is_boundary.all())
 
 
 def _coded(column: pl.Series) -> tuple[list[str | None], Ints]:

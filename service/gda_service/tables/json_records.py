@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from gda_service.core.types import Floats, Ints
 from gda_service.tables import json_numbers
+from gda_service.tables.json_integers import loads
 from gda_service.tables.json_numbers import NotPlainError, numbers_of
 
 # Fewer are parsed sooner as objects.
@@ -153,7 +154,7 @@ def _lifted(piece: _Bytes, starts: Ints, stops: Ints) -> tuple[list[Any], Ints]:
     text[counted + np.repeat(shifts, lengths)] = piece[places]
     text[ends + shifts] = ord("\n")
     try:
-        cells: list[Any] = orjson.loads(b"[%b]" % text[:-1].tobytes())
+        cells: list[Any] = loads(b"[%b]" % text[:-1].tobytes())
     except orjson.JSONDecodeError:
         raise NotPlainError from None
     if len(cells) != len(ends) or not set(map(type, cells)) <= _SCALARS:

@@ -13,6 +13,7 @@ import simdjson
 
 from gda_service.errors import InvalidError, UnreadableError, listing
 from gda_service.settings import Limits
+from gda_service.tables.json_integers import loads
 from gda_service.tables.json_numbers import (
     NotPlainError,
     claim_parsing,
@@ -65,7 +66,7 @@ def parse_reply(text: bytes, arrays: Container[str]) -> dict[str, Any]:
             spans[name] = start, end
     with suppress(NotPlainError):
         return _cut_out(text, spans, numbers_between)
-    fields: dict[str, Any] = orjson.loads(text)
+    fields: dict[str, Any] = loads(text)
     return fields | {name: np.array(fields[name], np.float64) for name in spans if name in fields}
 
 
@@ -88,7 +89,7 @@ def _parse(
 
 def _objects(text: bytes) -> dict[str, Any]:
     try:
-        document = orjson.loads(text)
+        document = loads(text)
     except orjson.JSONDecodeError as error:
         if not text.strip():
             raise UnreadableError("empty_body", "The body is empty. Send a JSON object.") from None

@@ -10,6 +10,7 @@ import orjson
 from gda_service.errors import InvalidError, UnreadableError, listing
 from gda_service.settings import MIB
 from gda_service.tables.grid import no_rows
+from gda_service.tables.json_integers import loads
 from gda_service.tables.json_numbers import NotPlainError, count_bytes
 from gda_service.tables.json_records import UniformRecords, are_many
 from gda_service.tables.json_rows import ListSource, RecordSource, UniformRecordSource
@@ -87,7 +88,7 @@ def _places(lines: Sequence[int]) -> Callable[[int], Place]:
 
 def _parse(line: str, number: int) -> Any:
     try:
-        return orjson.loads(line)
+        return loads(line.encode())
     except orjson.JSONDecodeError as error:
         raise UnreadableError(
             "invalid_json",

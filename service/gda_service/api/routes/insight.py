@@ -164,14 +164,11 @@ async def sample(call: Call) -> Reply:
     request = await call.services.workers.compute(
         costs.reading(payload), Payload.options, payload, SampleRequest
     )
-    model, statistics = version.model, None
-    if len(model.ignored) and version.description.counts:
-        statistics = await call.read(lambda reader: reader.statistics(version))
+    model = version.model
     cells = request.n * (len(model.features) + cells_per_label(model.classes))
     flops = model.covariance.size * (request.n + len(model.used)) + 1e6 * len(model.covariance)
-    arguments = version, request, statistics
     return await call.render(
-        cells, 'Ask for a smaller "n".', insight.render_sample, *arguments, flops=flops
+        cells, 'Ask for a smaller "n".', insight.render_sample, version, request, flops=flops
     )
 
 

@@ -53,14 +53,14 @@ async def update(call: Call) -> Reply:
             return await add_rows(base, known, conditions)
         except (ConflictError, InvalidError, LimitError):
             # Not asking the store first saves a query; but then a refit may be the real cause.
-            if (present := await call.version(str(base))).number == known.number:
+            if (present := await call.version(str(base))).stamp == known.stamp:
                 raise
         return await add_rows(base, present, conditions)
 
     async def add_rows(base: Ref, version: Version, conditions: Conditions) -> Outcome:
         model = require_statistics(version).model
         call.reserve(model.nbytes)
-        shape = model.variant, model.features, model.classes
+        shape = model.variant, version.detail, model.features, model.classes
         addition = await workers.compute(costs.training(payload), read_addition, payload, *shape)
         call.n_rows = addition.gaps.n_rows
         return await workers.write(publisher.update, base, addition, conditions)
@@ -79,13 +79,12 @@ async def get_statistics(call: Call) -> Reply:
     """Counts, means and scatter, with the fit options. Any server's `merge` accepts them."""
     call.options(NoOptions)
     version = require_statistics(await call.version(call.path["ref"]))
-    cells = 2 * version.model.means.size + version.model.covariance.size
-    call.reserve(version.model.nbytes)
+    n_classes, n_features = len(version.model.classes), len(version.model.features)
+    cells = n_features * (2 * n_classes + version.detail.matrices(n_classes) * n_features)
+    call.reserve(8 * cells)
     statistics = await call.read(lambda reader: reader.statistics(version))
     remedy = "Raise the limit to export a model of this size."
-    return await call.render(
-        cells, remedy, render_statistics, statistics, version.description.options
-    )
+    return await call.render(cells, remedy, render_statistics, statistics, version.description)
 
 
 @routes.add(

@@ -101,8 +101,8 @@ async def describe(call: Call) -> Reply:
     ref = Ref.parse(call.path["ref"])
 
     def summary(reader: Reader) -> Outcome:
-        number = reader.require(ref)
-        return Outcome(200, reader.summary(ref.name, number), number)
+        stamp = reader.require(ref)
+        return Outcome(200, reader.summary(ref.name, stamp), stamp.number)
 
     return outcome_reply(await call.read(summary))
 

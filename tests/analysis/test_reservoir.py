@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+
+from gda_service.core.variants import VARIANTS
+from gda_service.operations.batches import Batch
+from gda_service.operations.gathering import gather
+from gda_service.operations.reservoir import Reservoir
+from gda_service.settings import Limits
+from gda_service.tables.labels import Labels
+
+
+def batch(values, labels, weights=None, has_gaps=False):
+    return Batch(("x",), values[:, None], Labels.of_array(labels), weights, None, has_gaps)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_sorted_stream_gives_a_fair_sample_with_its_rare_class(weighted):
+    values = np.linspace(0, 1, 200_000)
+    labels = np.where(np.arange(len(values)) % 10_000 == 0, 2, values > 0.7).astype(int)
+    weights = np.where(values < 0.1, 5.0, 0.5) if weighted else None
+    parts = np.split(np.arange(len(values)), 100)
+    reservoir = Reservoir(2000)
+    batches = (batch(values[at], labels[at], weights[at] if weighted else None) for at in parts)
+    seen = gather(batches, [VARIANTS["gnb"]], Limits(), reservoir)
+    sample = reservoir.sample(seen, 2000)
+    assert 1500 < len(sample.codes) < 3500
+    assert (sample.codes == seen.classes.index(2)).sum() == 20
+    mean = sample.averaging(seen.counts / seen.total).shares @ sample.values[:, 0]
+    assert mean == pytest.approx(np.average(values, weights=weights), abs=0.015)
+
+
+def test_joined_batches_have_gaps_if_any_has():
+    whole = batch(np.array([1.0]), np.array([0]))
+    gappy = batch(np.array([np.nan]), np.array([1]), has_gaps=True)
+    assert Batch.joined([whole, gappy]).has_gaps
+    assert not Batch.joined([whole, whole]).has_gaps
