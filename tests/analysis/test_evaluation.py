@@ -202,7 +202,8 @@ def test_auto_does_well_on_real_data_and_records_its_choice(api, load, least):
     assert all(
         summary["options"][name] == chosen[name] for name in ("variant", "pooling", "shrinkage")
     )
-    assert chosen["log_loss"] < others[-1]["log_loss"]
+    assert chosen["log_loss"] < np.log(len(summary["classes"]))
+    assert chosen["variant"] not in [other["variant"] for other in others]
     assert api.fit(rows[::2], labels[::2], variant="auto")["selection"] == summary["selection"]
     updated = api.update(rows[1::2], labels[1::2])
     assert (updated["options"], updated["selection"]) == (summary["options"], summary["selection"])

@@ -1,7 +1,8 @@
 """Choose a variant and its regularisation by leave-one-out cross-validation.
 
 Candidates are ranked by the log-loss of the held-out labels. Where that cannot tell them apart, as
-with one class or classes far apart, the likelihood of the held-out rows decides.
+with one class or classes far apart, the likelihood of the held-out rows decides. One that loses to
+the base rates is chosen only if all do.
 """
 
 import math
@@ -86,7 +87,9 @@ class Search:
         if not candidates:
             return []
         candidates.sort(key=lambda candidate: candidate.losses.capped_log_loss)
-        winner = self._winner(candidates, averaging)
+        baseline = sample.log_loss_of(self.priors)
+        useful = [candidate for candidate in candidates if candidate.losses.log_loss <= baseline]
+        winner = self._winner(useful or candidates, averaging)
         return [winner, *(candidate for candidate in candidates if candidate is not winner)]
 
     def _winner(self, ranked: list[Candidate], averaging: Averaging) -> Candidate:

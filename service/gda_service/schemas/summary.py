@@ -30,7 +30,8 @@ class Contender(Schema):
     accuracy: float
     """The share of rows classified rightly. The winner's is a little optimistic."""
     log_loss: float
-    """The mean of -log P(true class). Candidates are ranked by it, with no P taken as under 1e-4."""
+    """The mean of -log P(true class). Candidates are ranked by it, though with no P taken to be
+    under 1e-4."""
 
 
 class Selection(Schema):
