@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: serve test lint soak bench openapi picture pins
+.PHONY: serve test lint soak bench openapi picture pins wheels
 
 serve: .venv/.serve  ## Run the service; flags go in ARGS, as in ARGS="--port 9000"
 	$(BIN)/gda-service serve $(ARGS)
@@ -31,6 +31,12 @@ picture: .venv/.serve  ## Draw the README's picture
 pins: .venv/.develop  ## Write constraints.txt; ARGS=--upgrade moves to newer releases
 	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet --output-file constraints.txt $(ARGS)
+
+wheels: .venv/.develop  ## Check that the pins install without a compiler on every supported Python
+	for version in 3.11 3.12 3.13 3.14; do \
+		$(BIN)/uv pip compile pyproject.toml --extra postgres --extra dask --only-binary :all: \
+			--constraint constraints.txt --python-version $$version --quiet >/dev/null || exit; \
+	done
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: set PYTHON.")'

@@ -1,10 +1,11 @@
 # One server, with its models in a SQLite file, on port 8000:
 #
-#   GDA_API_KEY=... docker compose up
+#   export GDA_API_KEY=$(openssl rand -hex 32); echo "$GDA_API_KEY"
+#   docker compose up
 #
 # Or a replica with its models in PostgreSQL, on port 8001:
 #
-#   GDA_API_KEY=... POSTGRES_PASSWORD=... docker compose --profile postgres up replica
+#   POSTGRES_PASSWORD=... docker compose --profile postgres up replica
 
 x-service: &service
   build: .
@@ -15,15 +16,36 @@ x-service: &service
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
 
-x-keys: &keys
+x-settings: &settings
   GDA_API_KEY: ${GDA_API_KEY:?set it to a long random secret, such as the output of openssl rand -hex 32}
-  # Optional: allows everything that stores nothing. Empty means that there is no such key.
-  GDA_READ_API_KEY: ${GDA_READ_API_KEY:-}
+  # These are passed on if they are set. docs/operations.md says what each does.
+  GDA_WORKERS:
+  GDA_READ_API_KEY:
+  GDA_ALLOWED_HOSTS:
+  GDA_ACCESS_LOG:
+  GDA_LOG_LEVEL:
+  GDA_BLAS_THREADS:
+  GDA_HELPER_PROCESSES:
+  GDA_CACHE_BYTES:
+  GDA_MAX_INFLIGHT_BYTES:
+  GDA_MAX_HEADER_BYTES:
+  GDA_UPLOAD_TIMEOUT:
+  GDA_KEEP_ALIVE_TIMEOUT:
+  GDA_SHUTDOWN_TIMEOUT:
+  GDA_MAX_JSON_BYTES:
+  GDA_MAX_FILE_BYTES:
+  GDA_MAX_REQUEST_CELLS:
+  GDA_MAX_REPLY_CELLS:
+  GDA_MAX_FULL_FEATURES:
+  GDA_MAX_FEATURES:
+  GDA_MAX_CLASSES:
+  GDA_MAX_MODEL_BYTES:
+  GDA_MAX_OPERATIONS:
 
 services:
   gda-service:
     <<: *service
-    environment: *keys
+    environment: *settings
     # Loopback only: keys travel in clear, so put a TLS proxy in front before publishing further.
     ports: ["127.0.0.1:8000:8000"]
     volumes: ["data:/data"]
@@ -32,7 +54,7 @@ services:
     <<: *service
     profiles: [postgres]
     environment:
-      <<: *keys
+      <<: *settings
       GDA_DATABASE: postgresql://gda@postgres/gda
       # libpq reads this, so the password needs no URL escaping and is in no logged address.
       PGPASSWORD: ${POSTGRES_PASSWORD:-}

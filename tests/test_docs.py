@@ -64,6 +64,14 @@ def test_every_setting_is_documented():
     assert [name for name in names if f"`GDA_{name.upper()}`" not in MANUAL] == []
 
 
+def test_compose_passes_the_settings_on_and_the_manual_shows_its_key():
+    passed = set(re.findall(r"^  (GDA_\w+):", (ROOT / "docker-compose.yml").read_text(), re.M))
+    fixed = {"limits", "host", "port", "database", "no_auth"}
+    names = {*Settings.model_fields, *Limits.model_fields} - fixed
+    assert passed == {f"GDA_{name.upper()}" for name in names}
+    assert 'echo "$GDA_API_KEY"\ndocker compose up' in MANUAL
+
+
 def test_every_route_is_documented():
     def plain(path):
         return re.sub(r"\{\w+\}", "{}", path)

@@ -65,8 +65,8 @@ def backup(
     database: _Database = None,
 ) -> None:
     """Copy a SQLite store to a new file, even while it is being written to."""
+    from gda_service.store.backup import back_up
     from gda_service.store.opening import sqlite_path
-    from gda_service.store.sqlite import back_up
 
     if (source := sqlite_path(Settings.load(database=database).database)) is None:
         raise SetupError(

@@ -56,7 +56,7 @@ class MethodError(GdaError):
 
 
 class StalledError(GdaError):
-    """The body stopped arriving."""
+    """The request stopped arriving."""
 
 
 class ConflictError(GdaError):
@@ -69,6 +69,10 @@ class PreconditionError(GdaError):
 
 class LimitError(GdaError):
     """A stated limit would be passed."""
+
+
+class HeadTooLargeError(GdaError):
+    """The URL and headers are over their limit."""
 
 
 class MediaTypeError(GdaError):

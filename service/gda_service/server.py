@@ -1,11 +1,17 @@
 """Run the application under uvicorn."""
 
+import multiprocessing
 import os
-import tempfile
+import signal
+import threading
+from functools import partial
+from typing import Any
 
 import uvicorn
 from starlette.types import ASGIApp
+from uvicorn.supervisors import Multiprocess
 
+from gda_service.api.counters import SharedCounters
 from gda_service.logs import logging_config
 from gda_service.settings import Settings
 
@@ -22,42 +28,55 @@ def serve(settings: Settings) -> None:
         if "blas_threads" in settings.model_fields_set or variable not in os.environ:
             os.environ[variable] = str(settings.blas_threads)
     if settings.workers == 1:
-        _run(application(), settings)
+        uvicorn.run(application(), **_options(settings))
         return
 
     from gda_service.store.opening import open_database
 
     # Migrate, or refuse, once and in plain words, before any worker starts.
     open_database(settings.database).close()
-    with tempfile.TemporaryDirectory(prefix="gda-metrics-") as folder:
-        os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
-        _run(f"{__name__}:application", settings)
+    # `uvicorn.run` takes only the factory's name, and so could not pass it the counters.
+    factory = partial(_worker_application, SharedCounters(settings.workers))
+    config = uvicorn.Config(factory, factory=True, **_options(settings))
+    Multiprocess(config, sockets=[config.bind_socket()]).run()
 
 
-def application() -> ASGIApp:
+def application(counters: SharedCounters | None = None) -> ASGIApp:
     from gda_service.api.app import create_app
     from gda_service.api.memory import tune_memory
 
-    app = create_app()
+    app = create_app(counters=counters)
     tune_memory()
     return app
 
 
-def _run(app: ASGIApp | str, settings: Settings) -> None:
-    uvicorn.run(
-        app,
-        factory=isinstance(app, str),
-        host=settings.host,
-        port=settings.port,
-        workers=settings.workers,
-        log_config=logging_config(settings.log_level),
-        timeout_graceful_shutdown=settings.shutdown_timeout,
-        # Longer than the idle time of common clients and proxies, so that they close first.
-        timeout_keep_alive=75,
-        interface="asgi3",
-        lifespan="on",
-        ws="none",
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-    )
+def _worker_application(counters: SharedCounters) -> ASGIApp:
+    threading.Thread(target=_stop_with_parent, daemon=True).start()
+    return application(counters)
+
+
+def _stop_with_parent() -> None:
+    """The workers of a parent that was killed would otherwise keep its port."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)
+
+
+def _options(settings: Settings) -> dict[str, Any]:
+    from gda_service.api.protocol import BoundedProtocol
+
+    return {
+        "host": settings.host,
+        "port": settings.port,
+        "workers": settings.workers,
+        "http": partial(BoundedProtocol, settings.max_header_bytes, settings.upload_timeout),
+        "log_config": logging_config(settings.log_level),
+        "timeout_graceful_shutdown": settings.shutdown_timeout,
+        "timeout_keep_alive": settings.keep_alive_timeout,
+        "interface": "asgi3",
+        "lifespan": "on",
+        "ws": "none",
+        "access_log": False,
+        "proxy_headers": False,
+        "server_header": False,
+    }

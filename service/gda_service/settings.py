@@ -1,6 +1,7 @@
 """Every setting and limit. Each is also an environment variable: `GDA_` and its name."""
 
 import ipaddress
+import re
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, ByteSize, Field, SecretStr, ValidationError
@@ -10,6 +11,7 @@ from gda_service.errors import LimitError, SetupError
 
 MIB = 1 << 20
 MEMORY = "memory"
+_PORT = 8000
 _Size = Annotated[ByteSize, Field(gt=0)]
 _Count = Annotated[int, Field(gt=0)]
 
@@ -54,11 +56,16 @@ def _split_commas(value: object) -> object:
     return value.lower().replace(",", " ").split() if isinstance(value, str) else value
 
 
+def _unless_service_link(value: object) -> object:
+    """Kubernetes gives every pod `GDA_PORT=tcp://ADDRESS:PORT` if a Service is named `gda`."""
+    return _PORT if re.match("(tcp|udp|sctp)://", str(value)) else value
+
+
 class Settings(_FromEnvironment):
     """How the service runs."""
 
     host: str = "127.0.0.1"
-    port: Annotated[int, Field(ge=0, le=65535)] = 8000
+    port: Annotated[int, Field(ge=0, le=65535), BeforeValidator(_unless_service_link)] = _PORT
     workers: _Count = 1
     database: str = Field("gda.db", repr=False)
     api_key: SecretStr | None = None
@@ -71,7 +78,10 @@ class Settings(_FromEnvironment):
     helper_processes: _Count = 2
     cache_bytes: _Size = ByteSize(2048 * MIB)
     max_inflight_bytes: _Size = ByteSize(512 * MIB)
+    max_header_bytes: _Size = ByteSize(128 << 10)
     upload_timeout: Annotated[float, Field(gt=0)] = 30
+    # Longer than common load balancers keep an idle connection, so that they close it first.
+    keep_alive_timeout: _Count = 620
     shutdown_timeout: _Count = 30
     limits: Limits = Field(default_factory=Limits)
 

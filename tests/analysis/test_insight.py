@@ -8,6 +8,11 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
+from gda_service.analysis.projection import projection
+from gda_service.core.fitting import fit
+from gda_service.core.regularisation import Recipe
+from gda_service.core.statistics import Statistics
+from gda_service.core.variants import QDA
 from tests.support.data import BASE_LABELS, BASE_ROWS, LEAVES, SHARED, UNIT_FREE, blobs, textbook
 
 AWKWARD = np.column_stack(
@@ -189,6 +194,15 @@ def test_samples_obey_the_relations_that_the_model_ignores(api):
     rows = np.array(api.ok("POST", "/models/m/sample", {"n": 5})["rows"])
     assert_allclose(rows[:, 0], 7)
     assert_allclose(rows[:, 3], rows[:, 1] + rows[:, 2], atol=1e-9)
+
+
+def test_a_cached_projection_is_not_given_for_other_weights():
+    rows, labels = blobs(100, 4, 3)
+    statistics = Statistics.of_rows(tuple("abcd"), range(3), QDA.detail, rows, labels)
+    model = fit(statistics, Recipe(QDA)).model
+    for k, weights in enumerate(np.eye(3)):
+        scaling = projection(model, weights).scaling
+        assert_allclose(scaling.T @ model.covariance[k] @ scaling, np.eye(2), atol=1e-12)
 
 
 def test_projection_whitens_within_classes_and_orders_the_spread_between(api, variant):

@@ -39,6 +39,17 @@ def test_everything_is_described():
             assert about.get("description") or "const" in about, (name, field)
 
 
+def test_no_default_is_published_for_generated_clients_to_send():
+    assert '"default":' not in FILE.read_text()
+
+
+def test_the_reply_that_needs_no_asking_is_declared_first(leaves):
+    for method, body in (("get", None), ("post", LEAVES)):
+        declared = DOCUMENT["paths"]["/models/{ref}/plot"][method]["responses"]["200"]["content"]
+        reply = leaves.send(method, "/models/m/plot", body and {"rows": body["rows"]})
+        assert reply.headers["content-type"] == next(iter(declared))
+
+
 def test_the_examples_succeed_in_the_order_shown(api):
     operations = [
         (path, method, o) for path, item in DOCUMENT["paths"].items() for method, o in item.items()

@@ -4,8 +4,17 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from gda_service.core.statistics import Statistics
 from tests.support.api import notes
 from tests.support.data import BASE_LABELS, BASE_ROWS, LEAVES, blobs
+
+
+def test_a_missing_source_is_found_before_any_is_merged(api, monkeypatch):
+    for name in "ab":
+        api.fit(**LEAVES, name=name)
+    monkeypatch.setattr(Statistics, "merged", lambda *_: pytest.fail("it began to merge"))
+    problem = api.refused(404, "POST", "/models/c/merge", {"sources": ["a", "b", "b@99"]})
+    assert problem["code"] == "version_not_found"
 
 
 def test_rows_added_one_at_a_time_with_a_new_class_on_the_way(api, variant):

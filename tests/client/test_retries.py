@@ -51,7 +51,17 @@ def test_a_busy_server_is_given_the_time_it_asks_for(waits):
     assert pickle.loads(pickle.dumps(caught.value)).status == 503
 
 
-@pytest.mark.parametrize("status", [200, 302, 502])
+@pytest.mark.parametrize("status", [502, 504])
+def test_a_proxys_passing_failure_is_retried(waits, status):
+    failure, success = (
+        httpx.Response(status, text="<html>"),
+        httpx.Response(200, json={"status": "ok"}),
+    )
+    assert answering(failure, success).health().status == "ok"
+    assert len(waits) == 1
+
+
+@pytest.mark.parametrize("status", [200, 302, 500])
 def test_another_servers_reply_is_named_as_such(waits, status):
     with pytest.raises(ServiceError, match=f"answered {status}"):
         answering(httpx.Response(status, text="<html>")).health()

@@ -2,6 +2,7 @@ import gzip
 import json
 import subprocess
 import sys
+from decimal import Decimal
 
 import httpx
 import numpy as np
@@ -168,3 +169,10 @@ def test_importing_loads_nothing_heavy(module, unwanted):
     script = f"import sys, gda_service.{module}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert unwanted.isdisjoint(loaded)
+
+
+def test_identifiers_beyond_64_bits_go_and_come_back_exactly(client):
+    client.fit("m", **LEAVES)
+    ids = [10**30 + 1, Decimal(10**30 + 2)]
+    rows = [{"width": 7, "height": 12, "n": n} for n in ids]
+    assert client.predict("m", rows, id="n").ids == client.posterior("m", rows, id="n").ids == ids

@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from numpy.testing import assert_allclose
-from prometheus_client.parser import text_string_to_metric_families
 
 from gda_service.api import metrics
+from tests.support.api import metric_total
 from tests.support.data import LEAVES, blobs
 from tests.support.processes import eventually
 
@@ -15,12 +15,6 @@ ROW = {"rows": [12, 16]}
 
 def version_on(server, ref):
     return server.send("POST", f"/models/{ref}/predict", ROW).json().get("version")
-
-
-def total(api, name, **labels):
-    families = text_string_to_metric_families(api.send("GET", "/metrics").text)
-    samples = (sample for family in families for sample in family.samples if sample.name == name)
-    return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
 
 
 def test_the_next_request_on_another_server_sees_every_change(serve):
@@ -60,11 +54,11 @@ def test_a_thousand_updates_through_two_workers_all_count(serve, database):
     }
     assert len(writers) == 2
     route = "/models/{name}/update"
-    assert total(server, "gda_requests_total", route=route, status="200") == 1000
-    assert total(server, "gda_request_duration_seconds_count", route=route) == 1000
-    assert total(server, "gda_rows_total", route=route) == 1000
-    assert total(server, "gda_predictions_total", model="whole") == 1030
-    assert total(server, "gda_store_bytes") > 100_000
+    assert metric_total(server, "gda_requests_total", route=route, status="200") == 1000
+    assert metric_total(server, "gda_request_duration_seconds_count", route=route) == 1000
+    assert metric_total(server, "gda_rows_total", route=route) == 1000
+    assert metric_total(server, "gda_predictions_total", model="whole") == 1030
+    assert metric_total(server, "gda_store_bytes") > 100_000
 
 
 def test_metric_labels_are_bounded(leaves, monkeypatch):
@@ -74,10 +68,10 @@ def test_metric_labels_are_bounded(leaves, monkeypatch):
     leaves.predict([1], "odd")
     leaves.predict([2, 3], "odd")
     leaves.send("BREW", "/no/such/path")
-    assert total(leaves, "gda_predictions_total", model="m", **{"class": "oak"}) == 2
-    assert total(leaves, "gda_predictions_total", **{"class": 'quo"te\nline'}) == 1
-    assert total(leaves, "gda_predictions_total", model="_other") == 2
-    assert total(leaves, "gda_requests_total", method="other", route="unmatched") == 1
+    assert metric_total(leaves, "gda_predictions_total", model="m", **{"class": "oak"}) == 2
+    assert metric_total(leaves, "gda_predictions_total", **{"class": 'quo"te\nline'}) == 1
+    assert metric_total(leaves, "gda_predictions_total", model="_other") == 2
+    assert metric_total(leaves, "gda_requests_total", method="other", route="unmatched") == 1
 
 
 def test_postgres_replicas_follow_each_other_and_survive_its_restart(serve, postgres):
@@ -97,7 +91,7 @@ def test_postgres_replicas_follow_each_other_and_survive_its_restart(serve, post
         reader.refused(503, "POST", "/models/unread/predict", ROW)
         eventually(lambda: reader.get("/health/ready")["status"] == "degraded")
         assert [version_on(reader, ref) for ref in ("m", "m@1")] == [2, 1]
-        assert total(reader, "gda_predictions_total") > 0
+        assert metric_total(reader, "gda_predictions_total") > 0
     finally:
         postgres.start()
 

@@ -4,6 +4,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import orjson
+from prometheus_client.parser import text_string_to_metric_families
 from starlette.testclient import TestClient
 
 from gda_service.api.app import create_app
@@ -71,6 +72,12 @@ def in_process(database="memory", limits=None, **settings):
 
 def notes(summary):
     return {note["code"]: note["message"] for note in summary["notes"]}
+
+
+def metric_total(api, name, **labels):
+    families = text_string_to_metric_families(api.send("GET", "/metrics").text)
+    samples = (sample for family in families for sample in family.samples if sample.name == name)
+    return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
 
 
 def paired_values(reply, expected):

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -17,11 +17,34 @@ import psutil
 from tests.support.api import Api
 
 COMMAND = [sys.executable, "-m", "gda_service"]
+PGBOUNCER = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
 
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextmanager
+def frozen(pid):
+    """Stop a process and its children."""
+    parent = psutil.Process(pid)
+    parent.suspend()
+    family = [parent, *parent.children(recursive=True)]
+    try:
+        for process in family:
+            with suppress(psutil.NoSuchProcess):
+                process.suspend()
+        yield
+    finally:
+        for process in family:
+            with suppress(psutil.NoSuchProcess):
+                process.resume()
 
 
 def eventually(condition, seconds=60):
@@ -44,7 +67,7 @@ def run_command(*arguments, cwd=None, **environment):
 class Server(Api):
     """`gda-service serve` in a process group of its own, with its own temporary folder."""
 
-    def __init__(self, folder, database, *flags, **environment):
+    def __init__(self, folder, database, *flags, wrapper=(), **environment):
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.temporary = Path(tempfile.mkdtemp(dir=folder))
@@ -53,7 +76,7 @@ class Server(Api):
         environment = os.environ | {"TMPDIR": str(self.temporary)} | environment
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(
-                command, env=environment, stdout=log, stderr=log, process_group=0
+                [*wrapper, *command], env=environment, stdout=log, stderr=log, process_group=0
             )
         super().__init__(httpx.Client(base_url=self.url, timeout=120, trust_env=False))
         eventually(self._is_ready)
@@ -107,12 +130,10 @@ class Postgres:
         self._user = "postgres" if os.geteuid() == 0 else None
         if self._user:
             shutil.chown(self._folder, self._user)
-        self._run(
-            "initdb", "--auth=trust", "--username=gda", "--no-sync", "--encoding=UTF8", "data"
-        )
+        self.run("initdb", "--auth=trust", "--username=gda", "--no-sync", "--encoding=UTF8", "data")
         self.start()
 
-    def _run(self, program, *arguments):
+    def run(self, program, *arguments):
         command = [self._programs / program, *arguments]
         subprocess.run(
             command, cwd=self._folder, user=self._user, check=True, stdout=subprocess.DEVNULL
@@ -120,15 +141,39 @@ class Postgres:
 
     def start(self):
         options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories=''"
-        self._run("pg_ctl", "start", "--wait", "-D", "data", "-l", "log", "-o", options)
+        self.run("pg_ctl", "start", "--wait", "-D", "data", "-l", "log", "-o", options)
 
     def stop(self):
-        self._run("pg_ctl", "stop", "--wait", "-D", "data", "--mode=immediate")
+        self.run("pg_ctl", "stop", "--wait", "-D", "data", "--mode=immediate")
 
-    def new_database(self):
+    @contextmanager
+    def frozen(self):
+        """Its connections stay open, and nothing answers on them."""
+        pid = int((self._folder / "data/postmaster.pid").read_text().split()[0])
+        with frozen(pid):
+            yield
+
+    @contextmanager
+    def pgbouncer(self, url):
+        """The URL of that database through PgBouncer, pooling by transaction."""
+        port = free_port()
+        (self._folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self.port} user=gda\n[pgbouncer]\n"
+            f"listen_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\nauth_type = any\n"
+            "pool_mode = transaction\ndefault_pool_size = 4\nserver_round_robin = 1\n"
+        )
+        command = [PGBOUNCER, "--quiet", "pgbouncer.ini"]
+        with subprocess.Popen(command, cwd=self._folder, user=self._user) as process:
+            try:
+                eventually(lambda: is_listening(port))
+                yield url.replace(f":{self.port}/", f":{port}/")
+            finally:
+                process.kill()
+
+    def new_database(self, *flags):
         self._databases += 1
         name = f"test{self._databases}"
-        self._run("createdb", "-h", "127.0.0.1", "-p", str(self.port), "-U", "gda", name)
+        self.run("createdb", "-h", "127.0.0.1", "-p", str(self.port), "-U", "gda", *flags, name)
         return f"postgresql://gda@127.0.0.1:{self.port}/{name}"
 
     def close(self):

@@ -9,6 +9,7 @@ from starlette.routing import compile_path
 from starlette.types import ASGIApp
 
 from gda_service.api.call import Call
+from gda_service.api.counters import SharedCounters
 from gda_service.api.endpoint import Endpoint
 from gda_service.api.gateway import Gateway, Shortcut
 from gda_service.api.guards import Access
@@ -40,9 +41,9 @@ ENDPOINTS = [
 ]
 
 
-def create_app(settings: Settings | None = None) -> ASGIApp:
+def create_app(settings: Settings | None = None, counters: SharedCounters | None = None) -> ASGIApp:
     """Opens the database now, and closes it when the application's lifespan ends."""
-    services = Services(settings or Settings.load())
+    services = Services(settings or Settings.load(), counters)
     gateway = Gateway(services)
 
     @asynccontextmanager

@@ -16,6 +16,7 @@ from gda_service.api.endpoint import Endpoint
 from gda_service.api.guards import Access, Guards
 from gda_service.api.replies import Outbox, Reply
 from gda_service.api.services import Services
+from gda_service.api.spool import was_cleaned_away
 from gda_service.errors import GdaError, UnavailableError
 from gda_service.logs import logger
 
@@ -107,6 +108,10 @@ def _as_ours(error: Exception, request_id: str) -> GdaError:
     if isinstance(error, MemoryError):
         return UnavailableError(
             "out_of_memory", "The server ran out of memory. Try again, or send fewer rows at once."
+        )
+    if was_cleaned_away(error):
+        return UnavailableError(
+            "body_lost", "The server's temporary copy of the body was deleted. Send it again."
         )
     return GdaError(
         "internal_error", f"A fault in the server. Its log has the details, under {request_id}."

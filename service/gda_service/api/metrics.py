@@ -1,82 +1,82 @@
 """Prometheus metrics. Every label comes from a bounded set."""
 
-import os
-from collections.abc import Iterable
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import accumulate
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
-from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client import Metric, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.utils import floatToGoString
 
+from gda_service.api.counters import Counters, Key, SharedCounters
 from gda_service.tables.labels import label_text
 from gda_service.versions import Version
 
-SHARED_FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 MOST_CLASS_SERIES = 2000
 # No model's name can start with an underscore.
 OVERFLOW = "_other"
 _BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
+_ROUTE = ("method", "route")
+_COUNTERS = {
+    "requests": ("Requests answered.", (*_ROUTE, "status")),
+    "rows": ("Rows read.", _ROUTE),
+    "predictions": ("Rows given each class.", ("model", "class")),
+}
 
 
 class Metrics:
-    """Looking a series up by its labels costs more than counting, so each is looked up once."""
-
-    def __init__(self) -> None:
-        registry = self._registry = CollectorRegistry()
-        route = ("method", "route")
-        self._requests = Counter(
-            "gda_requests", "Requests answered.", (*route, "status"), registry=registry
-        )
-        self._seconds = Histogram(
-            "gda_request_duration_seconds",
-            "Time from a request's headers until its reply is ready.",
-            route,
-            buckets=_BUCKETS,
-            registry=registry,
-        )
-        self._rows = Counter("gda_rows", "Rows read.", route, registry=registry)
-        self._predictions = Counter(
-            "gda_predictions", "Rows given each class.", ("model", "class"), registry=registry
-        )
-        self._store_bytes = Gauge(
-            "gda_store_bytes",
-            "The store's size.",
-            registry=registry,
-            multiprocess_mode="mostrecent",
-        )
-        self._by_outcome: dict[tuple[str, str, int], tuple[Counter, Histogram, Counter]] = {}
-        self._by_class: dict[tuple[str, object, type], Counter] = {}
+    def __init__(self, shared: SharedCounters | None) -> None:
+        self._counters = Counters(shared)
+        self._n_class_series = self._counters.count_keys("predictions")
 
     def count_request(
         self, method: str, route: str, status: int, seconds: float, rows: int
     ) -> None:
-        if (series := self._by_outcome.get((method, route, status))) is None:
-            series = self._by_outcome[method, route, status] = (
-                self._requests.labels(method, route, status),
-                self._seconds.labels(method, route),
-                self._rows.labels(method, route),
-            )
-        series[0].inc()
-        series[1].observe(seconds)
-        if rows:
-            series[2].inc(rows)
+        add = self._counters.add
+        add(("requests", method, route, status), 1)
+        add(("rows", method, route), rows)
+        add(("bucket", method, route, bisect_left(_BUCKETS, seconds)), 1)
+        add(("seconds", method, route), seconds)
 
     def count_predictions(self, version: Version, predicted: Iterable[tuple[int, int]]) -> None:
-        classes = version.model.classes
         for position, rows in predicted:
-            key = version.name, classes[position], type(classes[0])
-            if (series := self._by_class.get(key)) is None:
-                if len(self._by_class) < MOST_CLASS_SERIES:
-                    series = self._predictions.labels(version.name, label_text(classes[position]))
-                    self._by_class[key] = series
+            key = "predictions", version.name, label_text(version.model.classes[position])
+            if key not in self._counters:
+                if self._n_class_series >= MOST_CLASS_SERIES or self._counters.is_nearly_full:
+                    key = "predictions", OVERFLOW, OVERFLOW
                 else:
-                    series = self._predictions.labels(OVERFLOW, OVERFLOW)
-            series.inc(rows)
+                    self._n_class_series += 1
+            self._counters.add(key, rows)
 
     def exposition(self, store_bytes: int | None) -> bytes:
         """The totals of every worker, in Prometheus's text format."""
-        if store_bytes is not None:
-            self._store_bytes.set(store_bytes)
-        if SHARED_FOLDER_VARIABLE not in os.environ:
-            return generate_latest(self._registry)
-        everyone = CollectorRegistry()
-        MultiProcessCollector(everyone)  # type: ignore[no-untyped-call]
-        return generate_latest(everyone)
+        return generate_latest(_Snapshot(self._counters.totals(), store_bytes))
+
+
+@dataclass(frozen=True)
+class _Snapshot:
+    totals: dict[Key, float]
+    store_bytes: int | None
+
+    def collect(self) -> Iterator[Metric]:
+        for name, (description, label_names) in _COUNTERS.items():
+            counter = CounterMetricFamily(f"gda_{name}", description, labels=label_names)
+            for labels, total in self._series(name):
+                counter.add_metric(labels, total)
+            yield counter
+        description = "Time from a request's headers until its reply is ready."
+        durations = HistogramMetricFamily(
+            "gda_request_duration_seconds", description, labels=_ROUTE
+        )
+        bounds = [*map(floatToGoString, _BUCKETS), "+Inf"]
+        for labels, seconds in self._series("seconds"):
+            counts = (self.totals.get(("bucket", *labels, at), 0) for at in range(len(bounds)))
+            durations.add_metric(
+                labels, list(zip(bounds, accumulate(counts), strict=True)), seconds
+            )
+        yield durations
+        yield GaugeMetricFamily("gda_store_bytes", "The store's size.", self.store_bytes)
+
+    def _series(self, name: str) -> Iterator[tuple[list[str], float]]:
+        return ((list(map(str, key[1:])), n) for key, n in self.totals.items() if key[0] == name)

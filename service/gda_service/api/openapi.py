@@ -6,7 +6,8 @@ from typing import Any, TypeAlias
 
 import orjson
 from pydantic import BaseModel
-from pydantic.json_schema import GenerateJsonSchema, models_json_schema
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
+from pydantic_core.core_schema import WithDefaultSchema
 
 from gda_service import __version__
 from gda_service.api.bodies import FORM
@@ -51,7 +52,12 @@ _FILE_BODIES: Json = {
     FORM: {"schema": {"type": "object", "properties": {"file": _FILE}, "required": ["file"]}},
     **{member.value: {"schema": _FILE} for member in Format if member is not Format.JSON},
 }
-_SUCCESSES = {200: "Done.", 201: "Stored under a new name.", 204: "Done."}
+_SUCCESSES = {
+    200: "Done.",
+    201: "Stored under a new name.",
+    204: "Done.",
+    304: "The caller has this version already.",
+}
 _FAILURES = {
     400: "The request cannot be read.",
     401: "A key is needed.",
@@ -67,11 +73,18 @@ _FAILURES = {
 }
 
 
-class _Untitled(GenerateJsonSchema):
-    """A title that repeats each field's name is noise."""
-
+class _Plain(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: object) -> bool:
+        """A title that repeats each field's name is noise."""
         return False
+
+    def default_schema(self, schema: WithDefaultSchema) -> JsonSchemaValue:
+        """No default is published; descriptions give them.
+
+        Generated clients send every default, or make its field required. But an option that is
+        absent may be chosen by `auto`, or inherited in a merge.
+        """
+        return self.generate_inner(schema["schema"])
 
 
 class OpenApi:
@@ -102,7 +115,7 @@ class OpenApi:
         _, schemas = models_json_schema(
             [(schema, "validation") for schema in sorted(used, key=lambda s: s.__name__)],
             ref_template="#/components/schemas/{model}",
-            schema_generator=_Untitled,
+            schema_generator=_Plain,
         )
         errors = {
             "Problem": {PROBLEM_JSON.decode(): {"schema": _reference(Problem)}},
@@ -168,9 +181,9 @@ def _parameters(endpoint: Endpoint) -> Iterator[Json]:
                 "schema": {"type": "string", "pattern": f"^{pattern}$"},
                 "example": endpoint.examples.get(name, example),
             }
-    options = endpoint.options.model_json_schema(schema_generator=_Untitled)
+    options = endpoint.options.model_json_schema(schema_generator=_Plain)
     for name, schema in options["properties"].items():
-        # Swagger UI sends any default or example, which would then clash with the body.
+        # Swagger UI sends any example, which would then clash with the body.
         parameter = {"name": name, "in": "query", "description": schema["description"]}
         if name in endpoint.examples:
             parameter["example"] = endpoint.examples[name]
@@ -180,6 +193,15 @@ def _parameters(endpoint: Endpoint) -> Iterator[Json]:
         description = "With binary tensors: the length in bytes of the JSON that they follow."
         schema = {"type": "integer", "minimum": 1}
         yield {"name": HEADER_LENGTH, "in": "header", "description": description, "schema": schema}
+    if 304 in endpoint.statuses:
+        description = 'Answer 304 if the version is still at this ETag, such as `"3"`.'
+        schema = {"type": "string", "pattern": f"^{IDEMPOTENCY_KEY_PATTERN}$"}
+        yield {
+            "name": "If-None-Match",
+            "in": "header",
+            "description": description,
+            "schema": schema,
+        }
     if endpoint.access is Access.WRITE:
         for name, description in _WRITE_HEADERS.items():
             schema = {"type": "string", "pattern": f"^{IDEMPOTENCY_KEY_PATTERN}$"}
@@ -194,21 +216,22 @@ def _as_query(schema: Json) -> Json:
         return {"type": "string", "enum": words}
     if len(members) > 1 or members[0].get("type") in ("object", None):
         return {"type": "string"}
-    plain = {
-        key: value for key, value in members[0].items() if key not in ("default", "description")
-    }
+    plain = {key: value for key, value in members[0].items() if key != "description"}
     return plain | {"items": _as_query(plain["items"])} if "items" in plain else plain
 
 
 def _responses(endpoint: Endpoint) -> Iterator[tuple[str, Json]]:
     content: Json = {media_type: {} for media_type in endpoint.other_replies}
     if endpoint.reply:
-        content = {"application/json": {"schema": _reference(endpoint.reply)}} | content
+        as_json = {"application/json": {"schema": _reference(endpoint.reply)}}
+        # The first is what a caller gets without asking, and what generated clients expect.
+        if "image/png" in content:
+            content = {media_type: {"schema": _FILE} for media_type in content} | as_json
+        else:
+            content = as_json | content
     for status in endpoint.statuses:
-        yield (
-            str(status),
-            {"description": _SUCCESSES[status]} | ({"content": content} if content else {}),
-        )
+        shown = {"content": content} if content and status != 304 else {}
+        yield str(status), {"description": _SUCCESSES[status]} | shown
     failures = {400, 403, 422}
     if endpoint.access is not Access.OPEN:
         failures |= {401, 503}
@@ -216,7 +239,7 @@ def _responses(endpoint: Endpoint) -> Iterator[tuple[str, Json]]:
         failures |= {404, 409, 413}
     if endpoint.body:
         failures |= {408, 413, 415}
-    if endpoint.access is Access.WRITE:
+    if endpoint.access is Access.WRITE or 304 in endpoint.statuses:
         failures.add(412)
     kind = "InferenceError" if endpoint.section is Section.PROTOCOL else "Problem"
     for status in sorted(failures):

@@ -19,6 +19,7 @@ STATUSES: dict[type[errors.GdaError], int] = {
     errors.LimitError: 413,
     errors.MediaTypeError: 415,
     errors.InvalidError: 422,
+    errors.HeadTooLargeError: 431,
     errors.UnavailableError: 503,
 }
 # Spelt as in RFC 9110; Python's own phrases differ between its releases.
@@ -34,12 +35,14 @@ TITLES = {
     413: "Content Too Large",
     415: "Unsupported Media Type",
     422: "Unprocessable Content",
+    431: "Request Header Fields Too Large",
     500: "Internal Server Error",
     503: "Service Unavailable",
 }
 HEADERS = {
     401: [(b"www-authenticate", b"Bearer")],
     408: [(b"connection", b"close")],
+    431: [(b"connection", b"close")],
     503: [(b"retry-after", b"1")],
 }
 

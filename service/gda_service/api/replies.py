@@ -30,7 +30,7 @@ class Reply(Response):
         self.background = None
         self.content, self.size = body, size_of(body)
         self.raw_headers = [*headers]
-        if status != 204:
+        if status not in (204, 304):
             length = b"%d" % self.size
             self.raw_headers += (b"content-type", media_type), (b"content-length", length)
 

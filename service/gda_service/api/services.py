@@ -2,6 +2,7 @@
 
 from gda_service.api.admission import Admission
 from gda_service.api.batching import Batcher
+from gda_service.api.counters import SharedCounters
 from gda_service.api.metrics import Metrics
 from gda_service.api.spool import remove_abandoned
 from gda_service.api.uploads import Watchdog
@@ -14,7 +15,7 @@ from gda_service.tables.arrival import Arrival
 
 
 class Services:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, counters: SharedCounters | None) -> None:
         remove_abandoned()
         self.settings = settings
         self.limits = settings.limits
@@ -25,7 +26,7 @@ class Services:
         self.admission = Admission(settings.max_inflight_bytes)
         self.watchdog = Watchdog(settings.upload_timeout)
         self.arriving: set[Arrival] = set()
-        self.metrics = Metrics()
+        self.metrics = Metrics(counters)
         self.batcher = Batcher(self.catalogue, self.metrics)
 
     def close(self) -> None:

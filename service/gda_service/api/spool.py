@@ -1,6 +1,5 @@
 """Temporary files for bodies and replies that are too large to pass around in memory."""
 
-import errno
 import fcntl
 import io
 import stat
@@ -16,7 +15,7 @@ from gda_service.store.database import storage_full
 
 LARGEST_IN_MEMORY = 10 * MIB
 _PREFIX = "gda-body-"
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_REPLY_PREFIX = "gda-reply-"
 
 
 class Spool:
@@ -56,7 +55,7 @@ class Spool:
 
     def _opened(self) -> IO[bytes]:
         if self._file is None:
-            self._file = tempfile.NamedTemporaryFile(prefix=_PREFIX, delete=False)  # noqa: SIM115
+            self._file = _new_file(_PREFIX)
             # The lock ends with this process, however that ends. Some file systems have none.
             with suppress(OSError):
                 fcntl.flock(self._file, fcntl.LOCK_EX)
@@ -67,7 +66,7 @@ class Spool:
 
 def reply_file(pieces: list[bytes]) -> Path:
     """For a `Reply`, which deletes it."""
-    with _needing_room(), tempfile.NamedTemporaryFile(prefix="gda-reply-", delete=False) as file:
+    with _needing_room(), _new_file(_REPLY_PREFIX) as file:
         try:
             file.writelines(pieces)
             file.flush()
@@ -87,6 +86,17 @@ def remove_abandoned() -> None:
                     path.unlink()
 
 
+def was_cleaned_away(error: Exception) -> bool:
+    """Whether something that cleans the temporary folder took a file that was in use."""
+    return isinstance(error, FileNotFoundError) and _PREFIX in str(error)
+
+
+def _new_file(prefix: str) -> IO[bytes]:
+    # A cleaner may have removed the folder itself.
+    Path(tempfile.gettempdir()).mkdir(0o700, parents=True, exist_ok=True)
+    return tempfile.NamedTemporaryFile(prefix=prefix, delete=False)
+
+
 def _close(file: IO[bytes]) -> None:
     with suppress(OSError):
         file.close()
@@ -97,4 +107,4 @@ def _needing_room() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise storage_full() if error.errno in _NO_ROOM else error from None
+        raise storage_full() from error

@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 from gda_service.api.helpers import Helpers
+from gda_service.api.write_queue import WriteQueues
 from gda_service.turns import LONGEST_TURN, TurnTooLongError, take_turns
 
 T = TypeVar("T")
@@ -50,7 +51,7 @@ class Workers:
         self._arithmetic = ThreadPoolExecutor(8, "gda-arithmetic", take_turns)
         self._long_is_taken = False
         self._reads = ThreadPoolExecutor(8, "gda-read")
-        self._writes = ThreadPoolExecutor(16, "gda-write")
+        self._writes = WriteQueues()
 
     async def compute(self, cost: Cost, operation: Callable[..., T], *arguments: object) -> T:
         if cost.is_brief:
@@ -79,12 +80,17 @@ class Workers:
     def start_reading(self, query: Callable[..., T], *arguments: object) -> Future[T]:
         return self._reads.submit(query, *arguments)
 
-    async def write(self, change: Callable[..., T], *arguments: object) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._writes, change, *arguments)
+    async def write(self, name: str, change: Callable[..., T], *arguments: object) -> T:
+        """Add a version to a model."""
+        return await self._writes.run((name, "versions"), change, *arguments)
+
+    async def repoint(self, name: str, change: Callable[..., T], *arguments: object) -> T:
+        """Move an alias or delete. A rollback must not wait for a version that is being built."""
+        return await self._writes.run((name, "pointers"), change, *arguments)
 
     def close(self) -> None:
         """Let writes that have begun finish; the rest has no one left to answer."""
-        self._writes.shutdown(cancel_futures=True)
+        self._writes.close()
         for threads in (self._short, self._long, self._light, self._arithmetic, self._reads):
             threads.shutdown(wait=False, cancel_futures=True)
         self._helpers.close()

@@ -16,6 +16,8 @@ from gda_service.schemas.service import Problem
 Progress: TypeAlias = Callable[[int, int | None], None]
 _FIRST_WAIT = 0.25
 _LONGEST_WAIT = 60.0
+# A proxy answers 502 or 504 while the server restarts, or if it has just closed the connection.
+_PASSING_STATUSES = (502, 503, 504)
 # Unlike a wrong URL or header, these may be gone a moment later.
 _PASSING = (
     httpx.TimeoutException,
@@ -85,7 +87,7 @@ class Transport:
             else:
                 if reply.is_success:
                     return reply
-                if is_last or reply.status_code != 503:
+                if is_last or reply.status_code not in _PASSING_STATUSES:
                     raise refusal(reply)
                 if (asked := reply.headers.get("Retry-After", "")).isdecimal():
                     wait = max(wait, float(asked))

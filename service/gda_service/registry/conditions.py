@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from gda_service.errors import InvalidError, PreconditionError
-from gda_service.store.reader import Outcome, Reader
+from gda_service.store.reader import Outcome
 from gda_service.versions import Ref, Stamp
 
 
 def etag(number: int) -> str:
-    """Version numbers are never reused, so one identifies a state of a name for good."""
+    """A number is reused only after a backup is restored, so it identifies a state of a name."""
     return f'"{number}"'
 
 
@@ -37,9 +37,9 @@ class Conditions:
                 "header out.",
             )
 
-    def replay(self, reader: Reader) -> Outcome | None:
-        """The first answer to this request, if it is a retry."""
-        if self.key is None or (recorded := reader.recorded(self.key)) is None:
+    def replay(self, recorded: tuple[str, Outcome] | None) -> Outcome | None:
+        """The first answer to this request if it is a retry, given what its key has recorded."""
+        if recorded is None:
             return None
         fingerprint, outcome = recorded
         if fingerprint != self.fingerprint():

@@ -1,16 +1,15 @@
 """Every change to the stored models, each as one transaction."""
 
-import threading
 from collections.abc import Callable
-from weakref import WeakValueDictionary
 
-from gda_service.errors import ConflictError, InvalidError, listing
+from gda_service.errors import ConflictError, InvalidError, UnavailableError, listing
 from gda_service.operations.merging import Merge, Part
 from gda_service.operations.training import Addition
 from gda_service.registry.catalogue import Catalogue
 from gda_service.registry.conditions import Conditions
 from gda_service.settings import Limits
 from gda_service.store import codec
+from gda_service.store.database import STORAGE_FULL
 from gda_service.store.reader import Outcome, Reader
 from gda_service.store.writer import Writer
 from gda_service.versions import Draft, Ref, Stamp, Version
@@ -27,8 +26,6 @@ class Publisher:
     def __init__(self, catalogue: Catalogue, limits: Limits) -> None:
         self._catalogue = catalogue
         self._limits = limits
-        self._turns: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
-        self._lock = threading.Lock()
 
     def put(self, name: str, draft: Draft, keep: int | None, conditions: Conditions) -> Outcome:
         """Store a model that owes nothing to the versions before it."""
@@ -128,12 +125,9 @@ class Publisher:
             rebuilt = build(writer)
             return rebuilt, codec.encode(rebuilt)
 
-        with self._lock:
-            turn = self._turns.setdefault(name, threading.Semaphore())
-        with turn:
-            seen, draft = self._catalogue.read(attempt)
-            columns = codec.encode(draft)
-            return self._add(name, prepare, keep, conditions)
+        seen, draft = self._catalogue.read(attempt)
+        columns = codec.encode(draft)
+        return self._add(name, prepare, keep, conditions)
 
     def _add(
         self,
@@ -166,15 +160,27 @@ class Publisher:
         *,
         adds_version: bool,
     ) -> Outcome:
-        fingerprint = conditions.fingerprint()
+        database, fingerprint = self._catalogue.database, conditions.fingerprint()
+
+        def attempt() -> Outcome:
+            try:
+                with database.writing(grows=adds_version) as connection:
+                    writer = Writer(connection, name, adds_version=adds_version)
+                    key = conditions.key
+                    if key is not None and (replayed := conditions.replay(writer.recorded(key))):
+                        raise _Replayed(replayed)
+                    outcome = change(writer)
+                    if key is not None:
+                        writer.record(key, fingerprint, outcome)
+            except _Replayed as earlier:
+                return earlier.outcome
+            return outcome
+
         try:
-            with self._catalogue.database.writing() as connection:
-                writer = Writer(connection, name, adds_version=adds_version)
-                if replayed := conditions.replay(writer):
-                    raise _Replayed(replayed)
-                outcome = change(writer)
-                if conditions.key is not None:
-                    writer.record(conditions.key, fingerprint, outcome)
-        except _Replayed as earlier:
-            return earlier.outcome
-        return outcome
+            return attempt()
+        except UnavailableError as error:
+            # Deleting is the way out of a full disk, and rolling back cannot wait for one.
+            if adds_version or error.code != STORAGE_FULL:
+                raise
+        database.release_reserve()
+        return attempt()

@@ -14,7 +14,8 @@ Count: TypeAlias = int | float
 
 class EvaluateOptions(DecisionOptions, LabelOptions):
     missing: Literal["error", "marginalize", "drop"] = "error"
-    """What to do with a gap: refuse the request, score the row without it, or drop the row."""
+    """What to do with a gap: refuse the request (the default), score the row without it, or drop
+    the row."""
 
 
 class EvaluateRequest(EvaluateOptions, LabelledRows):
@@ -69,7 +70,7 @@ class CompareOptions(TrainingOptions, EstimationOptions, VariantOption):
     folds: Annotated[int, Field(ge=2, le=1000)] | Literal["loo"] = 10
     """The number of stratified folds, 10 unless given; or `loo`, to leave out one row at a time."""
     seed: Seed = 0
-    """Decides which rows fall in which fold."""
+    """Decides which rows fall in which fold: 0 unless given."""
     groups: ColumnName | None = None
     """A column, such as a patient's number, whose rows of one value stay in one fold."""
 

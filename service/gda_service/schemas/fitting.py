@@ -26,13 +26,16 @@ class ClassOptions(Schema):
 
 class EstimationOptions(ClassOptions):
     estimator: Literal["mle", "unbiased"] = "mle"
-    """Divide scatter by n (`mle`; N when pooled), or by n - 1 (`unbiased`; N - K when pooled)."""
+    """Divide scatter by n (`mle`, the default; N when pooled), or by n - 1 (`unbiased`; N - K when
+    pooled)."""
     pooling: Fraction = 0.0
-    """Blend each class's covariance with the pooled one: 0 is none, 1 is all."""
+    """Blend each class's covariance with the pooled one: 0 is none, 1 is all. Unless given, it
+    is 0 for a named variant, and `auto` chooses it."""
     shrinkage: Fraction | Literal["auto"] = 0.0
-    """Then blend with the diagonal of the pooled covariance. `auto` estimates how much (OAS)."""
+    """Then blend with the diagonal of the pooled covariance. `auto` estimates how much (OAS).
+    Unless given, it is 0 for a named variant, and the `auto` variant chooses it."""
     singular: Literal["repair", "error"] = "repair"
-    """When the fit does not exist: `repair` it and say how in `notes`, or refuse."""
+    """When the fit does not exist: `repair` it (the default) and say how in `notes`, or refuse."""
 
 
 class ModelOptions(EstimationOptions):
@@ -56,7 +59,8 @@ class WriteOptions(Schema):
 
 class TrainingOptions(LabelOptions):
     missing: Literal["error", "drop"] = "error"
-    """What to do with a row that has a gap: refuse the request, or drop the row and say so."""
+    """What to do with a row that has a gap: refuse the request (the default), or drop the row and
+    say so."""
 
 
 class FitOptions(WriteOptions, TrainingOptions, EstimationOptions, VariantOption):

@@ -55,7 +55,8 @@ class DecisionOptions(Schema):
 
 class ScoringOptions(DecisionOptions, ColumnOptions):
     missing: Literal["error", "marginalize"] = "error"
-    """What to do with a `null` feature: refuse the request, or integrate that feature out."""
+    """What to do with a `null` feature: refuse the request (the default), or integrate that
+    feature out."""
 
 
 class PredictOptions(ScoringOptions):

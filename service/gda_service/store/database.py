@@ -9,10 +9,13 @@ import sqlalchemy as sa
 from gda_service.errors import UnavailableError
 from gda_service.logs import logger
 
+STORAGE_FULL, UNREACHABLE = "storage_full", "database_unavailable"
+_PASSING_ERRORS = sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError
+
 
 class Database(ABC):
     engine: sa.Engine
-    reachable = True
+    reachable = True  # While it is not, cached models answer without being checked.
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
@@ -20,9 +23,9 @@ class Database(ABC):
             yield connection
 
     @contextmanager
-    def writing(self) -> Iterator[sa.Connection]:
+    def writing(self, *, grows: bool = True) -> Iterator[sa.Connection]:
         """A transaction, which is on disk when the block ends."""
-        with self._available(), self._begin() as connection:
+        with self._available(), self._begin(grows) as connection:
             yield connection
 
     @abstractmethod
@@ -33,6 +36,13 @@ class Database(ABC):
     def size(self) -> int:
         """The bytes that the store takes up."""
 
+    @abstractmethod
+    def is_healthy(self) -> bool:
+        """Whether every kind of request should succeed, as far as is known without a query."""
+
+    def release_reserve(self) -> None:  # noqa: B027
+        """Give up any disk space that was kept for the writes which do not grow the store."""
+
     def close(self) -> None:
         self.engine.dispose()
 
@@ -40,25 +50,28 @@ class Database(ABC):
         return self.engine.connect()
 
     @abstractmethod
-    def _begin(self) -> AbstractContextManager[sa.Connection]: ...
+    def _begin(self, grows: bool) -> AbstractContextManager[sa.Connection]: ...
 
     @abstractmethod
-    def _is_full(self, error: BaseException | None) -> bool:
-        """Whether the driver's error means that there is no room to write."""
+    def _explained(self, error: BaseException | None) -> UnavailableError | None:
+        """What to tell a caller about the driver's error, if it has a known cause."""
 
     @contextmanager
     def _available(self) -> Iterator[None]:
         try:
             yield
-        except (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError) as error:
+        except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
             cause = getattr(error, "orig", None)
+            explained = self._explained(cause)
+            if explained is None and not isinstance(error, _PASSING_ERRORS):
+                raise
             logger.error("The database failed", extra={"fields": {"cause": str(cause or error)}})
-            raise (storage_full() if self._is_full(cause) else unreachable()) from error
+            raise explained or unreachable() from error
 
 
 def storage_full() -> UnavailableError:
     return UnavailableError(
-        "storage_full",
+        STORAGE_FULL,
         "The server's disk is full or cannot be written, so nothing was stored. Stored models are "
         "intact. Free some space, then send the request again.",
     )
@@ -66,7 +79,7 @@ def storage_full() -> UnavailableError:
 
 def unreachable() -> UnavailableError:
     return UnavailableError(
-        "database_unavailable",
+        UNREACHABLE,
         "The database is busy or out of reach. Try again shortly; an Idempotency-Key makes "
         "repeating a write safe.",
     )

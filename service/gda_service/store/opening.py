@@ -1,5 +1,6 @@
 """Choose the back end that the `database` setting names."""
 
+import re
 from pathlib import Path
 
 from gda_service.errors import SetupError, UnavailableError
@@ -19,7 +20,7 @@ def open_database(database: str) -> Database:
     try:
         if database == MEMORY:
             return MemoryDatabase()
-        if database.startswith(("postgresql://", "postgres://")):
+        if re.match(r"postgres(ql)?(\+\w+)?://", database):
             return PostgresDatabase(database)
         if path := sqlite_path(database):
             return FileDatabase(path)

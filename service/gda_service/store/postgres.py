@@ -1,21 +1,31 @@
-"""PostgreSQL, for replicas on several machines."""
+"""PostgreSQL, for replicas on several machines.
+
+No session keeps any state, such as a prepared statement or a setting, so that PgBouncer can pool
+them by transaction.
+"""
 
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from itertools import count
+from typing import Any
 
 import sqlalchemy as sa
 
-from gda_service.errors import SetupError
+from gda_service.errors import SetupError, UnavailableError
 from gda_service.logs import logger
 from gda_service.store import migrate
-from gda_service.store.database import Database
+from gda_service.store.database import Database, storage_full, unreachable
 from gda_service.store.schema import metadata, models
 
 _POLL_SECONDS = 0.2
+# The poll is so light that a server which takes this long over it counts as frozen. Other
+# statements may be silent for longer while the poll is answered.
+_POLL_DEADLINE = 2
+_STATEMENT_DEADLINE = 60
 _MIGRATION_LOCK = int.from_bytes(b"gda-serv")
-_DISK_FULL = "53100"
+_DISK_FULL, _READ_ONLY, _NOT_PERMITTED, _NO_SUCH_TABLE = "53100", "25006", "42501", "42P01"
 # Without these, libpq waits for minutes on a host that has gone silent. The URL overrides them.
 _CONNECTION_DEFAULTS = {
     "connect_timeout": "3",
@@ -24,23 +34,32 @@ _CONNECTION_DEFAULTS = {
     "keepalives_interval": "2",
     "application_name": "gda-service",
 }
-# Rows of `models` are never deleted and `writes` only grows, so the sum changes with every write
-# without a shared counter that all writers would queue for.
-_TOTAL_WRITES = sa.select(sa.func.sum(models.c.writes))
+# A replica that freezes inside a write loses its lock, and others do not wait long for that.
+_WRITE_DEADLINES = sa.text(
+    "SELECT set_config('lock_timeout', '4s', true), "
+    "set_config('idle_in_transaction_session_timeout', '20s', true)"
+)
+# The server must give up too, or abandoned polls would pile up behind a lock.
+_POLL_SETTINGS = sa.text(
+    "SELECT current_setting('transaction_read_only') = 'off', "
+    f"set_config('statement_timeout', '{_POLL_DEADLINE}s', true)"
+)
+# Every write changes its model's row, so the sum changes without a shared counter that all writers
+# would queue for.
+_ALL_WRITES = sa.select(sa.func.sum(models.c.writes))
 
 
 class PostgresDatabase(Database):
     def __init__(self, address: str) -> None:
+        self._is_writable = True
+        self._responsive, self._probing = threading.Event(), threading.Lock()
+        self._responsive.set()
         try:
             url = sa.make_url(address).set(drivername="postgresql+psycopg")
-            self.engine = sa.create_engine(
-                url.set(query={**_CONNECTION_DEFAULTS, **url.query}),
-                # Writers lock a model's row, and must then see what the last holder committed.
-                isolation_level="READ COMMITTED",
-                pool_pre_ping=True,
-                max_overflow=32,
-                hide_parameters=True,
-            )
+            url = url.set(query={**_CONNECTION_DEFAULTS, **url.query})
+            self.engine = self._engine(url, self._gives_up, pool_pre_ping=True, max_overflow=32)
+            # A new session is the only way to see some changes, such as a failover.
+            self._polling = self._engine(url, lambda s: s > _POLL_DEADLINE, pool_recycle=10)
             self._migrate()
         except ImportError:
             remedy = 'PostgreSQL needs the "postgres" extra: pip install ".[postgres]".'
@@ -51,6 +70,7 @@ class PostgresDatabase(Database):
                 "invalid_setting", f"The database URL must look like {form}."
             ) from None
         except sa.exc.DBAPIError as error:
+            self.engine.dispose()
             raise SetupError("cannot_open", f"Cannot use PostgreSQL: {error.orig}") from None
         self._ticks = count()
         self._generation = next(self._ticks)
@@ -66,12 +86,51 @@ class PostgresDatabase(Database):
         with self.reading() as connection:
             return int(sum(connection.execute(sa.select(*sizes)).one()))
 
+    def is_healthy(self) -> bool:
+        return self.reachable and self._is_writable
+
     def close(self) -> None:
         self._closing.set()
         self._poller.join(timeout=5)
+        self._polling.dispose()
         super().close()
 
+    def _engine(self, url: sa.URL, gives_up: Callable[[float], bool], **pooling: Any) -> sa.Engine:
+        from gda_service.store.postgres_connection import WatchedConnection
+
+        # Writers lock a model's row, and must then see what the last holder committed.
+        engine = sa.create_engine(
+            url, isolation_level="READ COMMITTED", hide_parameters=True, **pooling
+        )
+
+        @sa.event.listens_for(engine, "do_connect")
+        def connect(dialect: object, record: object, given: Any, named: Any) -> WatchedConnection:
+            if engine is self.engine and not self._responsive.is_set():
+                raise unreachable()
+            connection = WatchedConnection.connect(*given, **named, prepare_threshold=None)
+            connection.gives_up = gives_up
+            if connection.info.parameter_status("client_encoding") == "SQL_ASCII":
+                connection.close()
+                raise SetupError(
+                    "unsupported_encoding",
+                    "This PostgreSQL database has the encoding SQL_ASCII, which does not say what "
+                    "its text means. Use one made with: createdb -E UTF8 -T template0 NAME.",
+                )
+            return connection
+
+        return engine
+
+    def _gives_up(self, silence: float) -> bool:
+        return silence > _STATEMENT_DEADLINE or not self._responsive.is_set()
+
     def _connect(self) -> AbstractContextManager[sa.Connection]:
+        # A circuit breaker: while the server is frozen, one request at a time waits for the poll to
+        # get through, and the others are refused at once.
+        if not self._responsive.is_set() and self._probing.acquire(blocking=False):
+            self._responsive.wait(_POLL_SECONDS)
+            self._probing.release()
+        if not self._responsive.is_set():
+            raise unreachable()
         try:
             return self.engine.connect()
         except sa.exc.OperationalError:
@@ -79,18 +138,35 @@ class PostgresDatabase(Database):
             raise
 
     @contextmanager
-    def _begin(self) -> Iterator[sa.Connection]:
+    def _begin(self, grows: bool) -> Iterator[sa.Connection]:
         try:
             with self._connect() as connection, connection.begin():
+                connection.execute(_WRITE_DEADLINES)
                 yield connection
+            self.reachable = True
         finally:
             # This replica sees its own writes at once, even one whose commit was not confirmed.
             self._generation = next(self._ticks)
 
-    def _is_full(self, error: BaseException | None) -> bool:
-        return getattr(error, "sqlstate", None) == _DISK_FULL
+    def _explained(self, error: BaseException | None) -> UnavailableError | None:
+        state = getattr(error, "sqlstate", None) or ""
+        if state == _DISK_FULL:
+            return storage_full()
+        if state in (_READ_ONLY, _NOT_PERMITTED):
+            # Sessions that were opened meanwhile may stay read-only after the cause has gone.
+            self.engine.dispose()
+            return UnavailableError(
+                "database_read_only",
+                "The database is read-only, or does not permit this, so nothing was stored. Point "
+                "the server at the primary, as a user who may read and write its tables.",
+            )
+        # Tables are absent while a dump is restored. Class 25 includes a transaction's timeout.
+        return unreachable() if state == _NO_SUCH_TABLE or state.startswith("25") else None
 
     def _migrate(self) -> None:
+        with self.engine.begin() as connection:
+            if migrate.is_current(connection):
+                return
         with self.engine.begin() as connection:
             connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
             if not migrate.is_current(connection):
@@ -98,17 +174,25 @@ class PostgresDatabase(Database):
 
     def _poll(self) -> None:
         seen: object = object()
-        while not self._closing.wait(_POLL_SECONDS):
+        while not self._closing.wait(_POLL_SECONDS * self._responsive.is_set()):
+            started = time.monotonic()
             try:
-                with self.engine.connect() as connection:
-                    total = connection.scalar(_TOTAL_WRITES)
-            except sa.exc.SQLAlchemyError:
+                with self._polling.connect() as connection:
+                    self._is_writable = connection.execute(_POLL_SETTINGS).one()[0]
+                    total = connection.scalar(_ALL_WRITES)
+            except (sa.exc.SQLAlchemyError, SetupError):
                 if self.reachable:
                     logger.error("PostgreSQL is out of reach; cached models keep answering")
                 self.reachable = False
+                # Where failing is quick, requests may as well try for themselves.
+                if time.monotonic() - started < _POLL_DEADLINE:
+                    self._responsive.set()
+                else:
+                    self._responsive.clear()
                 continue
             if total != seen or not self.reachable:
                 seen, self._generation = total, next(self._ticks)
             if not self.reachable:
                 logger.info("PostgreSQL is back")
             self.reachable = True
+            self._responsive.set()

@@ -1,23 +1,22 @@
 """SQLite, in a file that any number of processes may share, or in memory."""
 
 import fcntl
-import os
 import sqlite3
-import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 
 import sqlalchemy as sa
 
-from gda_service.errors import SetupError
+from gda_service.errors import SetupError, UnavailableError
+from gda_service.logs import logger
 from gda_service.store import migrate
-from gda_service.store.database import Database, unreachable
-from gda_service.store.schema import REVISION_TABLE
+from gda_service.store.database import Database, storage_full, unreachable
+from gda_service.store.sqlite_files import HOW_TO_RESTORE, OpenFiles, inspect, is_damage
 
-_BUSY_SECONDS = 60
+_BUSY_SECONDS = 10
 _KEPT_LOG_BYTES = 64 << 20
 
 
@@ -27,6 +26,10 @@ class _Sqlite(Database):
         # SQLite has one writer. Queueing here is fair, where its own busy handler sleeps and polls.
         self._writer = threading.RLock()
         self._writing: sa.Connection | None = None
+        self._is_damaged = False
+
+    def is_healthy(self) -> bool:
+        return not self._is_damaged
 
     def size(self) -> int:
         with self.reading() as connection:
@@ -34,7 +37,7 @@ class _Sqlite(Database):
             return int(connection.exec_driver_sql(query).scalar_one())
 
     @contextmanager
-    def _begin(self) -> Iterator[sa.Connection]:
+    def _begin(self, grows: bool) -> Iterator[sa.Connection]:
         with self._writer:
             # Always the same connection: a commit by any other would empty its page cache.
             connection = self._writing = self._writing or self.engine.connect()
@@ -54,10 +57,17 @@ class _Sqlite(Database):
             self._writing.close()
         super().close()
 
-    def _is_full(self, error: BaseException | None) -> bool:
+    def _explained(self, error: BaseException | None) -> UnavailableError | None:
+        if is_damage(error):
+            self._is_damaged = True
+            return UnavailableError(
+                "store_damaged",
+                "The server's database file is damaged where this request needed it, so nothing "
+                f"was changed. {HOW_TO_RESTORE}",
+            )
         # A quota or a file size limit shows as a failed write, not as SQLITE_FULL.
         codes = sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE
-        return getattr(error, "sqlite_errorcode", None) in codes
+        return storage_full() if getattr(error, "sqlite_errorcode", None) in codes else None
 
     def _migrate(self) -> None:
         with self.writing() as connection:
@@ -69,7 +79,7 @@ class MemoryDatabase(_Sqlite):
     """One connection, used by one thread at a time."""
 
     def __init__(self) -> None:
-        connection = _connect(":memory:")
+        connection = connect(":memory:")
         super().__init__(
             sa.create_engine(
                 "sqlite://",
@@ -90,31 +100,32 @@ class MemoryDatabase(_Sqlite):
             yield connection
 
     @contextmanager
-    def _begin(self) -> Iterator[sa.Connection]:
-        with self._writer, super()._begin() as connection:
+    def _begin(self, grows: bool) -> Iterator[sa.Connection]:
+        with self._writer, super()._begin(grows) as connection:
             self._writes += 1
             yield connection
 
 
 class FileDatabase(_Sqlite):
     def __init__(self, path: Path) -> None:
-        path = path.expanduser().resolve()
+        path = self._path = path.expanduser().resolve()
         super().__init__(
             sa.create_engine(
                 "sqlite://",
-                creator=lambda: _connect(path),
+                creator=lambda: connect(path),
                 poolclass=sa.QueuePool,
                 max_overflow=-1,
                 pool_use_lifo=True,
                 hide_parameters=True,
             )
         )
-        current = path.exists() and _inspect(path)
+        current = path.exists() and inspect(path)
         try:
             # `data_version` reports other connections' commits, so this one never writes again.
-            self._watcher = _connect(path)
+            self._watcher = connect(path)
             _use_write_ahead_log(self._watcher)
-            self._turn = Path(f"{path}-lock").open("ab")  # noqa: SIM115
+            self._watcher.execute("PRAGMA data_version").fetchone()  # This opens the log.
+            self._files = OpenFiles(path)
         except (sqlite3.Error, OSError) as error:
             raise SetupError(
                 "cannot_open",
@@ -128,55 +139,76 @@ class FileDatabase(_Sqlite):
         try:
             with self._watching:
                 version: int = self._watcher.execute("PRAGMA data_version").fetchone()[0]
-        except sqlite3.OperationalError as error:
-            raise unreachable() from error
+        except sqlite3.DatabaseError as error:
+            raise self._explained(error) or unreachable() from error
         return version
 
+    def is_healthy(self) -> bool:
+        return self._is_in_place() and super().is_healthy()
+
+    def release_reserve(self) -> None:
+        def checkpoint() -> None:
+            with closing(connect(self._path)) as connection:
+                connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+
+        with self._exclusively():
+            self._files.release_reserve(checkpoint)
+
     def close(self) -> None:
+        if self._files.is_overwritten():
+            return  # The last connection to close would write the old log into the new file.
         self._watcher.close()
         super().close()
-        self._turn.close()
+        self._files.close()
+
+    def _connect(self) -> AbstractContextManager[sa.Connection]:
+        self._check_in_place()
+        return super()._connect()
 
     @contextmanager
-    def _begin(self) -> Iterator[sa.Connection]:
+    def _begin(self, grows: bool) -> Iterator[sa.Connection]:
+        with self._exclusively():
+            if grows:
+                self._files.fill_reserve()
+            with super()._begin(grows) as connection:
+                yield connection
+            self._check_in_place()
+
+    @contextmanager
+    def _exclusively(self) -> Iterator[None]:
         # A commit may end in a checkpoint, outside SQLite's own write lock. Before 3.51.3, another
         # process's write at that moment could corrupt the file (sqlite.org/wal.html#walresetbug).
+        deadline = time.monotonic() + _BUSY_SECONDS
         with self._writer:
-            self._wait_for_turn()
+            self._check_in_place()
+            self._lock_file(deadline)
             try:
-                with super()._begin() as connection:
-                    yield connection
+                yield
             finally:
-                fcntl.flock(self._turn, fcntl.LOCK_UN)
+                fcntl.flock(self._files.lock, fcntl.LOCK_UN)
 
-    def _wait_for_turn(self) -> None:
-        for _ in _attempts(pause=0.001):
+    def _lock_file(self, deadline: float) -> None:
+        for _ in _attempts(deadline, pause=0.001):
             with suppress(BlockingIOError):
-                return fcntl.flock(self._turn, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return fcntl.flock(self._files.lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         raise unreachable()
 
+    def _is_in_place(self) -> bool:
+        was_in_place, self.reachable = self.reachable, self._files.are_in_place()
+        if was_in_place and not self.reachable:
+            logger.error("The database's files were deleted or replaced")
+        return self.reachable
 
-def back_up(source: Path, destination: Path) -> None:
-    """Copy a live store, as of one moment, to a new file that appears only when complete."""
-    if not source.is_file():
-        raise SetupError("cannot_open", f"There is no database at {source}. Check --database.")
-    _inspect(source.resolve())
-    if destination.exists():
-        raise SetupError("backup_exists", f"{destination} exists already. Name a new file.")
-    try:
-        with tempfile.TemporaryDirectory(dir=destination.parent) as folder:
-            partial = Path(folder, destination.name)
-            with closing(_connect(source)) as live:
-                live.execute("VACUUM INTO ?", [str(partial)])
-            # Older releases of SQLite do not sync what VACUUM INTO writes.
-            _sync(partial)
-            partial.rename(destination)
-        _sync(destination.parent)
-    except (OSError, sqlite3.Error) as error:
-        raise SetupError("backup_failed", f"Cannot write {destination}: {error}.") from None
+    def _check_in_place(self) -> None:
+        if not self._is_in_place():
+            raise UnavailableError(
+                "store_replaced",
+                "The server's database was deleted or replaced while it was running, so nothing "
+                "more can be stored or loaded. Put it back, or restart the server.",
+            )
 
 
-def _connect(path: Path | str) -> sqlite3.Connection:
+def connect(path: Path | str) -> sqlite3.Connection:
     connection = sqlite3.connect(
         path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
     )
@@ -184,13 +216,15 @@ def _connect(path: Path | str) -> sqlite3.Connection:
     connection.executescript(
         "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON;"
         f"PRAGMA journal_size_limit = {_KEPT_LOG_BYTES};"
+        # Some builds overwrite all that is deleted, which would need as much room in the log.
+        "PRAGMA secure_delete = FAST;"
     )
     return connection
 
 
 def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
     """Two servers that create one file together can deadlock here, which skips the busy handler."""
-    for is_last in _attempts(pause=0.01):
+    for is_last in _attempts(time.monotonic() + _BUSY_SECONDS, pause=0.01):
         try:
             connection.execute("PRAGMA journal_mode = WAL").fetchone()
             return
@@ -199,41 +233,9 @@ def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
                 raise
 
 
-def _attempts(pause: float) -> Iterator[bool]:
-    """For as long as SQLite would wait for a lock; each says whether it is the last."""
-    deadline = time.monotonic() + _BUSY_SECONDS
+def _attempts(deadline: float, pause: float) -> Iterator[bool]:
+    """Each says whether it is the last."""
     while time.monotonic() < deadline:
         yield False
         time.sleep(pause)
     yield True
-
-
-def _inspect(path: Path) -> bool:
-    """Whether an existing file is up to date. It is opened read-only, as it may not be ours."""
-    engine = sa.create_engine(
-        "sqlite://",
-        creator=lambda: sqlite3.connect(f"{path.as_uri()}?mode=ro", _BUSY_SECONDS, uri=True),
-        poolclass=sa.NullPool,
-    )
-    try:
-        with engine.connect() as connection:
-            names = connection.exec_driver_sql("SELECT name FROM sqlite_master").scalars().all()
-            # SQLite takes a file of one byte for an empty database.
-            if REVISION_TABLE in names or (not names and path.stat().st_size % 512 == 0):
-                return migrate.is_current(connection)
-            reason = "it holds other data"
-    except sa.exc.DatabaseError as error:
-        reason = str(error.orig)
-    raise SetupError(
-        "foreign_database",
-        f"{path} is not a gda-service database ({reason}). It was not changed. Give --database "
-        "another path.",
-    )
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

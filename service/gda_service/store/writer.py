@@ -34,7 +34,11 @@ _oldest_kept = (
     .correlate(None)
 )
 _PRUNE = _DELETE_VERSIONS.where(_unaliased, versions.c.number < _oldest_kept.scalar_subquery())
-_FORGET_REPLIES = replies.delete().where(replies.c.expires_at <= sa.bindparam("now"))
+# Skipping rows that are locked, so that a stalled write to one model cannot block those to others.
+_expired = sa.select(replies.c.key).where(replies.c.expires_at <= sa.bindparam("now"))
+_FORGET_REPLIES = replies.delete().where(
+    replies.c.key.in_(_expired.with_for_update(skip_locked=True).correlate(None))
+)
 
 
 class Writer(Reader):

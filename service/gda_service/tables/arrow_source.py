@@ -182,7 +182,7 @@ class ArrowSource(Source):
     def _errors(self) -> Iterator[None]:
         try:
             yield
-        except MemoryError:
+        except (MemoryError, FileNotFoundError):
             raise
         except (pa.ArrowException, OSError, UnicodeError):
             raise unreadable(self._payload, "Check that it is whole, and of that format") from None

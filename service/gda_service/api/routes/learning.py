@@ -5,6 +5,7 @@ from gda_service.api.bodies import read_payload
 from gda_service.api.call import Call
 from gda_service.api.endpoint import Routes, Section
 from gda_service.api.guards import Access
+from gda_service.api.negotiation import tagged, unmodified
 from gda_service.api.replies import Reply
 from gda_service.api.writes import write
 from gda_service.errors import ConflictError, InvalidError, LimitError
@@ -63,7 +64,7 @@ async def update(call: Call) -> Reply:
         shape = model.variant, version.detail, model.features, model.classes
         addition = await workers.compute(costs.training(payload), read_addition, payload, *shape)
         call.n_rows = addition.gaps.n_rows
-        return await workers.write(publisher.update, base, addition, conditions)
+        return await workers.write(name, publisher.update, base, addition, conditions)
 
     return await write(call, payload, change)
 
@@ -74,17 +75,21 @@ async def update(call: Call) -> Reply:
     Section.LEARN,
     "Export the statistics",
     reply=StatisticsDocument,
+    statuses=(200, 304),
 )
 async def get_statistics(call: Call) -> Reply:
     """Counts, means and scatter, with the fit options. Any server's `merge` accepts them."""
     call.options(NoOptions)
     version = require_statistics(await call.version(call.path["ref"]))
+    if reply := unmodified(call, Ref.parse(call.path["ref"]), version.stamp):
+        return reply
     n_classes, n_features = len(version.model.classes), len(version.model.features)
     cells = n_features * (2 * n_classes + version.detail.matrices(n_classes) * n_features)
     call.reserve(8 * cells)
     statistics = await call.read(lambda reader: reader.statistics(version))
     remedy = "Raise the limit to export a model of this size."
-    return await call.render(cells, remedy, render_statistics, statistics, version.description)
+    reply = await call.render(cells, remedy, render_statistics, statistics, version.description)
+    return tagged(reply, version.stamp)
 
 
 @routes.add(
@@ -113,7 +118,7 @@ async def merge(call: Call) -> Reply:
         request = await workers.compute(costs.training(payload), read_merge, payload)
         if isinstance(first := request.sources[0], Ref):
             call.reserve((await call.version(str(first))).model.nbytes)
-        return await workers.write(publisher.merge, name, request, conditions)
+        return await workers.write(name, publisher.merge, name, request, conditions)
 
     return await write(call, payload, change)
 
@@ -151,7 +156,9 @@ async def set_alias(call: Call) -> Reply:
     workers, publisher = call.services.workers, call.services.publisher
     request = await workers.compute(costs.reading(payload), Payload.options, payload, AliasRequest)
     return await write(
-        call, payload, lambda given: workers.write(publisher.set_alias, ref, request.version, given)
+        call,
+        payload,
+        lambda given: workers.repoint(ref.name, publisher.set_alias, ref, request.version, given),
     )
 
 
@@ -168,7 +175,7 @@ async def remove_alias(call: Call) -> Reply:
     call.options(NoOptions)
     ref, workers, publisher = _alias_ref(call), call.services.workers, call.services.publisher
     return await write(
-        call, None, lambda given: workers.write(publisher.set_alias, ref, None, given)
+        call, None, lambda given: workers.repoint(ref.name, publisher.set_alias, ref, None, given)
     )
 
 

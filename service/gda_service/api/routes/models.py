@@ -6,8 +6,9 @@ from gda_service.api.call import Call
 from gda_service.api.endpoint import Routes, Section
 from gda_service.api.examples import LEAVES, TYPED_IN
 from gda_service.api.guards import Access
+from gda_service.api.negotiation import tagged, unmodified
 from gda_service.api.replies import Reply
-from gda_service.api.writes import outcome_reply, write
+from gda_service.api.writes import write
 from gda_service.operations.exports import render_parameters
 from gda_service.operations.parameters import read_parameters
 from gda_service.operations.training import read_training
@@ -49,7 +50,7 @@ async def fit(call: Call) -> Reply:
         call.n_rows = training.gaps.n_rows
         call.reserve(2 * training.statistics.nbytes)
         return await workers.write(
-            lambda: publisher.put(name, training.draft(), training.keep_versions, conditions)
+            name, lambda: publisher.put(name, training.draft(), training.keep_versions, conditions)
         )
 
     return await write(call, payload, change)
@@ -79,7 +80,7 @@ async def put_parameters(call: Call) -> Reply:
     async def change(conditions: Conditions) -> Outcome:
         given = await workers.compute(costs.training(payload), read_parameters, payload)
         return await workers.write(
-            lambda: publisher.put(name, given.draft(), given.keep_versions, conditions)
+            name, lambda: publisher.put(name, given.draft(), given.keep_versions, conditions)
         )
 
     return await write(call, payload, change)
@@ -94,17 +95,19 @@ async def list_models(call: Call) -> Reply:
     return Reply(await call.read(lambda reader: reader.model_page(page.after, page.limit)))
 
 
-@routes.add("GET", "/models/{ref}", Section.INSPECT, "Describe a model", reply=Summary)
+@routes.add(
+    "GET", "/models/{ref}", Section.INSPECT, "Describe a model", reply=Summary, statuses=(200, 304)
+)
 async def describe(call: Call) -> Reply:
     """One version's summary. Its `ETag` header is what `If-Match` takes."""
     call.options(NoOptions)
     ref = Ref.parse(call.path["ref"])
 
-    def summary(reader: Reader) -> Outcome:
+    def summary(reader: Reader) -> Reply:
         stamp = reader.require(ref)
-        return Outcome(200, reader.summary(ref.name, stamp), stamp.number)
+        return unmodified(call, ref, stamp) or tagged(Reply(reader.summary(ref.name, stamp)), stamp)
 
-    return outcome_reply(await call.read(summary))
+    return await call.read(summary)
 
 
 @routes.add(
@@ -114,15 +117,20 @@ async def describe(call: Call) -> Reply:
     "Get the parameters",
     options=ParameterOptions,
     reply=Parameters,
+    statuses=(200, 304),
 )
 async def get_parameters(call: Call) -> Reply:
     """The exact priors, means and covariances that scoring uses."""
     include = call.options(ParameterOptions).include or []
-    model = (await call.version(call.path["ref"])).model
+    version = await call.version(call.path["ref"])
+    if reply := unmodified(call, Ref.parse(call.path["ref"]), version.stamp):
+        return reply
+    model = version.model
     cells = model.means.size + model.covariance.size * (1 + ("precision" in include))
     flops = model.covariance.size * len(model.used) * ("precision" in include)
     remedy = "Raise the limit to export a model of this size."
-    return await call.render(cells, remedy, render_parameters, model, include, flops=flops)
+    reply = await call.render(cells, remedy, render_parameters, model, include, flops=flops)
+    return tagged(reply, version.stamp)
 
 
 @routes.add(
@@ -138,4 +146,6 @@ async def delete(call: Call) -> Reply:
     """`name` deletes every version, and `name@3` one. Their numbers are never used again."""
     ref, force = Ref.parse(call.path["ref"]), call.options(DeleteOptions).force
     workers, publisher = call.services.workers, call.services.publisher
-    return await write(call, None, lambda given: workers.write(publisher.delete, ref, force, given))
+    return await write(
+        call, None, lambda given: workers.repoint(ref.name, publisher.delete, ref, force, given)
+    )

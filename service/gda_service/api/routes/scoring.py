@@ -6,7 +6,8 @@ from gda_service.api.bodies import read_payload
 from gda_service.api.call import Call
 from gda_service.api.endpoint import Routes, Section
 from gda_service.api.examples import NEW_LEAF
-from gda_service.api.replies import JSON, Reply
+from gda_service.api.negotiation import prefers
+from gda_service.api.replies import Reply
 from gda_service.operations.scoring import (
     classify,
     has_hidden_work,
@@ -81,8 +82,7 @@ async def _classify(call: Call, schema: type[PredictOptions]) -> Reply:
     workers, payload = call.services.workers, await read_payload(call, files=True)
     if (ref := call.path.get("ref")) is None:
         ref = await workers.compute(costs.options(payload), read_model_option, payload, schema)
-    accepted = call.headers.get(b"accept", b"")
-    as_npy = schema is PosteriorOptions and _NPY in accepted and JSON not in accepted
+    as_npy = schema is PosteriorOptions and prefers(call, Format.NPY.value)
     small = is_small(payload)
     if (
         small

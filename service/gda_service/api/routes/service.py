@@ -36,11 +36,11 @@ async def live(call: Call) -> Reply:
 async def ready(call: Call) -> Reply:
     """The store is open and migrated.
 
-    While PostgreSQL is out of reach the status is `degraded`, but the reply is still 200: cached
-    models keep answering, and taking every replica out of service would stop them.
+    While it is out of reach, read-only or damaged, the status is `degraded`. The reply is still
+    200: cached models keep answering, and taking every replica out of service would stop them.
     """
     call.options(NoOptions)
-    health = Health(status="ok" if call.services.database.reachable else "degraded")
+    health = Health(status="ok" if call.services.database.is_healthy() else "degraded")
     return Reply(health.model_dump_json().encode())
 
 

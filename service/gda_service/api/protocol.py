@@ -1,0 +1,131 @@
+"""uvicorn's HTTP/1.1, with bounds on a request's head and with `Upgrade` ignored."""
+
+import asyncio
+from typing import Any
+
+import httptools
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+
+from gda_service.api.problems import problem
+from gda_service.errors import GdaError, HeadTooLargeError, StalledError
+
+# Closing with bytes unread resets the connection, so first give the client time to read.
+_LINGER_SECONDS = 0.5
+
+
+class BoundedProtocol(HttpToolsProtocol):
+    def __init__(self, max_head_bytes: int, head_seconds: float, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._max_head_bytes, self._head_seconds = max_head_bytes, head_seconds
+        # Received since the last head or piece of a body, so this bounds trailers too.
+        self._pending_bytes = 0
+        self._timer: asyncio.TimerHandle | None = None
+        self._is_refused = False
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._timer = self.loop.call_later(self._head_seconds, self._time_out)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._stop_timer()
+        self._unset_keepalive_if_required()
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        if self._is_refused:
+            return
+        self._unset_keepalive_if_required()
+        self._pending_bytes += len(data)
+        try:
+            self._parse(data)
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+            if self._pending_bytes <= self._max_head_bytes:
+                self.send_400_response("Invalid HTTP request received.")
+                return
+        if self._pending_bytes > self._max_head_bytes:
+            self._refuse(
+                HeadTooLargeError(
+                    "headers_too_large",
+                    f"The URL and headers are over {self._max_head_bytes:,} bytes "
+                    "(GDA_MAX_HEADER_BYTES). Send long options in a JSON body or a form.",
+                )
+            )
+        elif self._timer is None and self._is_idle:
+            # Most heads arrive whole, and so never need a timer.
+            if self.cycle is None or self.cycle.scope is not self.scope:
+                self._timer = self.loop.call_later(self._head_seconds, self._time_out)
+            else:
+                self.timeout_keep_alive_task = self.loop.call_later(
+                    self.timeout_keep_alive, self.timeout_keep_alive_handler
+                )
+
+    def on_headers_complete(self) -> None:
+        if self._pending_bytes > self._max_head_bytes and len(self._head()) > self._max_head_bytes:
+            raise ValueError  # This stops the parser.
+        self._pending_bytes = 0
+        self._stop_timer()
+        if not self.parser.should_upgrade():
+            super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._pending_bytes = 0
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        if not self.parser.should_upgrade():
+            super().on_message_complete()
+
+    def _parse(self, data: bytes | memoryview) -> None:
+        """A server may ignore `Upgrade` (RFC 9110, section 7.8), but httptools skips the body.
+
+        Java's client and `curl --http2` send it, so such a request is parsed again without it.
+        """
+        while True:
+            try:
+                return self.parser.feed_data(data)
+            except httptools.HttpParserUpgrade as upgrade:
+                head, data = self._head(), memoryview(data)[upgrade.args[0] :]
+            self.parser = httptools.HttpRequestParser(self)
+            self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # As uvicorn does.
+            self.parser.feed_data(head)
+
+    def _head(self) -> bytes:
+        """The head that was just parsed, without `Upgrade`."""
+        start = self.parser.get_method(), self.url, self.parser.get_http_version().encode()
+        fields = (b"%b: %b\r\n" % field for field in self.headers if field[0] != b"upgrade")
+        return b"%b %b HTTP/%b\r\n" % start + b"".join(fields) + b"\r\n"
+
+    @property
+    def _is_idle(self) -> bool:
+        return self.cycle is None or self.cycle.response_complete
+
+    def _stop_timer(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+            self._timer = None
+
+    def _time_out(self) -> None:
+        if self.scope is None:  # Nothing was asked, as when a browser connects ahead of need.
+            self.transport.close()
+            return
+        self._refuse(
+            StalledError(
+                "headers_stalled",
+                f"The headers did not end within {self._head_seconds:g} seconds "
+                "(GDA_UPLOAD_TIMEOUT). End them with an empty line.",
+            )
+        )
+
+    def _refuse(self, error: GdaError) -> None:
+        self._is_refused = True
+        self._stop_timer()
+        if self.transport.is_closing() or not self._is_idle:
+            self.transport.close()
+            return
+        reply = problem(error)
+        fields = b"".join(b"%b: %b\r\n" % field for field in reply.raw_headers)
+        assert isinstance(reply.content, bytes)
+        self.transport.write(STATUS_LINE[reply.status_code] + fields + b"\r\n" + reply.content)
+        self.transport.write_eof()
+        self.flow.pause_reading()
+        self.loop.call_later(_LINGER_SECONDS, self.transport.close)

@@ -1,0 +1,130 @@
+"""The files of a SQLite store: whether they are ours and sound, and room to delete from them."""
+
+import os
+import sqlite3
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+import sqlalchemy as sa
+
+from gda_service.errors import SetupError
+from gda_service.settings import MIB
+from gda_service.store import migrate
+from gda_service.store.schema import REVISION_TABLE
+
+HOW_TO_RESTORE = (
+    "To restore a backup: stop every server, move the database and its -wal and -shm files away, "
+    "and copy the backup in."
+)
+# In the file's header, these two bytes say that it has a write-ahead log. A backup has none.
+_MODE_OFFSET, _LOG_MODE = 18, b"\2\2"
+_ROOM_TO_DELETE = MIB // 4
+_MOST_ROOM_TO_CHECKPOINT = 16 * MIB
+
+
+def is_damage(error: BaseException | None) -> bool:
+    code = getattr(error, "sqlite_errorcode", None)
+    if code is None:  # Python's own error for text that is not UTF-8.
+        return isinstance(error, sqlite3.OperationalError)
+    return code & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+def inspect(path: Path) -> bool:
+    """Whether an existing file is up to date. It is opened read-only, as it may not be ours."""
+    if has_log := _log_size(path) > 0 and path.is_file() and path.stat().st_size > 0:
+        with path.open("rb") as file:
+            if not _uses_log(file):
+                raise _mismatched(path)
+    engine = sa.create_engine(
+        "sqlite://",
+        creator=lambda: sqlite3.connect(f"{path.as_uri()}?mode=ro", 60, uri=True),
+        poolclass=sa.NullPool,
+    )
+    try:
+        with engine.connect() as connection:
+            # Nothing ties a log to its file, and the first checkpoint would mix the two for good.
+            if has_log and connection.exec_driver_sql("PRAGMA integrity_check(1)").scalar() != "ok":
+                raise _mismatched(path)
+            names = connection.exec_driver_sql("SELECT name FROM sqlite_master").scalars().all()
+            # SQLite takes a file of one byte for an empty database.
+            if REVISION_TABLE in names or (not names and path.stat().st_size % 512 == 0):
+                return migrate.is_current(connection)
+            reason = "it holds other data"
+    except sa.exc.DatabaseError as error:
+        if getattr(error.orig, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_CORRUPT:
+            raise _mismatched(path) if has_log else damaged(path, error.orig) from None
+        reason = str(error.orig)
+    raise SetupError(
+        "foreign_database",
+        f"{path} is not a gda-service database ({reason}). It was not changed. Give --database "
+        "another path.",
+    )
+
+
+def damaged(path: Path, cause: object) -> SetupError:
+    return SetupError("store_damaged", f"{path} is damaged ({cause}). {HOW_TO_RESTORE}")
+
+
+class OpenFiles:
+    """Those of a store that is in use. SQLite goes on writing to them even if they are deleted."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.lock = Path(f"{path}-lock").open("ab", buffering=0)  # noqa: SIM115
+        # Kept open, since closing any descriptor of a file drops the process's locks on it.
+        self._database = path.open("rb", buffering=0)
+        self._identities = self._find_identities()
+
+    def are_in_place(self) -> bool:
+        """Whether none has been deleted or replaced, and no backup copied over the database."""
+        try:
+            return self._find_identities() == self._identities and not self.is_overwritten()
+        except OSError:
+            return False
+
+    def is_overwritten(self) -> bool:
+        """Whether a backup has been copied over the database itself."""
+        return not _uses_log(self._database)
+
+    def fill_reserve(self) -> None:
+        """A delete needs room in the log, so hold some in the lock file, as far as there is any."""
+        wanted = _ROOM_TO_DELETE + min(_log_size(self._path), _MOST_ROOM_TO_CHECKPOINT)
+        if (lacking := wanted - os.fstat(self.lock.fileno()).st_size) > 0:
+            with suppress(OSError):
+                self.lock.write(os.urandom(lacking))  # Some file systems would compress zeros.
+
+    def release_reserve(self, checkpoint: Callable[[], None]) -> None:
+        """A checkpoint lets the log be reused, but one that fails takes all the room there is."""
+        self.lock.truncate(min(_ROOM_TO_DELETE, os.fstat(self.lock.fileno()).st_size))
+        with suppress(sqlite3.Error):
+            checkpoint()
+        self.lock.truncate(0)
+
+    def close(self) -> None:
+        self._database.close()
+        self.lock.close()
+
+    def _find_identities(self) -> list[tuple[int, int]]:
+        found = (os.stat(f"{self._path}{end}") for end in ("", "-wal", "-shm", "-lock"))  # noqa: PTH116
+        return [(status.st_dev, status.st_ino) for status in found]
+
+
+def _uses_log(database: BinaryIO) -> bool:
+    return os.pread(database.fileno(), len(_LOG_MODE), _MODE_OFFSET) == _LOG_MODE
+
+
+def _log_size(path: Path) -> int:
+    try:
+        return Path(f"{path}-wal").stat().st_size
+    except OSError:
+        return 0
+
+
+def _mismatched(path: Path) -> SetupError:
+    return SetupError(
+        "store_damaged",
+        f"{path} is damaged, or does not belong with {path.name}-wal, as when a backup is copied "
+        f"over a database whose server did not stop cleanly. It was not changed. {HOW_TO_RESTORE}",
+    )

@@ -1,0 +1,144 @@
+"""A SQLite store whose files are deleted, replaced or damaged, or whose disk is full."""
+
+import shutil
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import psutil
+import pytest
+
+from tests.support.api import in_process
+from tests.support.data import LEAVES, blobs
+from tests.support.processes import run_command
+
+ROW = {"rows": [[7, 12]]}
+WIDE = dict(zip(("rows", "labels"), blobs(300, 40, 3), strict=True)) | {"variant": "qda"}
+
+
+def back_up(path):
+    return run_command("backup", path.with_name("copy.db"), "--database", path)
+
+
+def replace_folder(path):
+    path.parent.rename(path.parent.with_name("moved"))
+    shutil.copytree(path.parent.with_name("moved"), path.parent)
+
+
+def overwrite(path):
+    back_up(path)
+    shutil.copyfile(path.with_name("copy.db"), path)
+
+
+@pytest.mark.parametrize(
+    "harm",
+    [
+        lambda path: shutil.rmtree(path.parent),
+        lambda path: path.unlink(),
+        lambda path: path.with_name("gda.db-wal").unlink(),
+        replace_folder,
+        overwrite,
+    ],
+    ids=["folder deleted", "file deleted", "log deleted", "folder replaced", "file overwritten"],
+)
+def test_no_write_is_acknowledged_into_a_file_that_is_gone(serve, tmp_path, harm):
+    (path := tmp_path / "store/gda.db").parent.mkdir()
+    server = serve(database=path)
+    server.fit(**LEAVES)
+    harm(path)
+    assert server.get("/health/ready")["status"] == "degraded"
+    for request in (("PUT", "/models/m", LEAVES), ("DELETE", "/models/m"), ("GET", "/models")):
+        assert server.refused(503, *request)["code"] == "store_replaced"
+    assert server.predict(ROW["rows"]) == ["oak"]
+    if harm is overwrite:
+        server.process.terminate()
+        server.process.wait()
+        assert path.read_bytes() == path.with_name("copy.db").read_bytes()
+
+
+@pytest.mark.parametrize("made_by", ["backup", "copying the file"])
+def test_a_backup_beside_an_old_log_is_refused_until_that_is_moved(serve, tmp_path, made_by):
+    path, copy = tmp_path / "gda.db", tmp_path / "copy.db"
+    with in_process(path) as api:
+        api.fit(**LEAVES)
+    back_up(path) if made_by == "backup" else shutil.copyfile(path, copy)
+    with in_process(path) as api:
+        for name in "abc":
+            api.fit(**WIDE, name=name)
+    server = serve()
+    server.fit(**WIDE, name="a")
+    server.kill()
+    shutil.copyfile(copy, path)
+
+    refusal = run_command("serve", "--database", path, "--port", 0)
+    assert refusal.returncode == 2 and "gda.db-wal" in refusal.stderr
+    assert path.read_bytes() == copy.read_bytes()
+    for ending in ("-wal", "-shm"):
+        path.with_name(path.name + ending).unlink()
+    assert [model["name"] for model in serve().get("/models")["items"]] == ["m"]
+
+
+def test_a_damaged_page_is_named_and_spares_the_other_models(serve, tmp_path):
+    path = tmp_path / "gda.db"
+    with in_process(path) as api:
+        api.fit(**LEAVES)
+        api.fit(**WIDE, name="wide")
+    with closing(sqlite3.connect(path)) as connection:
+        query = "SELECT parameters FROM gda_versions WHERE name = 'wide'"
+        within = path.read_bytes().index(connection.execute(query).fetchone()[0][9000:9016])
+    with path.open("r+b") as file:
+        file.seek(within // 4096 * 4096)
+        file.write(b"\xff" * 4096)
+    server = serve()
+    for request in (("GET", "/models/wide/parameters"), ("DELETE", "/models/wide")):
+        problem = server.refused(503, *request)
+        assert problem["code"] == "store_damaged" and "backup" in problem["detail"]
+    assert server.predict(ROW["rows"]) == ["oak"]
+    assert server.get("/health/ready")["status"] == "degraded"
+    assert "gda.db is damaged" in back_up(path).stderr
+
+
+@pytest.mark.parametrize("column", ["parameters", "statistics", "description"])
+def test_so_is_a_damaged_version_which_can_be_deleted(tmp_path, column):
+    path = tmp_path / "gda.db"
+    with in_process(path) as api:
+        api.fit(**LEAVES)
+    with closing(sqlite3.connect(path)) as connection, connection:
+        (value,) = connection.execute(f"SELECT {column} FROM gda_versions").fetchone()
+        value = value[:-1] + (bytes([value[-1] ^ 1]) if isinstance(value, bytes) else "]")
+        connection.execute(f"UPDATE gda_versions SET {column} = ?", [value])
+    with in_process(path) as api:
+        problem = api.refused(503, "GET", "/models/m/statistics")
+        assert problem["code"] == "version_damaged" and "m@1" in problem["detail"]
+        api.ok("DELETE", "/models/m@1")
+
+
+def fill_and_delete(server):
+    server.fit(**LEAVES)
+    names = []
+    for body in (WIDE, LEAVES):
+        while (reply := server.send("PUT", f"/models/n{len(names)}", body)).is_success:
+            names.append(reply.json()["name"])
+        assert (reply.status_code, reply.json()["code"]) == (503, "storage_full")
+    server.ok("PUT", "/models/m/aliases/live", {"version": 1}, headers={"Idempotency-Key": "k"})
+    for name in names:
+        server.ok("DELETE", f"/models/{name}")
+    assert server.fit(**WIDE)["version"] == 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="limits another process's file sizes")
+def test_models_can_be_deleted_at_a_limit_on_file_sizes(serve):
+    server = serve()
+    psutil.Process(server.process.pid).rlimit(psutil.RLIMIT_FSIZE, (900_000, psutil.RLIM_INFINITY))
+    fill_and_delete(server)
+
+
+@pytest.mark.parametrize("size", ["2m", "16m"])
+def test_and_on_a_disk_that_is_really_full(serve, tmp_path, size):
+    (disk := tmp_path / "disk").mkdir()
+    mount = f'mount -t tmpfs -o size={size} tmpfs {disk} && exec "$@"'
+    wrapper = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, "sh"]
+    if not shutil.which("unshare") or subprocess.run([*wrapper, "true"]).returncode:
+        pytest.skip("needs a mount namespace of its own")
+    fill_and_delete(serve(database=disk / "gda.db", wrapper=wrapper))
