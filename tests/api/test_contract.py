@@ -48,6 +48,9 @@ def test_the_reply_that_needs_no_asking_is_declared_first(leaves):
         declared = DOCUMENT["paths"]["/models/{ref}/plot"][method]["responses"]["200"]["content"]
         reply = leaves.send(method, "/models/m/plot", body and {"rows": body["rows"]})
         assert reply.headers["content-type"] == next(iter(declared))
+        assert list(declared)[-2:] == ["application/octet-stream", "application/json"]
+    as_bytes = leaves.send("GET", "/models/m/plot", headers={"Accept": "application/octet-stream"})
+    assert as_bytes.headers["content-type"] == "application/octet-stream"
 
 
 def test_the_examples_succeed_in_the_order_shown(api):

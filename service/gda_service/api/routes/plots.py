@@ -7,6 +7,7 @@ from gda_service.api.bodies import read_payload
 from gda_service.api.call import Call
 from gda_service.api.endpoint import Routes, Section
 from gda_service.api.examples import LEAVES
+from gda_service.api.negotiation import prefers
 from gda_service.api.replies import JSON, Reply
 from gda_service.api.workers import Cost
 from gda_service.operations.plotting import choose_subject, render_plot
@@ -25,7 +26,9 @@ from gda_service.tables.reading import row_options
 
 routes = Routes()
 _MEDIA_TYPES = {"png": b"image/png", "svg": b"image/svg+xml", "json": JSON}
-_PICTURE = {"reply": Plot, "other_replies": ("image/png", "image/svg+xml")}
+# Some generators of clients skip image types, and would take a PNG for JSON.
+_BYTES = "application/octet-stream"
+_PICTURE = {"reply": Plot, "other_replies": ("image/png", "image/svg+xml", _BYTES)}
 # An SVG opened by itself is a document of this origin. Matplotlib styles it inline.
 _POLICY = (b"content-security-policy", b"default-src 'none'; style-src 'unsafe-inline'; sandbox")
 # Claiming this much bounds the queue of pictures that wait for a helper.
@@ -96,4 +99,5 @@ async def _draw(
     subject = await workers.compute(_IN_A_THREAD, choose_subject, version, options)
     rendered = await workers.compute(Cost(math.inf), render_plot, subject, options, payload)
     call.n_rows = rendered.n_rows
-    return Reply(rendered.body, media_type=_MEDIA_TYPES[options.format], headers=[_POLICY])
+    media_type = _BYTES.encode() if prefers(call, _BYTES) else _MEDIA_TYPES[options.format]
+    return Reply(rendered.body, media_type=media_type, headers=[_POLICY])
