@@ -74,10 +74,14 @@ def test_compose_passes_the_settings_on_and_the_manual_shows_its_key():
 
 def test_every_route_is_documented():
     def plain(path):
-        return re.sub(r"\{\w+\}", "{}", path)
+        return re.sub(r"\{\w*\}", "{}", path)
 
     routes = {(e.method, plain(e.path)) for e in ENDPOINTS if e.section}
-    named = re.findall(r"`(GET|PUT|POST|DELETE) (/[^`?\s]*)", MANUAL)
+    # The inference protocol's page writes M for either way to name a model.
+    spelt_out = re.sub(
+        r"`(\w+) M(\S*)`", r"`\1 /v2/models/{}\2` `\1 /v2/models/{}/versions/{}\2`", MANUAL
+    )
+    named = re.findall(r"`(GET|PUT|POST|DELETE) (/[^`?\s]*)", spelt_out)
     assert routes - {(method, plain(path)) for method, path in named} == set()
 
 

@@ -2,7 +2,6 @@
 
 import shutil
 import sqlite3
-import subprocess
 import sys
 from contextlib import closing
 
@@ -11,7 +10,7 @@ import pytest
 
 from tests.support.api import in_process
 from tests.support.data import LEAVES, blobs
-from tests.support.processes import run_command
+from tests.support.processes import run_command, with_small_disk
 
 ROW = {"rows": [[7, 12]]}
 WIDE = dict(zip(("rows", "labels"), blobs(300, 40, 3), strict=True)) | {"variant": "qda"}
@@ -137,8 +136,4 @@ def test_models_can_be_deleted_at_a_limit_on_file_sizes(serve):
 @pytest.mark.parametrize("size", ["2m", "16m"])
 def test_and_on_a_disk_that_is_really_full(serve, tmp_path, size):
     (disk := tmp_path / "disk").mkdir()
-    mount = f'mount -t tmpfs -o size={size} tmpfs {disk} && exec "$@"'
-    wrapper = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, "sh"]
-    if not shutil.which("unshare") or subprocess.run([*wrapper, "true"]).returncode:
-        pytest.skip("needs a mount namespace of its own")
-    fill_and_delete(serve(database=disk / "gda.db", wrapper=wrapper))
+    fill_and_delete(serve(database=disk / "gda.db", wrapper=with_small_disk(disk, size)))

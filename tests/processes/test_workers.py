@@ -1,7 +1,7 @@
 """Several workers, when their surroundings fail."""
 
 import shutil
-import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -9,7 +9,7 @@ import pytest
 from tests.support.api import metric_total
 from tests.support.data import LEAVES
 from tests.support.files import upload
-from tests.support.processes import eventually, is_listening
+from tests.support.processes import eventually, is_listening, with_small_disk
 
 ROW = {"rows": [[7, 12]]}
 
@@ -47,12 +47,21 @@ def test_serving_and_counting_go_on_when_the_temporary_folder_is_cleaned(server)
     assert metric_total(server, "gda_predictions_total") == 40
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads other processes' mappings")
-def test_no_mapped_file_is_in_the_temporary_folder_where_a_full_disk_would_crash_them(server):
-    server.fit(**LEAVES)
-    predict_often(server, "m")
-    mapped = [mapping.path for worker in server.helpers() for mapping in worker.memory_maps()]
-    assert mapped and not [path for path in mapped if path.startswith(str(server.temporary))]
+def test_and_when_it_is_full(serve):
+    server = serve("--workers", "2", wrapper=with_small_disk("$TMPDIR", "1m"))
+    eventually(lambda: server.log().count("startup complete") == 2)
+    with pytest.raises(OSError, match="No space"):
+        Path(f"/proc/{server.process.pid}/root{server.temporary}/filler").write_bytes(
+            bytes(2 << 20)
+        )
+    for number in range(5):
+        body = {"rows": list(range(100)), "labels": list(range(100)), "variant": "diagonal_lda"}
+        assert server.fresh("PUT", f"/models/m{number}", body).status_code == 201
+        assert server.fresh("POST", f"/models/m{number}/predict", {"rows": body["rows"]}).is_success
+    assert metric_total(server, "gda_predictions_total") == 500
+    spooled = {"files": {"file": ("rows.csv", b"1,2\n" * 3_000_000)}}
+    assert server.refused(503, "PUT", "/models/m?target=2", **spooled)["code"] == "storage_full"
+    assert server.log().count("startup complete") == 2
 
 
 def test_a_dead_workers_counts_stay_in_the_totals(server):

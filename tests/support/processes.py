@@ -13,6 +13,7 @@ from pathlib import Path
 
 import httpx
 import psutil
+import pytest
 
 from tests.support.api import Api
 
@@ -45,6 +46,15 @@ def frozen(pid):
         for process in family:
             with suppress(psutil.NoSuchProcess):
                 process.resume()
+
+
+def with_small_disk(folder, size):
+    """A wrapper for `Server`, within which that folder, as a shell would name it, is a tmpfs."""
+    mount = f'mount -t tmpfs -o size={size} tmpfs "{folder}" && exec "$@"'
+    wrapper = ["unshare", "--map-root-user", "--mount"]
+    if not shutil.which("unshare") or subprocess.run([*wrapper, "true"]).returncode:
+        pytest.skip("needs a mount namespace of its own")
+    return [*wrapper, "sh", "-c", mount, "sh"]
 
 
 def eventually(condition, seconds=60):

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import orjson
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
-from pydantic_core.core_schema import WithDefaultSchema
+from pydantic_core.core_schema import UnionSchema, WithDefaultSchema
 
 from gda_service import __version__
 from gda_service.api.bodies import FORM
@@ -85,6 +85,14 @@ class _Plain(GenerateJsonSchema):
         absent may be chosen by `auto`, or inherited in a merge.
         """
         return self.generate_inner(schema["schema"])
+
+    def union_schema(self, schema: UnionSchema) -> JsonSchemaValue:
+        """openapi-python-client takes a `const` for its union's only member, but not an `enum`."""
+        union = super().union_schema(schema)
+        for member in union.get("anyOf", ()):
+            if "const" in member:
+                member["enum"] = [member.pop("const")]
+        return union
 
 
 class OpenApi:
@@ -211,8 +219,8 @@ def _parameters(endpoint: Endpoint) -> Iterator[Json]:
 def _as_query(schema: Json) -> Json:
     """A query holds text: anything richer than one plain type, or a list of one, is a string."""
     members = [m for m in schema.get("anyOf", [schema]) if m.get("type") != "null"]
-    if len(members) > 1 and all("enum" in member or "const" in member for member in members):
-        words = [word for m in members for word in m.get("enum", [m.get("const")])]
+    if len(members) > 1 and all("enum" in member for member in members):
+        words = [word for member in members for word in member["enum"]]
         return {"type": "string", "enum": words}
     if len(members) > 1 or members[0].get("type") in ("object", None):
         return {"type": "string"}

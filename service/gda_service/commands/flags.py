@@ -22,7 +22,7 @@ _HELP = {
     "weights": "A column of frequency weights: 3 is three copies of a row, 0 is none.",
     "charset": "A text file's encoding, if it is not UTF-8.",
     "variant": "qda, lda, gnb, diagonal_lda, isotropic, shared_isotropic, or auto to choose by "
-    "cross-validation. The default is qda, or auto if the data are too thin for it.",
+    "cross-validation. The default is auto, or qda for under 30 rows of one or two features.",
     "include": "More columns: typicality, log_density, log_odds, mahalanobis, scores, "
     "log_probabilities or log_likelihoods.",
 }
