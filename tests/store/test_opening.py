@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -104,6 +105,17 @@ def test_a_released_database_opens_and_answers_as_it_did(tmp_path, name):
         for line in (RELEASED / f"{name}.jsonl").read_text().splitlines():
             method, path, body, reply = json.loads(line)
             assert_holds(api.ok(method, path, body), reply)
+
+
+def test_a_format_1_model_learns_on_and_knows_its_ignored_features(tmp_path):
+    shutil.copy(RELEASED / "format-1.sqlite", tmp_path / "gda.db")
+    with in_process(tmp_path / "gda.db") as api:
+        usual = np.array(api.get("/models/repaired/statistics")["means"][0])
+        rows = [usual, usual + np.eye(5)[0], usual + np.eye(5)[3]]
+        reply = api.post("posterior", rows, "repaired", include=["typicality"])
+        assert reply["typicality"] == [pytest.approx(1), 0, 0]
+        assert api.update([usual], reply["labels"][:1], "repaired")["counts"] == [5, 5]
+        assert api.merge("both", "repaired@1", "repaired@2")["counts"] == [9, 10]
 
 
 def test_no_write_overlaps_another_servers_commit_and_checkpoint(tmp_path, monkeypatch):
