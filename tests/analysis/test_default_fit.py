@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn import datasets
+from scipy.stats import entropy
 
 from gda_service.operations import sizes
 from tests.support.api import notes
@@ -69,13 +69,26 @@ def test_plentiful_gaussian_classes_get_plain_qda(api, seed, separation):
     assert choice(api.fit(rows + separation * labels[:, None], labels)) == ("qda", 0, 0)
 
 
-def test_thin_data_get_better_probabilities_than_qda_gives(api):
-    rows, labels = datasets.load_breast_cancer(return_X_y=True)
+def test_rare_counts_do_not_make_the_default_worse_than_the_base_rates(api):
+    rng = np.random.default_rng(0)
+    labels = (rng.random(6000) < 0.05).astype(int)
+    counts = rng.poisson(0.01, (6000, 4)) * rng.geometric(0.3, (6000, 4))
+    rows = np.column_stack([rng.normal(labels, 1), counts])
     losses = []
     for options in ({}, {"variant": "qda"}):
-        api.fit(rows[::4], labels[::4], **options)
-        losses.append(api.post("evaluate", rows[1::2], labels=labels[1::2])["log_loss"])
-    assert losses[0] < min(0.3, losses[1] / 2)
+        api.fit(rows[:2000], labels[:2000], **options)
+        losses.append(api.post("evaluate", rows[2000:], labels=labels[2000:])["log_loss"])
+    assert losses[0] < entropy([0.05, 0.95]) < losses[1]
+
+
+@pytest.mark.parametrize("shape", [(60, 20), (20, 40)])
+def test_heavy_weights_do_not_pass_for_evidence(api, shape):
+    rows, labels = one_shape(1000, shape[1], 0, correlated=False)
+    training, rng = (rows[: shape[0]], labels[: shape[0]]), np.random.default_rng(0)
+    assert choice(api.fit(*training, weights=[10] * shape[0])) == choice(api.fit(*training))
+    api.fit(*training, weights=rng.uniform(500, 1500, shape[0]))
+    assert api.post("evaluate", rows, labels=labels)["log_loss"] < 2
+    assert min(api.post("posterior", rows, include=["typicality"])["typicality"]) > 0
 
 
 def test_one_mistyped_value_does_not_decide_the_choice(api):
@@ -127,7 +140,8 @@ def test_large_ones_keep_only_what_they_need_and_merge_as_the_simpler(api, monke
 def test_a_default_model_can_change_variant_and_drop_a_class(api):
     rows, labels = blobs(45, 8, 3)
     assert choice(api.fit(rows, labels)) != ("qda", 0, 0)
-    plain = {"variant": "lda", "pooling": 0, "shrinkage": 0}
-    api.merge("changed", "m", **plain, drop_classes=[2])
-    api.fit(rows[labels < 2], labels[labels < 2], **plain)
+    assert choice(api.merge("changed", "m", variant="lda", drop_classes=[2])) == ("lda", 0, 0)
+    api.fit(rows, labels, "given", shrinkage=0.2)
+    assert choice(api.merge("given", "given", variant="lda")) == ("lda", 0, 0.2)
+    api.fit(rows[labels < 2], labels[labels < 2], variant="lda")
     assert_allclose(api.posterior(rows, "changed"), api.posterior(rows), atol=1e-9)

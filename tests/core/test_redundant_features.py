@@ -68,9 +68,36 @@ def test_nor_is_a_row_that_breaks_an_equation(api, options):
     assert min(typicality(api, rows.astype(np.float32))) > 0
     assert typicality(api, rows[:5] + np.array([0, 0, 0, 0.5])) == [0] * 5
     assert typicality(api, [[*parts[0], None]], missing="marginalize")[0] > 0
-    assert min(typicality(api, api.ok("POST", "/models/m/sample", {"n": 20})["rows"])) > 0 or (
-        "shrinkage" in options
-    )
+    assert min(typicality(api, api.ok("POST", "/models/m/sample", {"n": 20})["rows"])) > 0
+
+
+def test_rounding_breaks_no_rule_and_a_small_step_in_a_large_number_does(api):
+    api.fit(np.column_stack([WEATHER[0], np.zeros(8), np.full(8, 20240100)]), WEATHER[1])
+    rounded = [[29.4, 85, 0, 20240100], [30.56, 87, 0.1 + 0.2 - 0.3, 20240100]]
+    assert min(typicality(api, rounded)) > 0.01
+    assert typicality(api, [[29.4, 86, 0, 20240100], [30, 86, 0, 20240102]]) == [0, 0]
+
+
+@pytest.mark.parametrize("variant", ["lda", "qda"])
+def test_start_and_end_give_a_duration_of_a_millionth_of_their_range(api, variant):
+    rng, labels = np.random.default_rng(0), np.arange(200) % 2
+    starts, seconds = 1.7e9 + rng.integers(3e7, size=200), rng.normal(30 + 30 * labels, 3).round()
+    api.fit(np.column_stack([starts, starts + seconds, seconds]), labels, variant=variant)
+    gappy = [[1.71e9, 1.71e9 + 30, None], [1.71e9, 1.71e9 + 60, None]]
+    assert_allclose(api.posterior(gappy, missing="marginalize"), np.eye(2), atol=1e-6)
+    assert typicality(api, [[1.71e9, 1.71e9 + 50, 30]]) == [0]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_stand_ins_for_a_feature_with_almost_no_variance(api, seed):
+    rng, labels = np.random.default_rng(seed), np.arange(400) % 2
+    z, step = rng.normal(size=400), 0.1 * labels
+    rows, weights = np.column_stack([step, z, 2 * z, z + step]), np.exp(rng.normal(0, 4, 400))
+    api.fit(rows, labels, weights=weights, variant="qda")
+    gappy = [[None, None, 2, 1], [None, None, 2, 1.1]]
+    assert api.predict(gappy, missing="marginalize") == [0, 1]
+    explained = api.post("explain", gappy, missing="marginalize")["items"]
+    assert [item["label"] for item in explained] == [0, 1]
 
 
 def test_a_relation_ends_with_the_update_that_breaks_it(api):

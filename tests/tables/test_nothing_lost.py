@@ -58,6 +58,18 @@ def test_formulas_without_results_are_refused_where_they_are_used(leaves, write,
     assert leaves.ok("PUT", "/models/other", **request)["features"] == ["width"]
 
 
+def test_so_are_the_other_columns_of_an_array_formula_and_a_column_with_one_result(api):
+    file = io.BytesIO()
+    with xlsxwriter.Workbook(file) as workbook:
+        sheet = workbook.add_worksheet()
+        for column, cells in enumerate([["y", 0, 0, 1, 1], ["b"], ["c"]]):
+            sheet.write_column(0, column, cells)
+        sheet.write_array_formula("B2:C5", "{=A2:A5*{2,3}}")
+    for content, ignore in ((file.getvalue(), "b"), (by_xlsxwriter([12] + [0] * 6), "width")):
+        request = upload(content, "xlsx", target="y", ignore=ignore)
+        assert api.refused(422, "PUT", "/models/m", **request)["code"] == "uncalculated_formula"
+
+
 def test_formulas_with_results_are_read_zeros_included(api):
     api.ok("PUT", "/models/m", **upload(by_xlsxwriter([0, 4, 0, 2, 4, 0, 2]), "xlsx", target="y"))
     assert [mean[1] for mean in api.get("/models/m/parameters")["means"]] == [2, 1.5]

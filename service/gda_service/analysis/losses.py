@@ -31,7 +31,7 @@ class Losses(NamedTuple):
     accuracy: float
 
     @classmethod
-    @np.errstate(over="ignore", invalid="ignore")
+    @np.errstate(all="ignore")
     def of_scores(
         cls, blocks: Iterable[tuple[slice, Scores]], codes: Ints, averaging: Averaging
     ) -> Self:

@@ -13,7 +13,7 @@ def sample(
 ) -> tuple[Floats, Ints]:
     """Rows (N, all features) and their classes: all at `position`, or drawn by the priors.
 
-    `relations` give ignored features the values that they would have; without them those are 0.
+    The rows obey `relations`, as all the training rows did. Without those, ignored features are 0.
     """
     generator, n_classes = np.random.default_rng(seed), len(model.classes)
     if position is None:
@@ -29,7 +29,7 @@ def sample(
     rows = np.zeros((n_rows, len(model.features)))
     rows[:, model.used] = used + model.means[classes]
     if relations is not None:
-        rows[:, model.ignored] = relations.centre[model.ignored]
-        equations = relations.only(np.isin(relations.dependents, model.ignored))
-        rows[:, equations.dependents] -= equations.residuals(rows)
+        fixed = np.union1d(model.ignored, relations.constants)
+        rows[:, fixed] = relations.centre[fixed]
+        rows[:, relations.dependents] -= relations.residuals(rows)
     return rows, classes

@@ -70,8 +70,11 @@ class Search:
 
     def can_hold_out(self, sample: Sample) -> Sample:
         """The rows whose classes would still have a mean, and a divisor, without them."""
-        has_spare_row = self.statistics.sizes - self.template.unbiased > 1 + 1e-6
-        return sample[np.flatnonzero(has_spare_row[sample.codes])]
+        statistics, unbiased, codes = self.statistics, self.template.unbiased, sample.codes
+        removed = 1 if sample.weights is None else np.minimum(sample.weights, 1)
+        left = self.template.divisors(statistics)[codes] - removed
+        has_spare_row = statistics.sizes[codes] - unbiased > 1 + 1e-6
+        return sample[np.flatnonzero(has_spare_row & (left > 1e-6 * statistics.counts[codes]))]
 
     def ranked(self, sample: Sample) -> list[Candidate]:
         """The winner, then the others from the best. Any that would be singular is left out."""

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import dask
 
+from gda_service.analysis.losses import WORSE_THAN_BASE_RATES
 from gda_service.client.bodies import Labels, Options, query_of
 from gda_service.client.frames import frame_body
 from gda_service.core.statistics import Detail, Statistics
@@ -45,7 +46,10 @@ def fit_request(frame: Any, labels: Labels, given: Options) -> Options:
         training = settle(total.statistics, total.reservoir, total.gaps, options, Limits())
         training.statistics.check_range()
         parts = training.statistics, training.options, training.selection
-        return statistics_document(*parts), training.notes
+        # Only here are there rows to try a repaired model on.
+        tried = training.draft().description.notes if training.sample else []
+        doubts = [Note(n.code, n.message) for n in tried if n.code == WORSE_THAN_BASE_RATES]
+        return statistics_document(*parts), training.notes + doubts
 
     document = _Reading(options, possible_variants(options)).document(frame, finish)
     return {"sources": [document], "replace": True, "keep_versions": options.keep_versions}

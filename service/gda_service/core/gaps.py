@@ -29,7 +29,7 @@ class Patterns:
 
     def __init__(self, model: Model, values: Floats, relations: Relations | None = None) -> None:
         self._model, self._values = model, values
-        self._stand_ins = relations and relations.only(np.isin(relations.dependents, model.ignored))
+        self._stand_ins = relations and relations.defining(model.ignored)
         dependents = self._stand_ins.dependents if self._stand_ins else model.used[:0]
         missing = np.isnan(values)
         missing[:, np.setdiff1d(model.ignored, dependents)] = False
@@ -90,7 +90,8 @@ class Patterns:
         combinations = equations.coefficients[:, model.used] * lacks
         weights = np.concatenate([np.eye(len(lacks))[~lacks], combinations])
         means = (model.means - relations.centre[model.used] * lacks) @ weights.T
-        parameters = model.priors, means, weights @ model.covariance @ weights.T
+        noise = np.concatenate([np.zeros((~lacks).sum()), equations.noise])
+        parameters = model.priors, means, weights @ model.covariance @ weights.T + np.diag(noise**2)
         names = tuple(model.features[j] for j in columns)
         joint = Model(model.variant, names, np.arange(len(names)), model.classes, *parameters)
         known = values[:, model.used[~lacks]], -equations.residuals(values)

@@ -18,12 +18,15 @@ from gda_service.core.structures import ROUNDING_EIGENVALUE
 from gda_service.core.types import Bools, Floats, Ints
 
 UNBROKEN = -1
-# In deviations of an equation's training residuals: a term below the first is no part of the
-# equation, and a residual above the second breaks it.
-_SMALLEST_TERM = 3
+# In deviations of an equation's training residuals: a term below the first tells nothing of its
+# feature, one above the second gives its value, and a residual above the third breaks the equation.
+_SMALLEST_TERM = 0.1
+_EXACT_TERM = 1000
 _LARGEST_RESIDUAL = 10
-# A row may also be off by this share of the smallest term's deviation, as when typed by hand.
-_LARGEST_ROUNDING = 1e-3
+# As shares of its smallest term's deviation: an equation may be off by the first, and by up to the
+# second if rounding to the decimal places given explains that.
+_LARGEST_ERROR, _LARGEST_ROUNDING = 1e-3, 0.05
+_MOST_TYPED_DECIMALS = 6
 # Python's overhead for eliminating one feature, in floating-point operations.
 _COST_OF_A_PIVOT = 1e6
 
@@ -45,10 +48,10 @@ class Relations:
         is_constant = constant_columns(statistics)
         varying = np.flatnonzero(~is_constant)
         rest = statistics.with_features(varying)
-        if ignored is None:
+        redundant = np.isin(varying, () if ignored is None else ignored)
+        # However heavy their weights, too few rows obey equations by accident.
+        if ignored is None and rest.n_rows.sum() - len(rest.classes) >= len(varying):
             redundant = dependent_columns(rest).redundant
-        else:
-            redundant = np.isin(varying, ignored)
         if not (is_constant.any() or redundant.any()):
             return None
         scales, noise = np.zeros(len(is_constant)), np.empty(0)
@@ -59,7 +62,7 @@ class Relations:
         dependents = varying[redundant]
         found = cls(centre, scales, np.flatnonzero(is_constant), dependents, coefficients, noise)
         # A stored model may ignore a feature that the others do not determine.
-        return found.only(noise < _LARGEST_ROUNDING * scales[dependents])
+        return found.only(noise < _LARGEST_ERROR * scales[dependents])
 
     @property
     def nbytes(self) -> int:
@@ -78,6 +81,23 @@ class Relations:
             noise=self.noise[equations],
         )
 
+    def defining(self, features: Ints) -> Self:
+        """With only the equations of those dependents."""
+        return self.only(np.isin(self.dependents, features))
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def filled(self, values: Floats) -> Floats:
+        """Rows (N, D), with each gap that is an equation's only one worked out from it."""
+        missing, values = np.isnan(values), values.copy()
+        gaps = missing @ (self.coefficients != 0).T.astype(np.float64)
+        is_exact = np.abs(self.coefficients) * self.scales > _EXACT_TERM * self.noise[:, None]
+        for equation, residuals in enumerate(self.residuals(values).T):
+            lone = np.flatnonzero(gaps[:, equation] == 1)
+            rows, columns = np.nonzero(missing[lone] & is_exact[equation])
+            shifts = residuals[lone[rows]] / self.coefficients[equation, columns]
+            values[lone[rows], columns] = self.centre[columns] - shifts
+        return values
+
     def elimination_work(self, n_missing: Floats) -> Floats:
         """About the floating-point operations that `without` takes."""
         return n_missing * (_COST_OF_A_PIVOT + 20 * self.coefficients.size)
@@ -89,7 +109,7 @@ class Relations:
         Each of the latter gives the value of an independent combination of the missing ones.
         """
         relations = self.only(~missing[self.dependents])
-        coefficients, noise = relations.coefficients, relations.noise
+        coefficients, noise = relations.coefficients, relations.noise  # Copies, changed in place.
         spent = np.zeros(len(noise), dtype=bool)
         for column in np.flatnonzero(missing & coefficients.any(axis=0)).tolist():
             strengths = np.abs(coefficients[:, column]) * self.scales[column] / noise * ~spent
@@ -122,15 +142,19 @@ class Relations:
 
     def _broken(self, values: Floats, missing: Bools) -> Bools:
         """(N, constants + M)."""
-        rounding = np.where(missing, 0, _rounding(values)) + _rounding(self.centre)
-        at = self.constants
-        moved = np.abs(values[:, at] - self.centre[at]) > rounding[:, at]
+        found, usual = values[:, self.constants], self.centre[self.constants]
+        moved = np.abs(found - usual) > _rounding(found) + _rounding(usual) + 1e-15 * (usual == 0)
+        moved &= found != usual.astype(np.float32)
         sizes, terms = np.abs(self.coefficients), self.terms
         smallest = np.where(terms, sizes * self.scales, np.inf).min(axis=1)
-        allowed = np.maximum(_LARGEST_RESIDUAL * self.noise, _LARGEST_ROUNDING * smallest)
-        holds = np.abs(self.residuals(values)) <= allowed + rounding @ sizes.T
-        is_complete = missing @ terms.T.astype(np.float64) == 0
-        return np.column_stack([moved, is_complete & ~holds])
+        rounding = np.where(missing, 0, _rounding(values)) + _rounding(self.centre)
+        allowed = np.maximum(_LARGEST_RESIDUAL * self.noise, _LARGEST_ERROR * smallest)
+        excess = np.abs(self.residuals(values)) - allowed - rounding @ sizes.T
+        excess[missing @ terms.T.astype(np.float64) > 0] = 0
+        suspects = np.flatnonzero((excess > 0).any(axis=1))
+        typed = _half_last_places(values[suspects]) @ sizes.T
+        excess[suspects] -= np.minimum(typed, _LARGEST_ROUNDING * smallest)
+        return np.column_stack([moved, ~(excess <= 0)])
 
 
 def _equations(statistics: Statistics, redundant: Bools) -> tuple[Floats, Floats, Floats]:
@@ -150,11 +174,22 @@ def _equations(statistics: Statistics, redundant: Bools) -> tuple[Floats, Floats
         rounding = ROUNDING_EIGENVALUE * np.vecdot(equations, equations)
         return np.asarray(np.sqrt(np.maximum(squares, rounding)))
 
-    equations[(np.abs(equations) <= _SMALLEST_TERM * noise()[:, None]) & kept] = 0
+    # A coefficient within a few standard errors of zero is no part of its equation.
+    smallest = noise() * np.clip(5 / np.sqrt(statistics.n_rows.sum()), _SMALLEST_TERM, 3)
+    equations[(np.abs(equations) <= smallest[:, None]) & kept] = 0
     scales = units / np.sqrt(statistics.total)
     return equations * scales[redundant, None] / scales, noise() * scales[redundant], scales
 
 
 def _rounding(values: Floats) -> Floats:
     """How far each may be from the number meant. Many rows pass through single precision."""
-    return np.abs(values) * np.where(values == values.astype(np.float32), 2.0**-24, 1e-13)
+    is_single = (values == values.astype(np.float32)) & (values != np.rint(values))
+    return np.abs(values) * np.where(is_single, 2.0**-24, 1e-13)
+
+
+def _half_last_places(values: Floats) -> Floats:
+    """Such as 0.05 for 29.4; 0 for a number with too many decimals to have been rounded."""
+    halves = np.zeros(values.shape)
+    for decimals in range(_MOST_TYPED_DECIMALS, -1, -1):
+        halves[values == values.round(decimals)] = 0.5 * 10.0**-decimals
+    return halves

@@ -160,6 +160,11 @@ class Statistics:
             return replace(self, detail=detail, scatter=self.scatter.sum(axis=0, keepdims=True))
         return replace(self, detail=detail, scatter=self.scatter[:0].copy())
 
+    def scaled(self, factor: float) -> Self:
+        """As if every weight had been multiplied by `factor`."""
+        sums = {name: factor * getattr(self, name) for name in ("counts", "squares", "scatter")}
+        return replace(self, **sums)
+
     def with_features(self, columns: Ints) -> Self:
         """Select or reorder features."""
         if np.array_equal(columns, np.arange(len(self.features))):

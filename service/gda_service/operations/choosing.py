@@ -1,5 +1,8 @@
 """`variant: "auto"`: rank the candidates on a sample of the rows, and record the choice."""
 
+from dataclasses import replace
+
+from gda_service.analysis.folds import Sample
 from gda_service.analysis.losses import compared_with_base_rates
 from gda_service.analysis.selection import Candidate, Search
 from gda_service.core.statistics import Statistics
@@ -32,7 +35,9 @@ def choose(
     statistics.check_range()
     priors = resolve_priors(options.priors, statistics.classes)
     priors = statistics.counts / statistics.total if priors is None else priors
-    given, shape = options.model_fields_set, statistics.means.shape
+    shape = statistics.means.shape
+    given = options.model_dump(include=options.model_fields_set & {"pooling", "shrinkage"})
+    fixed = {name: value for name, value in given.items() if value != "auto"}
     search = Search(
         statistics,
         [
@@ -41,11 +46,12 @@ def choose(
             if variant.detail <= statistics.detail and fits_limits(limits, variant, *shape)
         ],
         recipe_of(options, QDA),
-        options.pooling if "pooling" in given else None,
-        options.shrinkage if "shrinkage" in given and options.shrinkage != "auto" else None,
+        fixed.get("pooling"),
+        fixed.get("shrinkage"),
         priors,
     )
-    sample = search.can_hold_out(reservoir.sample(statistics, search.affordable_rows()))
+    search, sample = _by_whole_rows(search, reservoir.sample(statistics, search.affordable_rows()))
+    sample = search.can_hold_out(sample)
     ranked = search.ranked(sample)
     if not ranked:
         cause = "The rows are too few or too alike to cross-validate"
@@ -56,7 +62,26 @@ def choose(
     chosen, *others = map(_contender, best_of_each.values())
     baseline = sample.log_loss_of(priors)
     notes = compared_with_base_rates(chosen.log_loss, baseline, "In cross-validation")
-    return Selection(n_rows=len(sample.codes), chosen=chosen, runners_up=others), notes
+    found = {"n_rows": len(sample.codes), "chosen": chosen, "runners_up": others}
+    return Selection.model_validate(found | {"fixed": list(fixed)}), notes
+
+
+def _by_whole_rows(search: Search, sample: Sample) -> tuple[Search, Sample]:
+    """Scale the weights down to 1 at most, so that leaving out one copy leaves out the whole row.
+
+    A row that is judged by its own copies favours the least regularised model. Only a small
+    frequency table, which has too few rows to do without one, is left as it is.
+    """
+    statistics = search.statistics
+    is_frequency_table = (
+        2 * len(statistics.features) <= statistics.n_rows.sum() < _FEWEST_ROWS_TO_CHOOSE
+    )
+    if sample.weights is None or is_frequency_table or (heaviest := sample.weights.max()) <= 1:
+        return search, sample
+    return (
+        replace(search, statistics=statistics.scaled(1 / heaviest)),
+        replace(sample, weights=sample.weights / heaviest),
+    )
 
 
 def _contender(candidate: Candidate) -> Contender:

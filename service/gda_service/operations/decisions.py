@@ -35,6 +35,9 @@ class Scorer:
     ) -> Iterator[tuple[slice | Ints, Scores]]:
         if not has_gaps:
             return self._model.score(values, self.priors, absolute=absolute)
+        if self._relations:
+            # This spares most patterns of gaps a model of their own.
+            values = self._relations.defining(self._model.ignored).filled(values)
         patterns = Patterns(self._model, values, self._relations)
         self.spend(patterns.work)
         return patterns.score(self.priors, absolute)

@@ -48,45 +48,60 @@ class Merge:
     def draft(self, name: str, load: Callable[[Ref], Part], limits: Limits) -> Draft:
         """Sources are loaded one at a time, so that many need no more memory than two."""
         parts = (load(source) if isinstance(source, Ref) else source for source in self.sources)
-        first = next(parts)
-        given = self.options.model_fields_set & {*ESTIMATION_FIELDS, "variant"}
-        options, selection = first.options, first.selection
+        first = leader = next(parts)
         total = own = None
         for number, part in enumerate(chain([first], parts)):
-            variant = VARIANTS[self.options.variant or options.variant]
-            if part.statistics.detail < variant.detail:
-                if "variant" in given or not selection:
-                    raise _too_coarse(part.statistics, number, variant)
-                # Nobody asked for that variant, so this source's simpler one will do.
-                simpler = part.options.model_dump(include={"variant", "pooling", "shrinkage"})
-                options, selection = options.model_copy(update=simpler), part.selection or selection
-                variant = VARIANTS[options.variant]
-                if part.statistics.detail < variant.detail:
-                    raise _too_coarse(part.statistics, number, variant)
-            statistics = self._needed(part.statistics, variant, limits)
-            if total is not None:
-                statistics = _aligned(statistics, total)
-                n_classes = len({*total.classes, *statistics.classes})
-                check_size(limits, variant, n_classes, len(total.features))
-                statistics = self._needed(total.merged(statistics), variant, limits)
-            total = statistics
+            # If nobody asked for the variant, a simpler source's own will do.
+            if first.selection and part.statistics.detail < self._variant(leader).detail:
+                leader = part
+            total = self._added(total, part.statistics, number, self._variant(leader), limits)
             if own is None and part.version and part.version.name == name:
                 own = part.version
         assert total is not None
-        options = options.model_copy(update=self.options.model_dump(include=given))
+        variant, given = self._variant(leader), self._given
+        options = first.options.model_copy(update=self._inherited(leader) | given)
         if self.options.drop_classes:
-            total, options = _without(total, options, self.options.drop_classes, given)
+            total, options = _without(total, options, self.options.drop_classes, set(given))
         check_size(limits, variant, *total.means.shape)
         total = total.reduced(variant.detail) if "variant" in given else total
         known = own.model.classes if own else first.statistics.classes
         notes = new_classes_note(known, total.classes) + self._overlap_note()
-        if given - set(ClassOptions.model_fields) or (
-            selection and selection.chosen.variant != variant.name
-        ):
-            selection = None
+        selection = None if given.keys() - ClassOptions.model_fields else leader.selection
         total = trimmed(total, variant, limits)
         draft = draft_model(total, options, notes, selection=selection, earlier=own)
         return replace(draft, parent=own.number if own else None)
+
+    @property
+    def _given(self) -> dict[str, object]:
+        names = self.options.model_fields_set & {*ESTIMATION_FIELDS, "variant"}
+        return self.options.model_dump(include=names)
+
+    def _variant(self, leader: Part) -> Variant:
+        return VARIANTS[self.options.variant or leader.options.variant]
+
+    def _inherited(self, leader: Part) -> dict[str, object]:
+        """Its variant and regularisation. What `auto` chose does not carry over to a named one."""
+        inherited = leader.options.model_dump(include={"variant", "pooling", "shrinkage"})
+        if leader.selection and self.options.variant:
+            inherited |= dict.fromkeys({"pooling", "shrinkage"} - {*leader.selection.fixed}, 0.0)
+        return inherited
+
+    def _added(
+        self,
+        total: Statistics | None,
+        source: Statistics,
+        number: int,
+        variant: Variant,
+        limits: Limits,
+    ) -> Statistics:
+        if source.detail < variant.detail:
+            raise _too_coarse(source, number, variant)
+        source = self._needed(source, variant, limits)
+        if total is None:
+            return source
+        source = _aligned(source, total)
+        check_size(limits, variant, len({*total.classes, *source.classes}), len(total.features))
+        return self._needed(total.merged(source), variant, limits)
 
     def _needed(self, statistics: Statistics, variant: Variant, limits: Limits) -> Statistics:
         # A class can be dropped only while each still has its own scatter.

@@ -1,6 +1,6 @@
 """What describes a stored version, and the options that list, point at and delete versions."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -43,6 +43,8 @@ class Selection(Schema):
     """The best candidate, or plain `qda` if none beat it by more than noise."""
     runners_up: list[Contender]
     """The best of each other variant, best first."""
+    fixed: list[Literal["pooling", "shrinkage"]] = Field(default_factory=list)
+    """The options that were given, and so were not chosen."""
 
 
 class Description(Schema):

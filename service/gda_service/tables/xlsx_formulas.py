@@ -5,16 +5,18 @@ the spreadsheet recalculate on opening, and calamine reports only the result.
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from xml.etree import ElementTree
 from zipfile import ZipFile
 
 _FORMULA_CELL = re.compile(
     rb"<(?:\w+:)?c(?P<attributes>\s[^<>]*)>\s*"
-    rb"<(?:\w+:)?f\b(?:[^<>]*/>|[^<>]*>[^<]*<[^<>]*>)\s*"
+    rb"<(?:\w+:)?f\b(?P<formula>[^<>]*)(?:/>|>[^<]*<[^<>]*>)\s*"
     rb"(?:<(?:\w+:)?v\b[^<>/]*>(?P<result>[^<]*))?"
 )
 _ADDRESS = re.compile(rb"""\sr=["']([A-Z]{1,3})([0-9]{1,10})["']""")
+_ARRAY_END = re.compile(rb"""^(?=.*\st=["']array).*\sref=["'][A-Z0-9]+:([A-Z]{1,3})""")
 _IS_TEXT = re.compile(rb"""\st=["'](?:str|inlineStr)["']""")
 
 
@@ -28,17 +30,15 @@ def uncalculated_columns(archive: ZipFile, sheet: str, first_row: int) -> dict[i
     )
     absent: dict[int, str] = {}
     zero: dict[int, str] = {}
-    calculated: set[int] = set()
-    for letters, row, result in _formulas(_sheet_xml(archive, root, sheet)):
-        if row < first_row:
-            continue
-        if result is None or (asks_to_recalculate and result in (b"0", b"")):
-            found = absent if result is None else zero
-            found.setdefault(column_number(letters) - 1, f"{letters.decode()}{row}")
-        else:
-            calculated.add(column_number(letters) - 1)
-    # Among results that a writer was given, a 0 is one too.
-    return {column: cell for column, cell in zero.items() if column not in calculated} | absent
+    zeros_less_others: Counter[int] = Counter()
+    for columns, row, cell, result in _formulas(_sheet_xml(archive, root, sheet)):
+        is_zero = asks_to_recalculate and result in (b"0", b"")
+        for column in columns if row >= first_row else ():
+            zeros_less_others[column] += 1 if is_zero else -1
+            if result is None or is_zero:
+                (zero if is_zero else absent).setdefault(column, cell)
+    # Where a writer was given most of the results, a 0 is one too.
+    return {column: cell for column, cell in zero.items() if zeros_less_others[column] > 0} | absent
 
 
 def column_number(letters: bytes) -> int:
@@ -46,12 +46,19 @@ def column_number(letters: bytes) -> int:
     return sum((letter - ord("A") + 1) * 26**at for at, letter in enumerate(reversed(letters)))
 
 
-def _formulas(xml: bytes) -> Iterator[tuple[bytes, int, bytes | None]]:
-    """Each one's column, row and stored result."""
+def _formulas(xml: bytes) -> Iterator[tuple[range, int, str, bytes | None]]:
+    """Each one's columns (several for an array formula), row, address and stored result."""
+    n_columns = 0
     for cell in _FORMULA_CELL.finditer(xml) if b"f>" in xml else ():
         if address := _ADDRESS.search(cell["attributes"]):
+            first = last = column_number(address[1])
+            # Each cell of an array is in the XML, so a forged range cannot outgrow it.
+            if (array := _ARRAY_END.search(cell["formula"])) and n_columns < len(xml):
+                last = column_number(array[1])
+                n_columns += max(last - first, 0)
             empty = b"" if _IS_TEXT.search(cell["attributes"]) else None
-            yield address[1], int(address[2]), cell["result"] or empty
+            name = (address[1] + address[2]).decode()
+            yield range(first - 1, last), int(address[2]), name, cell["result"] or empty
 
 
 def _sheet_xml(archive: ZipFile, workbook: ElementTree.Element, name: str) -> bytes:
