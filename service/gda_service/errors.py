@@ -87,6 +87,10 @@ class UnavailableError(GdaError):
     """The same request may succeed later."""
 
 
+class LockedError(UnavailableError):
+    """Another server's write to the same model did not end in time."""
+
+
 class SetupError(GdaError):
     """The service cannot start with these settings or this database."""
 

@@ -111,6 +111,12 @@ def test_a_head_that_trickles_in_is_timed_out(server, after_a_request):
         assert reply_on(connection)[1]["code"] == "headers_stalled"
 
 
+def test_so_is_one_that_is_left_unfinished_behind_a_request(server):
+    with connect(server) as connection:
+        connection.sendall(START + SIZED + START)
+        assert b"headers_stalled" in all_from(connection)
+
+
 def test_an_idle_connection_is_kept_for_as_long_as_the_setting_says(server):
     with connect(server) as silent, connect(server) as kept:
         for pause in (2, 0):

@@ -1,9 +1,11 @@
 """PostgreSQL as it is really run: pooled, restored, frozen and read-only."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import httpx
+import psycopg
 import pytest
 
 from gda_service.errors import SetupError
@@ -91,6 +93,61 @@ def test_a_replica_stuck_inside_a_write_blocks_only_that_model_and_not_for_long(
     assert server.update(**MORE)["version"] == 2
 
 
+def test_a_replica_that_is_slow_is_waited_for(postgres):
+    url = postgres.new_database()
+    with in_process(url) as api, closing(open_database(url)) as replica:
+        api.fit(**LEAVES)
+        with ThreadPoolExecutor() as client, replica.writing() as slow:
+            slow.exec_driver_sql("UPDATE gda_models SET writes = writes")
+            update = client.submit(api.update, **MORE)
+            slow.exec_driver_sql("SELECT pg_sleep(5)")
+        assert update.result()["version"] == 2
+
+
+def test_one_that_froze_halfway_through_a_statement_loses_its_lock(postgres, monkeypatch):
+    url = postgres.new_database()
+    monkeypatch.setattr("gda_service.store.postgres._IDLE_DEADLINE", 1)
+    with (
+        in_process(url) as api,
+        closing(psycopg.connect(url, application_name="gda-service")) as stuck,
+    ):
+        api.fit(**LEAVES)
+        stuck.execute("UPDATE gda_models SET writes = writes")
+        os.write(stuck.fileno(), b"Q\0\0\1\0SELECT")
+        assert api.update(**MORE)["version"] == 2
+
+
+def test_an_outage_does_not_bring_back_what_this_server_changed(postgres):
+    url = postgres.new_database()
+    with in_process(url) as api:
+        for name in ("m", "m", "gone", "kept"):
+            api.fit(**LEAVES, name=name)
+        api.ok("PUT", "/models/m/aliases/live", {"version": 1})
+        assert [api.predict(ROW["rows"], ref) for ref in ("m@live", "gone")] == [["oak"]] * 2
+        api.ok("PUT", "/models/m/aliases/live", {"version": 2})
+        api.ok("DELETE", "/models/gone")
+        with psycopg.connect(url) as maintenance:
+            maintenance.execute("LOCK TABLE gda_versions")
+            assert api.predict(ROW["rows"], "kept") == ["oak"]
+            for ref in ("m@live", "gone"):
+                api.refused(503, "POST", f"/models/{ref}/predict", ROW)
+            assert status(api) == "degraded"
+
+
+def test_a_restore_that_is_under_way_is_an_outage(postgres):
+    url = postgres.new_database()
+    with in_process(url) as api:
+        api.fit(**LEAVES)
+        postgres.run("pg_dump", "--format=custom", "--file=dump", url)
+        postgres.run("psql", "-qc", "DROP SCHEMA public CASCADE; CREATE SCHEMA public", url)
+        for section in ("pre-data", "data", "post-data"):
+            eventually(lambda: status(api) == "degraded")
+            api.refused(503, "PUT", "/models/m", LEAVES)
+            assert api.predict(ROW["rows"]) == ["oak"]
+            postgres.run("pg_restore", f"--section={section}", f"--dbname={url}", "dump")
+        assert api.fit(**LEAVES)["version"] == 2
+
+
 @pytest.mark.skipif(not PGBOUNCER, reason="needs pgbouncer")
 def test_no_write_fails_behind_pgbouncer(serve, postgres):
     with postgres.pgbouncer(postgres.new_database()) as url:
@@ -98,13 +155,12 @@ def test_no_write_fails_behind_pgbouncer(serve, postgres):
 
         def work(name):
             server.fit(**LEAVES, name=name)
-            for number in range(25):
-                key = {"Idempotency-Key": f"{name}-{number}"}
-                server.ok("POST", f"/models/{name}/update", MORE, headers=key)
+            for _ in range(40):
+                server.update(**MORE, name=name)
             return server.versions(name)
 
         with ThreadPoolExecutor(8) as clients:
-            assert list(clients.map(work, "abcdefgh")) == [list(range(1, 27))] * 8
+            assert list(clients.map(work, "abcdefgh")) == [list(range(1, 42))] * 8
 
 
 def test_a_read_only_database_serves_and_refuses_writes(postgres):

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from gda_service.api import metrics
-from tests.support.api import metric_total
+from tests.support.api import in_process, metric_total
 from tests.support.data import LEAVES, blobs
 from tests.support.processes import eventually
 
@@ -59,6 +59,15 @@ def test_a_thousand_updates_through_two_workers_all_count(serve, database):
     assert metric_total(server, "gda_rows_total", route=route) == 1000
     assert metric_total(server, "gda_predictions_total", model="whole") == 1030
     assert metric_total(server, "gda_store_bytes") > 100_000
+
+
+def test_slow_builds_that_overtake_each_other_all_count(tmp_path, monkeypatch):
+    monkeypatch.setattr("gda_service.registry.publisher._LONGEST_BUILD_UNDER_LOCK", 0)
+    with in_process(tmp_path / "gda.db") as first, in_process(tmp_path / "gda.db") as second:
+        first.fit(**LEAVES)
+        with ThreadPoolExecutor(4) as clients:
+            list(clients.map(lambda api: api.update([[8, 13]], ["oak"]), [first, second] * 50))
+        assert second.get("/models/m@101")["counts"] == [104, 3]
 
 
 def test_metric_labels_are_bounded(leaves, monkeypatch):

@@ -96,6 +96,11 @@ def test_a_damaged_page_is_named_and_spares_the_other_models(serve, tmp_path):
     assert server.predict(ROW["rows"]) == ["oak"]
     assert server.get("/health/ready")["status"] == "degraded"
     assert "gda.db is damaged" in back_up(path).stderr
+    server.fit(**LEAVES)
+    server.kill()
+    restarted = serve()
+    assert restarted.get("/health/ready")["status"] == "degraded"
+    assert restarted.versions() == [1, 2]
 
 
 @pytest.mark.parametrize("column", ["parameters", "statistics", "description"])
@@ -137,3 +142,12 @@ def test_models_can_be_deleted_at_a_limit_on_file_sizes(serve):
 def test_and_on_a_disk_that_is_really_full(serve, tmp_path, size):
     (disk := tmp_path / "disk").mkdir()
     fill_and_delete(serve(database=disk / "gda.db", wrapper=with_small_disk(disk, size)))
+
+
+def test_where_a_server_can_start_too(serve, tmp_path):
+    (disk := tmp_path / "disk").mkdir()
+    with in_process(tmp_path / "gda.db") as api:
+        api.fit(**LEAVES)
+    fill = f'cp {tmp_path}/gda.db* {disk}; cat /dev/zero > {disk}/filler; exec "$@"'
+    wrapper = [*with_small_disk(disk, "2m"), "sh", "-c", fill, "sh"]
+    serve(database=disk / "gda.db", wrapper=wrapper).ok("DELETE", "/models/m")

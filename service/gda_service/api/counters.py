@@ -24,7 +24,10 @@ class SharedCounters:
 
     def __init__(self, n_workers: int) -> None:
         context, n_slots = multiprocessing.get_context("spawn"), n_workers + _SPARE_SLOTS
-        self._owners = context.Array("q", n_slots)
+        self._owners = context.RawArray("q", n_slots)
+        # A token in a pipe is the lock for claims. A semaphore has a file, which cleaners remove.
+        self._take_token, self._return_token = context.Pipe(duplex=False)
+        self._return_token.send_bytes(b"")
         self._memory = context.RawArray("B", n_slots * _SLOT_BYTES)
 
     def slots(self) -> list[memoryview]:
@@ -33,11 +36,14 @@ class SharedCounters:
 
     def claim(self) -> int | None:
         """A slot that no live process has. Its counts carry on, so that totals never fall."""
-        with self._owners.get_lock():
+        self._take_token.recv_bytes()
+        try:
             for slot, owner in enumerate(self._owners[:]):
                 if not (owner and _is_alive(owner)):
                     self._owners[slot] = os.getpid()
                     return slot
+        finally:
+            self._return_token.send_bytes(b"")
         return None
 
 

@@ -21,6 +21,7 @@ STATUSES: dict[type[errors.GdaError], int] = {
     errors.InvalidError: 422,
     errors.HeadTooLargeError: 431,
     errors.UnavailableError: 503,
+    errors.LockedError: 503,
 }
 # Spelt as in RFC 9110; Python's own phrases differ between its releases.
 TITLES = {

@@ -24,7 +24,7 @@ class BoundedProtocol(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._timer = self.loop.call_later(self._head_seconds, self._time_out)
+        self._start_timer()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._stop_timer()
@@ -52,16 +52,21 @@ class BoundedProtocol(HttpToolsProtocol):
             )
         elif self._timer is None and self._is_idle:
             # Most heads arrive whole, and so never need a timer.
-            if self.cycle is None or self.cycle.scope is not self.scope:
-                self._timer = self.loop.call_later(self._head_seconds, self._time_out)
+            if self._is_within_head:
+                self._start_timer()
             else:
                 self.timeout_keep_alive_task = self.loop.call_later(
                     self.timeout_keep_alive, self.timeout_keep_alive_handler
                 )
 
+    def on_response_complete(self) -> None:
+        super().on_response_complete()
+        if self._is_within_head and self._timer is None and self._is_idle:
+            self._start_timer()
+
     def on_headers_complete(self) -> None:
         if self._pending_bytes > self._max_head_bytes and len(self._head()) > self._max_head_bytes:
-            raise ValueError  # This stops the parser.
+            raise OverflowError  # It stops the parser, and `data_received` then refuses.
         self._pending_bytes = 0
         self._stop_timer()
         if not self.parser.should_upgrade():
@@ -98,6 +103,14 @@ class BoundedProtocol(HttpToolsProtocol):
     @property
     def _is_idle(self) -> bool:
         return self.cycle is None or self.cycle.response_complete
+
+    @property
+    def _is_within_head(self) -> bool:
+        """uvicorn makes a scope when a request begins, and its cycle when the head ends."""
+        return self.cycle is None or self.cycle.scope is not self.scope
+
+    def _start_timer(self) -> None:
+        self._timer = self.loop.call_later(self._head_seconds, self._time_out)
 
     def _stop_timer(self) -> None:
         if self._timer is not None:

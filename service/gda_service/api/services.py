@@ -19,7 +19,8 @@ class Services:
         remove_abandoned()
         self.settings = settings
         self.limits = settings.limits
-        self.database = open_database(settings.database)
+        # Counters come from a parent process, which has opened the database already.
+        self.database = open_database(settings.database, is_checked=counters is not None)
         self.catalogue = Catalogue(self.database, settings.cache_bytes)
         self.publisher = Publisher(self.catalogue, settings.limits)
         self.workers = Workers(settings.helper_processes)

@@ -78,7 +78,11 @@ def reply_file(pieces: list[bytes]) -> Path:
 
 def remove_abandoned() -> None:
     """Delete the bodies that a killed server left. One that has bytes and no lock has no owner."""
-    for path in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+    try:
+        folder = Path(tempfile.gettempdir())
+    except FileNotFoundError:  # None has room, which must not stop a server from starting.
+        return
+    for path in folder.glob(f"{_PREFIX}*"):
         with suppress(OSError):
             if stat.S_ISREG((status := path.lstat()).st_mode) and status.st_size:
                 with path.open("rb") as file:

@@ -19,7 +19,7 @@ T = TypeVar("T")
 @dataclass
 class _Queue:
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
-    n_timeouts: int = 0
+    n_failures: int = 0  # to reach the database, or to get its lock
 
 
 class WriteQueues:
@@ -29,15 +29,15 @@ class WriteQueues:
 
     async def run(self, key: Hashable, change: Callable[..., T], *arguments: object) -> T:
         queue = self._queues.setdefault(key, _Queue())
-        n_timeouts = queue.n_timeouts
+        n_failures = queue.n_failures
         async with queue.lock:
             # If the one ahead gave up on the database, do not wait as long again.
-            if queue.n_timeouts != n_timeouts:
+            if queue.n_failures != n_failures:
                 raise unreachable()
             try:
                 return await asyncio.wrap_future(self._threads.submit(change, *arguments))
             except UnavailableError as error:
-                queue.n_timeouts += error.code == UNREACHABLE
+                queue.n_failures += error.code == UNREACHABLE
                 raise
 
     def close(self) -> None:

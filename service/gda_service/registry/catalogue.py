@@ -58,7 +58,7 @@ class Catalogue:
         try:
             version = self.read(lambda reader: self.find(reader, ref))
         except NotFoundError:
-            self._forget(text)
+            self.forget(text)
             raise
         except UnavailableError:
             if (known := self.last_seen(text)) is None or self.database.reachable:
@@ -95,6 +95,20 @@ class Catalogue:
         """Keep a version that was just written, so that its first request finds it loaded."""
         self._remember(version.name, self._share(version), generation=None)
 
+    def forget(self, ref: str) -> None:
+        """During an outage the cache answers unchecked, so it must not keep a superseded entry."""
+        with self._lock:
+            if entry := self._entries.pop(ref, None):
+                self._room += entry.size
+
+    def forget_versions(self, deleted: Ref) -> None:
+        """Every reference to one version, or to any of a name."""
+        with self._lock:
+            entries = list(self._entries.items())
+        for ref, (version, *_) in entries:
+            if version.name == deleted.name and deleted.number in (None, version.number):
+                self.forget(ref)
+
     def _share(self, version: Version) -> Version:
         with self._lock:
             return self._loaded.setdefault((version.name, version.stamp), version)
@@ -110,11 +124,6 @@ class Catalogue:
             self._room += (replaced.size if replaced else 0) - entry.size
             while self._room < 0 and len(self._entries) > 1:
                 self._room += self._entries.popitem(last=False)[1].size
-
-    def _forget(self, ref: str) -> None:
-        with self._lock:
-            if entry := self._entries.pop(ref, None):
-                self._room += entry.size
 
 
 def require_statistics(version: Version) -> Version:

@@ -1,8 +1,10 @@
 """Every change to the stored models, each as one transaction."""
 
+import time
 from collections.abc import Callable
+from contextlib import suppress
 
-from gda_service.errors import ConflictError, InvalidError, UnavailableError, listing
+from gda_service.errors import ConflictError, InvalidError, LockedError, UnavailableError, listing
 from gda_service.operations.merging import Merge, Part
 from gda_service.operations.training import Addition
 from gda_service.registry.catalogue import Catalogue
@@ -13,6 +15,16 @@ from gda_service.store.database import STORAGE_FULL
 from gda_service.store.reader import Outcome, Reader
 from gda_service.store.writer import Writer
 from gda_service.versions import Draft, Ref, Stamp, Version
+
+# A model that takes longer to build is not built under the lock, unless it keeps being overtaken.
+_LONGEST_BUILD_UNDER_LOCK = 0.5
+_MOST_BUILDS = 8
+# Each lasts a few seconds.
+_MOST_WAITS_FOR_THE_LOCK = 15
+
+
+class _Overtaken(Exception):
+    """Leaves a transaction without committing, to build the model again outside it."""
 
 
 class _Replayed(Exception):
@@ -84,7 +96,9 @@ class Publisher:
             writer.delete(ref.number)
             return Outcome(204)
 
-        return self._transact(ref.name, change, conditions, adds_version=False)
+        outcome = self._transact(ref.name, change, conditions, adds_version=False)
+        self._catalogue.forget_versions(ref)
+        return outcome
 
     def set_alias(self, ref: Ref, number: int | None, conditions: Conditions) -> Outcome:
         """Point `ref`'s alias at a version or, with None, remove it."""
@@ -98,7 +112,9 @@ class Publisher:
                 return Outcome(204)
             return Outcome(200, writer.summary(ref.name, stamp), number)
 
-        return self._transact(ref.name, change, conditions, adds_version=False)
+        outcome = self._transact(ref.name, change, conditions, adds_version=False)
+        self._catalogue.forget(str(ref))
+        return outcome
 
     def _derive(
         self,
@@ -111,23 +127,35 @@ class Publisher:
         """Store a model that is built from `inputs`, which are versions of the same name.
 
         It is built outside the transaction, to keep that short. If another process has changed the
-        model meanwhile it is built again inside, where none can, so every write counts once.
+        model meanwhile it is built again, so that every write counts once: inside, where none can,
+        if that is quick.
         """
         watched = list(dict.fromkeys([Ref(name), *inputs]))
 
         def attempt(reader: Reader) -> tuple[list[Stamp | None], Draft]:
             return [reader.find(ref) for ref in watched], build(reader)
 
-        def prepare(writer: Writer) -> tuple[Draft, dict[str, object]]:
-            now = [writer.newest, *(writer.find(ref) for ref in watched[1:])]
-            if now == seen and draft.parent in (None, *(stamp.number for stamp in now if stamp)):
-                return draft, columns
-            rebuilt = build(writer)
-            return rebuilt, codec.encode(rebuilt)
+        def publish(may_give_way: bool) -> Outcome:
+            started = time.monotonic()
+            seen, draft = self._catalogue.read(attempt)
+            columns = codec.encode(draft)
+            is_slow = time.monotonic() - started > _LONGEST_BUILD_UNDER_LOCK
 
-        seen, draft = self._catalogue.read(attempt)
-        columns = codec.encode(draft)
-        return self._add(name, prepare, keep, conditions)
+            def prepare(writer: Writer) -> tuple[Draft, dict[str, object]]:
+                now = [writer.newest, *(writer.find(ref) for ref in watched[1:])]
+                if now == seen and draft.parent in (None, *(each.number for each in now if each)):
+                    return draft, columns
+                if is_slow and may_give_way:
+                    raise _Overtaken
+                rebuilt = build(writer)
+                return rebuilt, codec.encode(rebuilt)
+
+            return self._add(name, prepare, keep, conditions)
+
+        for _ in range(_MOST_BUILDS - 1):
+            with suppress(_Overtaken):
+                return publish(may_give_way=True)
+        return publish(may_give_way=False)
 
     def _add(
         self,
@@ -176,11 +204,16 @@ class Publisher:
                 return earlier.outcome
             return outcome
 
-        try:
-            return attempt()
-        except UnavailableError as error:
-            # Deleting is the way out of a full disk, and rolling back cannot wait for one.
-            if adds_version or error.code != STORAGE_FULL:
-                raise
-        database.release_reserve()
+        for _ in range(_MOST_WAITS_FOR_THE_LOCK):
+            try:
+                return attempt()
+            except LockedError:
+                if not database.is_worth_waiting_for(name):
+                    raise
+            except UnavailableError as error:
+                # Deleting is the way out of a full disk, and rolling back cannot wait for one.
+                if adds_version or error.code != STORAGE_FULL:
+                    raise
+                database.release_reserve()
+                break
         return attempt()

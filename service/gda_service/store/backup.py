@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gda_service.errors import SetupError
 from gda_service.store.sqlite import connect
-from gda_service.store.sqlite_files import damaged, inspect, is_damage
+from gda_service.store.sqlite_files import damaged, first_fault, inspect
 
 
 def back_up(source: Path, destination: Path) -> None:
@@ -29,18 +29,9 @@ def back_up(source: Path, destination: Path) -> None:
         _sync(destination.parent)
     except (OSError, sqlite3.Error) as error:
         # The error alone does not tell: a damaged page number can be reported as a full disk.
-        if fault := _first_fault(source):
+        if fault := first_fault(source.resolve()):
             raise damaged(source, fault) from None
         raise SetupError("backup_failed", f"Cannot write {destination}: {error}.") from None
-
-
-def _first_fault(path: Path) -> str | None:
-    try:
-        with closing(connect(path)) as connection:
-            verdict: str = connection.execute("PRAGMA integrity_check(1)").fetchone()[0]
-    except sqlite3.Error as error:
-        return str(error) if is_damage(error) else None
-    return None if verdict == "ok" else verdict.splitlines()[-1]
 
 
 def _sync(path: Path) -> None:

@@ -40,6 +40,10 @@ class Database(ABC):
     def is_healthy(self) -> bool:
         """Whether every kind of request should succeed, as far as is known without a query."""
 
+    def is_worth_waiting_for(self, name: str) -> bool:
+        """After a `LockedError`: whether the holder of the model's lock is making progress."""
+        return False
+
     def release_reserve(self) -> None:  # noqa: B027
         """Give up any disk space that was kept for the writes which do not grow the store."""
 

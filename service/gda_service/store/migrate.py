@@ -17,6 +17,12 @@ def is_current(connection: sa.Connection) -> bool:
     revision = connection.scalar(
         sa.select(sa.column("version_num")).select_from(sa.table(REVISION_TABLE))
     )
+    if revision is None:
+        raise SetupError(
+            "incomplete_database",
+            f"The table {REVISION_TABLE} is empty, as it is while a dump is being restored. Start "
+            "again when that has finished.",
+        )
     # Each script's name starts with its revision, which spares most starts Alembic's import.
     known = sorted(script.name.partition("_")[0] for script in _SCRIPTS.glob("versions/0*.py"))
     if revision not in known:

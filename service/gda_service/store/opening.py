@@ -15,15 +15,15 @@ def sqlite_path(database: str) -> Path | None:
     return None if database in (MEMORY, ":memory:") or "://" in database else Path(database)
 
 
-def open_database(database: str) -> Database:
-    """Open it and run any migrations that are due."""
+def open_database(database: str, *, is_checked: bool = False) -> Database:
+    """Open it and run any migrations that are due. `is_checked` spares a worker the slow checks."""
     try:
         if database == MEMORY:
             return MemoryDatabase()
         if re.match(r"postgres(ql)?(\+\w+)?://", database):
             return PostgresDatabase(database)
         if path := sqlite_path(database):
-            return FileDatabase(path)
+            return FileDatabase(path, is_checked)
     except UnavailableError as error:
         raise SetupError(error.code, error.detail) from None
     raise SetupError(

@@ -13,11 +13,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from gda_service.errors import SetupError, UnavailableError
+from gda_service.errors import LockedError, SetupError, UnavailableError
 from gda_service.logs import logger
 from gda_service.store import migrate
-from gda_service.store.database import Database, storage_full, unreachable
-from gda_service.store.schema import metadata, models
+from gda_service.store.database import UNREACHABLE, Database, storage_full, unreachable
+from gda_service.store.schema import aliases, metadata, models, versions
 
 _POLL_SECONDS = 0.2
 # The poll is so light that a server which takes this long over it counts as frozen. Other
@@ -25,7 +25,10 @@ _POLL_SECONDS = 0.2
 _POLL_DEADLINE = 2
 _STATEMENT_DEADLINE = 60
 _MIGRATION_LOCK = int.from_bytes(b"gda-serv")
-_DISK_FULL, _READ_ONLY, _NOT_PERMITTED, _NO_SUCH_TABLE = "53100", "25006", "42501", "42P01"
+_IDLE_DEADLINE = 20
+_DISK_FULL, _READ_ONLY, _NOT_PERMITTED, _LOCKED = "53100", "25006", "42501", "55P03"
+# A table or its key is absent, as while a dump is restored; or the transaction was idle too long.
+_INTERRUPTED = ("42P01", "42P10", "25P03")
 # Without these, libpq waits for minutes on a host that has gone silent. The URL overrides them.
 _CONNECTION_DEFAULTS = {
     "connect_timeout": "3",
@@ -37,7 +40,14 @@ _CONNECTION_DEFAULTS = {
 # A replica that freezes inside a write loses its lock, and others do not wait long for that.
 _WRITE_DEADLINES = sa.text(
     "SELECT set_config('lock_timeout', '4s', true), "
-    "set_config('idle_in_transaction_session_timeout', '20s', true)"
+    f"set_config('idle_in_transaction_session_timeout', '{_IDLE_DEADLINE}s', true)"
+)
+# A row's `xmax` is the transaction that is changing it.
+_LOCK_HOLDER = sa.text(
+    "SELECT pid, wait_event_type = 'Client' AS awaits_client, "
+    "extract(epoch FROM clock_timestamp() - state_change) AS seconds "
+    f"FROM pg_stat_activity JOIN {models.name} ON backend_xid = {models.name}.xmax "
+    "WHERE name = :name AND application_name = current_setting('application_name')"
 )
 # The server must give up too, or abandoned polls would pile up behind a lock.
 _POLL_SETTINGS = sa.text(
@@ -46,7 +56,13 @@ _POLL_SETTINGS = sa.text(
 )
 # Every write changes its model's row, so the sum changes without a shared counter that all writers
 # would queue for.
-_ALL_WRITES = sa.select(sa.func.sum(models.c.writes))
+_POLL = sa.select(
+    sa.func.sum(models.c.writes),
+    # A restore adds the keys last, after the rows.
+    sa.func.to_regclass(sa.text(f"'{versions.name}_pkey'")).is_not(None),
+    # These wait for any lock on their tables, as a request would.
+    *(sa.exists().select_from(table).where(sa.false()) for table in (versions, aliases)),
+)
 
 
 class PostgresDatabase(Database):
@@ -89,6 +105,15 @@ class PostgresDatabase(Database):
     def is_healthy(self) -> bool:
         return self.reachable and self._is_writable
 
+    def is_worth_waiting_for(self, name: str) -> bool:
+        with self.reading() as connection:
+            if (holder := connection.execute(_LOCK_HOLDER, {"name": name}).first()) is None:
+                return False
+            # The server's own timeout misses a replica that froze halfway through a statement.
+            if holder.awaits_client and holder.seconds > _IDLE_DEADLINE:
+                return bool(connection.scalar(sa.select(sa.func.pg_terminate_backend(holder.pid))))
+            return not (holder.awaits_client and holder.seconds > _POLL_DEADLINE)
+
     def close(self) -> None:
         self._closing.set()
         self._poller.join(timeout=5)
@@ -121,7 +146,7 @@ class PostgresDatabase(Database):
         return engine
 
     def _gives_up(self, silence: float) -> bool:
-        return silence > _STATEMENT_DEADLINE or not self._responsive.is_set()
+        return silence > (_STATEMENT_DEADLINE if self._responsive.is_set() else _POLL_DEADLINE)
 
     def _connect(self) -> AbstractContextManager[sa.Connection]:
         # A circuit breaker: while the server is frozen, one request at a time waits for the poll to
@@ -160,8 +185,9 @@ class PostgresDatabase(Database):
                 "The database is read-only, or does not permit this, so nothing was stored. Point "
                 "the server at the primary, as a user who may read and write its tables.",
             )
-        # Tables are absent while a dump is restored. Class 25 includes a transaction's timeout.
-        return unreachable() if state == _NO_SUCH_TABLE or state.startswith("25") else None
+        if state == _LOCKED:
+            return LockedError(UNREACHABLE, unreachable().detail)
+        return unreachable() if state in _INTERRUPTED else None
 
     def _migrate(self) -> None:
         with self.engine.begin() as connection:
@@ -174,25 +200,30 @@ class PostgresDatabase(Database):
 
     def _poll(self) -> None:
         seen: object = object()
-        while not self._closing.wait(_POLL_SECONDS * self._responsive.is_set()):
-            started = time.monotonic()
-            try:
-                with self._polling.connect() as connection:
-                    self._is_writable = connection.execute(_POLL_SETTINGS).one()[0]
-                    total = connection.scalar(_ALL_WRITES)
-            except (sa.exc.SQLAlchemyError, SetupError):
-                if self.reachable:
-                    logger.error("PostgreSQL is out of reach; cached models keep answering")
-                self.reachable = False
-                # Where failing is quick, requests may as well try for themselves.
-                if time.monotonic() - started < _POLL_DEADLINE:
-                    self._responsive.set()
-                else:
-                    self._responsive.clear()
-                continue
-            if total != seen or not self.reachable:
+        pause = _POLL_SECONDS
+        while not self._closing.wait(pause):
+            started, total = time.monotonic(), self._all_writes()
+            # Where failing is quick, requests may as well try for themselves.
+            if total is None and time.monotonic() - started >= _POLL_DEADLINE:
+                self._responsive.clear()
+                pause = 0
+            else:
+                self._responsive.set()
+                pause = _POLL_SECONDS
+            if total is None and self.reachable:
+                logger.error("PostgreSQL is out of reach; cached models keep answering")
+            elif total is not None and (total != seen or not self.reachable):
                 seen, self._generation = total, next(self._ticks)
-            if not self.reachable:
-                logger.info("PostgreSQL is back")
-            self.reachable = True
-            self._responsive.set()
+                if not self.reachable:
+                    logger.info("PostgreSQL is back")
+            self.reachable = total is not None
+
+    def _all_writes(self) -> int | None:
+        """None if the store cannot be used."""
+        try:
+            with self._polling.connect() as connection:
+                self._is_writable = connection.execute(_POLL_SETTINGS).one()[0]
+                total, is_whole, *_ = connection.execute(_POLL).one()
+        except (sa.exc.SQLAlchemyError, SetupError):
+            return None
+        return int(total or 0) if is_whole else None

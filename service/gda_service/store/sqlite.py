@@ -10,11 +10,19 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from gda_service.errors import SetupError, UnavailableError
+from gda_service.errors import UnavailableError
 from gda_service.logs import logger
 from gda_service.store import migrate
 from gda_service.store.database import Database, storage_full, unreachable
-from gda_service.store.sqlite_files import HOW_TO_RESTORE, OpenFiles, inspect, is_damage
+from gda_service.store.sqlite_files import (
+    HOW_TO_RESTORE,
+    OpenFiles,
+    cannot_open,
+    check_log,
+    inspect,
+    is_damage,
+    make_room_to_open,
+)
 
 _BUSY_SECONDS = 10
 _KEPT_LOG_BYTES = 64 << 20
@@ -107,7 +115,7 @@ class MemoryDatabase(_Sqlite):
 
 
 class FileDatabase(_Sqlite):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, is_checked: bool) -> None:
         path = self._path = path.expanduser().resolve()
         super().__init__(
             sa.create_engine(
@@ -119,6 +127,8 @@ class FileDatabase(_Sqlite):
                 hide_parameters=True,
             )
         )
+        make_room_to_open(path)
+        self._is_damaged = not is_checked and check_log(path)
         current = path.exists() and inspect(path)
         try:
             # `data_version` reports other connections' commits, so this one never writes again.
@@ -127,10 +137,7 @@ class FileDatabase(_Sqlite):
             self._watcher.execute("PRAGMA data_version").fetchone()  # This opens the log.
             self._files = OpenFiles(path)
         except (sqlite3.Error, OSError) as error:
-            raise SetupError(
-                "cannot_open",
-                f"Cannot open {path}: {error}. Check that its folder exists and is writable.",
-            ) from None
+            raise cannot_open(path, error) from None
         self._watching = threading.Lock()
         if not current:
             self._migrate()
@@ -144,7 +151,7 @@ class FileDatabase(_Sqlite):
         return version
 
     def is_healthy(self) -> bool:
-        return self._is_in_place() and super().is_healthy()
+        return self._update_reachable() and super().is_healthy()
 
     def release_reserve(self) -> None:
         def checkpoint() -> None:
@@ -193,14 +200,14 @@ class FileDatabase(_Sqlite):
                 return fcntl.flock(self._files.lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         raise unreachable()
 
-    def _is_in_place(self) -> bool:
+    def _update_reachable(self) -> bool:
         was_in_place, self.reachable = self.reachable, self._files.are_in_place()
         if was_in_place and not self.reachable:
             logger.error("The database's files were deleted or replaced")
         return self.reachable
 
     def _check_in_place(self) -> None:
-        if not self._is_in_place():
+        if not self._update_reachable():
             raise UnavailableError(
                 "store_replaced",
                 "The server's database was deleted or replaced while it was running, so nothing "

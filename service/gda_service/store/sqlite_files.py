@@ -1,9 +1,10 @@
 """The files of a SQLite store: whether they are ours and sound, and room to delete from them."""
 
 import os
+import shutil
 import sqlite3
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -20,6 +21,7 @@ HOW_TO_RESTORE = (
 )
 # In the file's header, these two bytes say that it has a write-ahead log. A backup has none.
 _MODE_OFFSET, _LOG_MODE = 18, b"\2\2"
+_ROOM_TO_OPEN = MIB // 16
 _ROOM_TO_DELETE = MIB // 4
 _MOST_ROOM_TO_CHECKPOINT = 16 * MIB
 
@@ -31,35 +33,69 @@ def is_damage(error: BaseException | None) -> bool:
     return code & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
+def make_room_to_open(path: Path) -> None:
+    """Even reading needs a `-shm` file, so on a full disk give it some of the reserve."""
+    with suppress(OSError):
+        if shutil.disk_usage(path.parent).free < _ROOM_TO_OPEN:
+            lock = Path(f"{path}-lock")
+            os.truncate(lock, max(lock.stat().st_size - _ROOM_TO_OPEN, 0))
+
+
+def check_log(path: Path) -> bool:
+    """Refuse a log that belongs to another file, and return whether damage was found otherwise.
+
+    Nothing ties a log to its file, and the first checkpoint would mix the two for good.
+    """
+    if not (_log_size(path) and path.is_file() and path.stat().st_size):
+        return False
+    with path.open("rb") as file:
+        is_backup = not _uses_log(file)
+    is_damaged = is_backup or first_fault(path) is not None
+    if is_backup or (is_damaged and first_fault(path, with_log=False) is None):
+        raise SetupError(
+            "store_damaged",
+            f"{path} does not belong with {path.name}-wal, as when a backup is copied over a "
+            f"database whose server did not stop cleanly. It was not changed. {HOW_TO_RESTORE}",
+        )
+    return is_damaged
+
+
+def first_fault(path: Path, *, with_log: bool = True) -> str | None:
+    """It reads the whole file."""
+    try:
+        with closing(_read_only(path, with_log)) as connection:
+            verdict: str = connection.execute("PRAGMA integrity_check(1)").fetchone()[0]
+    except sqlite3.Error as error:
+        return str(error) if is_damage(error) else None
+    return None if verdict == "ok" else verdict.splitlines()[-1]
+
+
 def inspect(path: Path) -> bool:
     """Whether an existing file is up to date. It is opened read-only, as it may not be ours."""
-    if has_log := _log_size(path) > 0 and path.is_file() and path.stat().st_size > 0:
-        with path.open("rb") as file:
-            if not _uses_log(file):
-                raise _mismatched(path)
-    engine = sa.create_engine(
-        "sqlite://",
-        creator=lambda: sqlite3.connect(f"{path.as_uri()}?mode=ro", 60, uri=True),
-        poolclass=sa.NullPool,
-    )
+    engine = sa.create_engine("sqlite://", creator=lambda: _read_only(path), poolclass=sa.NullPool)
     try:
         with engine.connect() as connection:
-            # Nothing ties a log to its file, and the first checkpoint would mix the two for good.
-            if has_log and connection.exec_driver_sql("PRAGMA integrity_check(1)").scalar() != "ok":
-                raise _mismatched(path)
             names = connection.exec_driver_sql("SELECT name FROM sqlite_master").scalars().all()
             # SQLite takes a file of one byte for an empty database.
             if REVISION_TABLE in names or (not names and path.stat().st_size % 512 == 0):
                 return migrate.is_current(connection)
             reason = "it holds other data"
     except sa.exc.DatabaseError as error:
-        if getattr(error.orig, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_CORRUPT:
-            raise _mismatched(path) if has_log else damaged(path, error.orig) from None
+        if getattr(error.orig, "sqlite_errorcode", None) != sqlite3.SQLITE_NOTADB:
+            failure = damaged if is_damage(error.orig) else cannot_open
+            raise failure(path, error.orig) from None
         reason = str(error.orig)
     raise SetupError(
         "foreign_database",
         f"{path} is not a gda-service database ({reason}). It was not changed. Give --database "
         "another path.",
+    )
+
+
+def cannot_open(path: Path, cause: object) -> SetupError:
+    return SetupError(
+        "cannot_open",
+        f"Cannot open {path}: {cause}. Check that its folder exists, is writable and has room.",
     )
 
 
@@ -122,9 +158,6 @@ def _log_size(path: Path) -> int:
         return 0
 
 
-def _mismatched(path: Path) -> SetupError:
-    return SetupError(
-        "store_damaged",
-        f"{path} is damaged, or does not belong with {path.name}-wal, as when a backup is copied "
-        f"over a database whose server did not stop cleanly. It was not changed. {HOW_TO_RESTORE}",
-    )
+def _read_only(path: Path, with_log: bool = True) -> sqlite3.Connection:
+    mode = "mode=ro" if with_log else "immutable=1"
+    return sqlite3.connect(f"{path.as_uri()}?{mode}", timeout=60, uri=True)
