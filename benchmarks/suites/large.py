@@ -168,7 +168,9 @@ def _embeddings(folder: Path, quick: bool) -> Iterator[Figure]:
         )
         yield Figure("Embeddings: one row", one_row.median_ms, "ms", at_most=EMBEDDING_ROW_MS)
         n_versions = server.call("GET", "/models/m").json()["version"]
-    stored = sum(file.stat().st_size for file in folder.glob("gda.db*")) / n_versions / 1e6
+    # The lock file's reserve of disk space does not grow with the versions.
+    files = [file for file in folder.glob("gda.db*") if file.name != "gda.db-lock"]
+    stored = sum(file.stat().st_size for file in files) / n_versions / 1e6
     yield Figure("Embeddings: stored per version", stored, "MB", at_most=EMBEDDING_MEGABYTES)
 
 

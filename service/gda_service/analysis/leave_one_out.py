@@ -170,7 +170,10 @@ class _Downdates:
             variances = variances + (1 - blend) * private
         deviations[own] *= stretch[:, None]
         repeats = rows.shape[1] / variances.shape[2]
-        return np.vecdot(deviations, deviations / variances), repeats * _sum_of_logs(variances)
+        before = self._model.covariance.reshape(len(self._model.covariance), 1, -1)
+        change = repeats * _sum_of_logs(variances / before)
+        log_determinants = self._model.factor.log_determinants[:, None] + change
+        return np.vecdot(deviations, deviations / variances), log_determinants
 
     def _pooled_share(self, removal: _Removal) -> Floats:
         """What is left of the pooled divisor. N - K is unchanged when a class goes too."""
@@ -184,10 +187,10 @@ def _checked(remainders: Floats) -> Floats:
     return remainders
 
 
-def _sum_of_logs(numbers: Floats) -> Floats:
-    """Along the last axis. A logarithm costs as much as ten products, where those stay in range."""
+def _sum_of_logs(ratios: Floats) -> Floats:
+    """Along the last axis, of numbers near or below 1. One logarithm costs ten products."""
     with np.errstate(over="ignore"):
-        products = np.cumprod(numbers, axis=-1)
+        products = ratios.prod(axis=-1)
     if products.min() > 1e-300 and products.max() < 1e300:
-        return np.asarray(np.log(products[..., -1]))
-    return np.asarray(np.log(numbers).sum(axis=-1))
+        return np.asarray(np.log(products))
+    return np.asarray(np.log(ratios).sum(axis=-1))

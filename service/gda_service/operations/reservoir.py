@@ -17,6 +17,8 @@ from gda_service.operations.batches import Batch
 
 # Wide rows fill these sooner, though a tenth of the capacity is always kept.
 _MOST_CELLS = 2_000_000
+# Small arrays that outlive many batches fragment the heap.
+_MOST_PARTS = 8
 _Part = tuple[Batch, Floats]  # with each row's key
 
 
@@ -32,7 +34,8 @@ class Reservoir:
         keys = np.random.default_rng([self.seed, self._n_batches]).random(len(batch.values))
         self._n_batches += 1
         self._parts += _thinned([(batch, keys)], seen, self._room(seen))
-        if sum(len(keys) for _, keys in self._parts) > 2 * self._room(seen):
+        n_held = sum(len(keys) for _, keys in self._parts)
+        if n_held > 2 * self._room(seen) or len(self._parts) > _MOST_PARTS:
             self._parts = _thinned(self._parts, seen, self._room(seen))
 
     @classmethod
