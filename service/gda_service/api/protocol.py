@@ -1,6 +1,7 @@
 """uvicorn's HTTP/1.1, with bounds on a request's head and with `Upgrade` ignored."""
 
 import asyncio
+import math
 from typing import Any
 
 import httptools
@@ -14,27 +15,27 @@ _LINGER_SECONDS = 0.5
 
 
 class BoundedProtocol(HttpToolsProtocol):
+    _timer: asyncio.TimerHandle
+
     def __init__(self, max_head_bytes: int, head_seconds: float, **arguments: Any) -> None:
         super().__init__(**arguments)
         self._max_head_bytes, self._head_seconds = max_head_bytes, head_seconds
         # Received since the last head or piece of a body, so this bounds trailers too.
         self._pending_bytes = 0
-        self._timer: asyncio.TimerHandle | None = None
-        self._is_refused = False
+        self._is_refused = self._is_timing_head = False
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._start_timer()
+        self._start_waiting()
+        self._watch()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._stop_timer()
-        self._unset_keepalive_if_required()
+        self._timer.cancel()
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
         if self._is_refused:
             return
-        self._unset_keepalive_if_required()
         self._pending_bytes += len(data)
         try:
             self._parse(data)
@@ -50,25 +51,22 @@ class BoundedProtocol(HttpToolsProtocol):
                     "(GDA_MAX_HEADER_BYTES). Send long options in a JSON body or a form.",
                 )
             )
-        elif self._timer is None and self._is_idle:
-            # Most heads arrive whole, and so never need a timer.
-            if self._is_within_head:
-                self._start_timer()
-            else:
-                self.timeout_keep_alive_task = self.loop.call_later(
-                    self.timeout_keep_alive, self.timeout_keep_alive_handler
-                )
+        elif self._is_idle and not self._is_timing_head:
+            self._start_waiting()
 
     def on_response_complete(self) -> None:
-        super().on_response_complete()
-        if self._is_within_head and self._timer is None and self._is_idle:
-            self._start_timer()
+        """As uvicorn's, without setting a timer for every request."""
+        if self.pipeline:
+            super().on_response_complete()
+        elif not self.transport.is_closing():
+            self.flow.resume_reading()
+            self._start_waiting()
 
     def on_headers_complete(self) -> None:
         if self._pending_bytes > self._max_head_bytes and len(self._head()) > self._max_head_bytes:
             raise OverflowError  # It stops the parser, and `data_received` then refuses.
         self._pending_bytes = 0
-        self._stop_timer()
+        self._is_timing_head = False
         if not self.parser.should_upgrade():
             super().on_headers_complete()
 
@@ -104,21 +102,24 @@ class BoundedProtocol(HttpToolsProtocol):
     def _is_idle(self) -> bool:
         return self.cycle is None or self.cycle.response_complete
 
-    @property
-    def _is_within_head(self) -> bool:
-        """uvicorn makes a scope when a request begins, and its cycle when the head ends."""
-        return self.cycle is None or self.cycle.scope is not self.scope
+    def _start_waiting(self) -> None:
+        """For the end of a head that has begun, or else for the next request."""
+        # uvicorn makes a scope when a request begins, and its cycle when the head ends.
+        self._is_timing_head = self.cycle is None or self.cycle.scope is not self.scope
+        seconds = self._head_seconds if self._is_timing_head else self.timeout_keep_alive
+        self._waits_until = self.loop.time() + seconds
 
-    def _start_timer(self) -> None:
-        self._timer = self.loop.call_later(self._head_seconds, self._time_out)
-
-    def _stop_timer(self) -> None:
-        if self._timer is not None:
-            self._timer.cancel()
-            self._timer = None
+    def _watch(self) -> None:
+        """The connection's one timer, which wakes often enough to meet any new deadline."""
+        left = self._waits_until - self.loop.time() if self._is_idle else math.inf
+        if left <= 0:
+            self._time_out()
+        pause = min(self._head_seconds, self.timeout_keep_alive)
+        self._timer = self.loop.call_later(min(left, pause) if left > 0 else pause, self._watch)
 
     def _time_out(self) -> None:
-        if self.scope is None:  # Nothing was asked, as when a browser connects ahead of need.
+        # A connection may be opened ahead of need, and then nothing was asked.
+        if self._is_refused or not self._is_timing_head or self.scope is None:
             self.transport.close()
             return
         self._refuse(
@@ -131,7 +132,6 @@ class BoundedProtocol(HttpToolsProtocol):
 
     def _refuse(self, error: GdaError) -> None:
         self._is_refused = True
-        self._stop_timer()
         if self.transport.is_closing() or not self._is_idle:
             self.transport.close()
             return
