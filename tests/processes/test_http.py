@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import select
 import shutil
 import socket
 import subprocess
@@ -24,7 +25,7 @@ CHUNKED = b"Transfer-Encoding: chunked\r\n\r\n%x\r\n%b\r\n0\r\n" % (len(BODY), B
 
 @pytest.fixture
 def server(serve):
-    server = serve(database="memory", GDA_UPLOAD_TIMEOUT="1", GDA_KEEP_ALIVE_TIMEOUT="3")
+    server = serve(database="memory", GDA_UPLOAD_TIMEOUT="1", GDA_KEEP_ALIVE_TIMEOUT="4")
     server.fit(**LEAVES)
     return server
 
@@ -105,9 +106,12 @@ def test_a_head_that_trickles_in_is_timed_out(server, after_a_request):
             connection.sendall(START + SIZED)
             reply_on(connection)
         connection.sendall(START)
-        for _ in range(6):
-            time.sleep(0.2)
+        for _ in range(50):
+            if select.select([connection], [], [], 0.3)[0]:
+                break
             connection.sendall(b"X: x\r\n")
+        else:
+            pytest.fail("each header won more time")
         assert reply_on(connection)[1]["code"] == "headers_stalled"
 
 
@@ -119,7 +123,7 @@ def test_so_is_one_that_is_left_unfinished_behind_a_request(server):
 
 def test_an_idle_connection_is_kept_for_as_long_as_the_setting_says(server):
     with connect(server) as silent, connect(server) as kept:
-        for pause in (2, 0):
+        for pause in (1.5, 0):
             kept.sendall(START + SIZED)
             assert reply_on(kept)[0] == 200
             time.sleep(pause)
