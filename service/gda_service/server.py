@@ -1,9 +1,7 @@
 """Run the application under uvicorn."""
 
-import multiprocessing
 import os
 import signal
-import threading
 from functools import partial
 from typing import Any
 
@@ -12,6 +10,7 @@ from starlette.types import ASGIApp
 from uvicorn.supervisors import Multiprocess
 
 from gda_service.api.counters import SharedCounters
+from gda_service.api.orphans import when_parent_exits
 from gda_service.logs import logging_config
 from gda_service.settings import Settings
 
@@ -51,15 +50,9 @@ def application(counters: SharedCounters | None = None) -> ASGIApp:
 
 
 def _worker_application(counters: SharedCounters) -> ASGIApp:
-    threading.Thread(target=_stop_with_parent, daemon=True).start()
+    # The workers of a parent that was killed would otherwise keep its port.
+    when_parent_exits(lambda: os.kill(os.getpid(), signal.SIGTERM))
     return application(counters)
-
-
-def _stop_with_parent() -> None:
-    """The workers of a parent that was killed would otherwise keep its port."""
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os.kill(os.getpid(), signal.SIGTERM)
 
 
 def _options(settings: Settings) -> dict[str, Any]:

@@ -37,6 +37,10 @@ class Sample:
         optional = (None if each is None else each[rows] for each in (self.weights, self.chances))
         return Sample(self.features, self.classes, self.values[rows], self.codes[rows], *optional)
 
+    def held_out_weights(self) -> Floats:
+        """What leave-one-out removes of each row: one copy, or all of a lighter row."""
+        return np.ones(len(self.codes)) if self.weights is None else np.minimum(self.weights, 1)
+
     def averaging(self, priors: Floats) -> Averaging:
         """For a population whose classes are mixed as `priors` say."""
         weights = np.ones(len(self.codes)) if self.weights is None else self.weights

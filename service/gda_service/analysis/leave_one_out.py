@@ -52,7 +52,7 @@ def leave_one_out(
 
     log_priors = np.log(model.priors)[:, None]
     values = model.used_values(sample.values)
-    weights = np.ones(len(values)) if sample.weights is None else sample.weights
+    weights = sample.held_out_weights()
     # The other forms start from expanded distances, which classes far apart would spoil.
     feature_by_feature = not full and ((blend and not shared) or not model.kernel.is_safe)
     per_row = model.means.size if feature_by_feature else sum(model.means.shape)
@@ -60,7 +60,7 @@ def leave_one_out(
     form = _Downdates(model, statistics, recipe)
     for start in range(0, len(values), step):
         at = slice(start, start + step)
-        codes, removed = sample.codes[at], np.minimum(weights[at], 1)
+        codes, removed = sample.codes[at], weights[at]
         left = counts[codes] - removed
         alone = left <= 1e-9 * removed
         stretch = np.divide(counts[codes], left, out=np.zeros(len(left)), where=~alone)

@@ -71,8 +71,7 @@ class Search:
     def can_hold_out(self, sample: Sample) -> Sample:
         """The rows whose classes would still have a mean, and a divisor, without them."""
         statistics, unbiased, codes = self.statistics, self.template.unbiased, sample.codes
-        removed = 1 if sample.weights is None else np.minimum(sample.weights, 1)
-        left = self.template.divisors(statistics)[codes] - removed
+        left = self.template.divisors(statistics)[codes] - sample.held_out_weights()
         has_spare_row = statistics.sizes[codes] - unbiased > 1 + 1e-6
         return sample[np.flatnonzero(has_spare_row & (left > 1e-6 * statistics.counts[codes]))]
 
@@ -125,13 +124,15 @@ class Search:
                     for pooling in self._variance_poolings(variant):
                         yield from self._exact(replace(base, pooling=pooling), sample)
                 continue
-            spectral = spectral or SpectralSearch(self.statistics, base, sample)
             for pooling in [0.0] if variant.shared else self._poolings():
                 shrinkages = list(SHRINKAGES if self.shrinkage is None else [self.shrinkage])
                 if not (pooling or shrinkages[0]):
                     # Only a real fit finds the redundant features, and does without them.
                     yield from self._exact(base, sample)
                     del shrinkages[0]
+                if not shrinkages:
+                    continue
+                spectral = spectral or SpectralSearch(self.statistics, base, sample)
                 for shrinkage, deviances in (
                     spectral.shared(np.array(shrinkages))
                     if variant.shared

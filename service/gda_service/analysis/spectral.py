@@ -54,7 +54,7 @@ class SpectralSearch:
         self._rows = (sample.values.take(used, axis=1) - origin) / units
         self._scatter = statistics.scatter / np.outer(units, units)
         self._floor = separators.astype(float)
-        removed = 1 if sample.weights is None else np.minimum(sample.weights, 1)
+        removed = sample.held_out_weights()
         self._stretch = counts[sample.codes] / (counts[sample.codes] - removed)
         self._lost = removed * self._stretch
         if 2 * (len(self._rows) + len(counts)) < len(used) and not separators.any():

@@ -5,7 +5,6 @@ import gc
 import multiprocessing
 import os
 import signal
-import threading
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -14,6 +13,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from gda_service.api.memory import tune_memory
+from gda_service.api.orphans import when_parent_exits
 from gda_service.api.spool import LARGEST_IN_MEMORY, Spool, reply_file
 from gda_service.errors import UnavailableError
 from gda_service.logs import logger
@@ -88,13 +88,7 @@ def _start_helper() -> None:
     os.nice(5)
     # Ctrl-C reaches the whole process group, and the server decides when work stops.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-
-
-def _exit_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
+    when_parent_exits(lambda: os._exit(1))
 
 
 def _run_in_helper(operation: Callable[..., object], *arguments: object) -> object:

@@ -42,6 +42,7 @@ _PATH_PARAMETERS = {
     "alias": (ALIAS_PATTERN, "production", "A name for a version, which can be moved."),
     "version": (f"([0-9]{{1,18}}|{ALIAS_PATTERN})", "1", "A version's number, or an alias."),
 }
+_READ_HEADERS = {"If-None-Match": 'Answer 304 if the version is still at this ETag, such as `"3"`.'}
 _WRITE_HEADERS = {
     "If-Match": 'Write only if the target is at this ETag, such as `"3"`.',
     "If-None-Match": "`*` writes only if the target does not exist.",
@@ -201,19 +202,12 @@ def _parameters(endpoint: Endpoint) -> Iterator[Json]:
         description = "With binary tensors: the length in bytes of the JSON that they follow."
         schema = {"type": "integer", "minimum": 1}
         yield {"name": HEADER_LENGTH, "in": "header", "description": description, "schema": schema}
-    if 304 in endpoint.statuses:
-        description = 'Answer 304 if the version is still at this ETag, such as `"3"`.'
-        schema = {"type": "string", "pattern": f"^{IDEMPOTENCY_KEY_PATTERN}$"}
-        yield {
-            "name": "If-None-Match",
-            "in": "header",
-            "description": description,
-            "schema": schema,
-        }
+    headers = _READ_HEADERS if 304 in endpoint.statuses else {}
     if endpoint.access is Access.WRITE:
-        for name, description in _WRITE_HEADERS.items():
-            schema = {"type": "string", "pattern": f"^{IDEMPOTENCY_KEY_PATTERN}$"}
-            yield {"name": name, "in": "header", "description": description, "schema": schema}
+        headers = _WRITE_HEADERS
+    for name, description in headers.items():
+        schema = {"type": "string", "pattern": f"^{IDEMPOTENCY_KEY_PATTERN}$"}
+        yield {"name": name, "in": "header", "description": description, "schema": schema}
 
 
 def _as_query(schema: Json) -> Json:

@@ -11,7 +11,6 @@ STATUSES: dict[type[errors.GdaError], int] = {
     errors.UnauthenticatedError: 401,
     errors.ForbiddenError: 403,
     errors.NotFoundError: 404,
-    errors.VanishedError: 404,
     errors.MethodError: 405,
     errors.StalledError: 408,
     errors.ConflictError: 409,
@@ -21,7 +20,6 @@ STATUSES: dict[type[errors.GdaError], int] = {
     errors.InvalidError: 422,
     errors.HeadTooLargeError: 431,
     errors.UnavailableError: 503,
-    errors.LockedError: 503,
 }
 # Spelt as in RFC 9110; Python's own phrases differ between its releases.
 TITLES = {
@@ -49,7 +47,7 @@ HEADERS = {
 
 
 def status_of(error: errors.GdaError) -> int:
-    return STATUSES.get(type(error), 500)
+    return next((STATUSES[kind] for kind in type(error).__mro__ if kind in STATUSES), 500)
 
 
 def problem(error: errors.GdaError) -> Reply:

@@ -23,7 +23,10 @@ class Recipe:
 
     def divisors(self, statistics: Statistics) -> Floats:
         """What each class's own scatter is divided by."""
-        return np.maximum(statistics.counts - self.unbiased * statistics.unit_weights, 0)
+        return self.divisors_for(statistics.counts, statistics.sizes)
+
+    def divisors_for(self, counts: Floats, sizes: Floats) -> Floats:
+        return np.maximum(counts - self.unbiased * (counts / sizes), 0)
 
     def pooled_divisor(self, statistics: Statistics) -> float:
         return float(self.divisors(statistics).sum())

@@ -17,6 +17,7 @@ from gda_service.core.model import Model
 from gda_service.core.types import Floats
 from gda_service.errors import InvalidError, listing, quote
 from gda_service.operations.decisions import Scorer, refuse_gaps
+from gda_service.operations.drafting import recipe_of
 from gda_service.operations.replies import (
     Rendered,
     cells_per_label,
@@ -171,7 +172,8 @@ def fisher_projection(version: Version) -> Projection:
     weights = model.priors
     if counts and options and version.sizes is not None:
         # Weighted by their divisors, the classes' covariances add up to the pooled one.
-        divisors = np.maximum(1 - (options.estimator == "unbiased") / version.sizes, 0) * counts
+        recipe = recipe_of(options, model.variant)
+        divisors = recipe.divisors_for(np.array(counts, dtype=np.float64), version.sizes)
         weights = divisors if divisors.any() else weights
     return projection(model, weights)
 
