@@ -8,17 +8,19 @@ from typing import Any, NamedTuple
 
 import dask
 
-from gda_service.analysis.losses import WORSE_THAN_BASE_RATES
+from gda_service.analysis.losses import base_rate_notes
 from gda_service.client.bodies import Labels, Options, query_of
 from gda_service.client.frames import frame_body
+from gda_service.core.fitting import fit
 from gda_service.core.statistics import Detail, Statistics
 from gda_service.core.types import Label, Note
 from gda_service.core.variants import VARIANTS, Variant
 from gda_service.documents import statistics_document
 from gda_service.errors import GdaError, InvalidError
+from gda_service.operations.drafting import recipe_of
 from gda_service.operations.gathering import Gaps, gather
 from gda_service.operations.reservoir import Reservoir
-from gda_service.operations.training import possible_variants, reservoir_for, settle
+from gda_service.operations.training import Training, possible_variants, reservoir_for, settle
 from gda_service.schemas.fitting import FitOptions, ModelOptions, TrainingOptions, UpdateOptions
 from gda_service.schemas.summary import Summary
 from gda_service.schemas.validation import S, read_options
@@ -46,10 +48,7 @@ def fit_request(frame: Any, labels: Labels, given: Options) -> Options:
         training = settle(total.statistics, total.reservoir, total.gaps, options, Limits())
         training.statistics.check_range()
         parts = training.statistics, training.options, training.selection
-        # Only here are there rows to try a repaired model on.
-        tried = training.draft().description.notes if training.sample else []
-        doubts = [Note(n.code, n.message) for n in tried if n.code == WORSE_THAN_BASE_RATES]
-        return statistics_document(*parts), training.notes + doubts
+        return statistics_document(*parts), training.notes + _doubts(training)
 
     document = _Reading(options, possible_variants(options)).document(frame, finish)
     return {"sources": [document], "replace": True, "keep_versions": options.keep_versions}
@@ -71,6 +70,14 @@ def update_request(frame: Any, labels: Labels, given: Options, ref: str, base: S
     document = _Reading(options, *form).document(frame, finish)
     restated = options.model_dump(include={"priors", "classes", "keep_versions"})
     return {"sources": [ref, document]} | restated
+
+
+def _doubts(training: Training) -> list[Note]:
+    """The server gets no rows to try a repaired model on, so that is done here."""
+    recipe = recipe_of(training.options, VARIANTS[training.options.variant])
+    if training.sample and recipe.repair and (fitted := fit(training.statistics, recipe)).repairs:
+        return base_rate_notes(fitted.model, training.statistics, training.sample)
+    return []
 
 
 def _checked(schema: type[S], labels: Labels, given: Options) -> S:
