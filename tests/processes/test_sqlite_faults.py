@@ -72,6 +72,7 @@ def test_a_backup_beside_an_old_log_is_refused_until_that_is_moved(serve, tmp_pa
 
     refusal = run_command("serve", "--database", path, "--port", 0)
     assert refusal.returncode == 2 and "gda.db-wal" in refusal.stderr
+    assert "gda.db-wal" in run_command("backup", tmp_path / "new.db", "--database", path).stderr
     assert path.read_bytes() == copy.read_bytes()
     for ending in ("-wal", "-shm"):
         path.with_name(path.name + ending).unlink()

@@ -8,13 +8,14 @@ from pathlib import Path
 
 from gda_service.errors import SetupError
 from gda_service.store.sqlite import connect
-from gda_service.store.sqlite_files import damaged, first_fault, inspect
+from gda_service.store.sqlite_files import check_log, damaged, first_fault, inspect
 
 
 def back_up(source: Path, destination: Path) -> None:
     """As of one moment, to a new file that appears only when it is complete."""
     if not source.is_file():
         raise SetupError("cannot_open", f"There is no database at {source}. Check --database.")
+    check_log(source.resolve())
     inspect(source.resolve())
     if destination.exists():
         raise SetupError("backup_exists", f"{destination} exists already. Name a new file.")
