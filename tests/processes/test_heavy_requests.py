@@ -122,7 +122,8 @@ def test_too_large_a_body_is_refused_unread_or_as_it_arrives(serve):
 def test_heavy_work_beyond_the_bound_is_told_to_retry(serve):
     server = serve(GDA_MAX_INFLIGHT_BYTES="20MB")
     head = "PUT /models/a?target=y HTTP/1.1\nContent-Type: text/csv\nContent-Length: 99000000"
-    with server.raw(head):
+    with server.raw(head) as upload:
+        upload.sendall(bytes(20_000_000))
         eventually(lambda: list(server.temporary.iterdir()))
         reply = server.send("PUT", "/models/b", LARGE)
         assert (reply.status_code, reply.headers["retry-after"]) == (503, "1")

@@ -26,13 +26,13 @@ def test_each_format_gives_the_textbook_fit_and_leaves_no_file(serve):
         assert list(server.temporary.iterdir()) == []
 
 
-# Long enough to be read while it arrives.
+# Long enough to wait in a file.
 LONG = b"x,y\n" + b"1.25000000,1\n2.50000000,2\n2.25000000,1\n4.50000000,2\n" * 1_000_000
 AS_CSV = {"Content-Type": "text/csv"}
 HEAD = "PUT /models/m?target=y HTTP/1.1\nContent-Type: text/csv\nContent-Length: "
 
 
-def test_a_file_that_is_read_as_it_arrives_can_be_read_again(serve):
+def test_a_spooled_file_can_be_read_twice(serve):
     server = serve()
     # The last label makes all of them text, and a key has the whole body hashed.
     request = {"content": LONG + b"9,z\n", "headers": AS_CSV | {"Idempotency-Key": "k"}}
@@ -53,15 +53,9 @@ def test_a_failed_upload_stores_nothing_and_leaves_no_file(serve):
         "line 4000002"
         in server.refused(422, "PUT", "/models/m?target=y", **bad_last_line)["detail"]
     )
-    # CSV is read as it arrives, and NDJSON only once it is whole.
-    for head in (HEAD, HEAD.replace("text/csv", "application/x-ndjson")):
-        with server.raw(f"{head}{len(LONG) + 1}") as dropped:
-            dropped.sendall(LONG)
-            eventually(lambda: list(server.temporary.iterdir()))
-        eventually(lambda: not list(server.temporary.iterdir()))
-    with server.raw(f"{HEAD}{len(LONG)}\nConnection: close") as refused_early:
-        refused_early.sendall(LONG.replace(b"x,y", b"x,z"))
-        assert refused_early.recv(100).startswith(b"HTTP/1.1 422")
+    with server.raw(f"{HEAD}{len(LONG) + 1}") as dropped:
+        dropped.sendall(LONG)
+        eventually(lambda: list(server.temporary.iterdir()))
     eventually(lambda: not list(server.temporary.iterdir()))
     assert server.get("/models")["items"] == []
 

@@ -9,11 +9,10 @@ from typing import NamedTuple
 from gda_service.api.call import Call
 from gda_service.api.decoding import Form, Inflater, Sink
 from gda_service.api.spool import Spool
-from gda_service.api.uploads import Upload, disconnected
+from gda_service.api.uploads import Upload
 from gda_service.errors import MediaTypeError, quote
 from gda_service.schemas.validation import Query
 from gda_service.settings import MIB, Limits
-from gda_service.tables.arrival import Arrival
 from gda_service.tables.formats import (
     KNOWN_SUFFIXES,
     READ_WHOLE,
@@ -25,8 +24,6 @@ from gda_service.tables.payload import Payload, standard_charset
 
 FORM = "multipart/form-data"
 _LARGEST_FILE_IN_MEMORY = 48 * MIB
-# Each keeps threads waiting for its sender, and all the pools must have others left.
-_MOST_READ_MEANWHILE = 2
 _DECODED_AT_ONCE = 4 * MIB
 # A file that is read in batches takes about this much memory, however long it is.
 _STREAMED_BYTES = 128 * MIB
@@ -39,10 +36,7 @@ class _Kind(NamedTuple):
 
 
 async def read_payload(call: Call, *, files: bool = False, any_type: bool = False) -> Payload:
-    """JSON or, with `files`, any format of rows. With `any_type`, the declared type is ignored.
-
-    A large CSV file may be returned at once, so that its rows are read while the rest arrives.
-    """
+    """JSON or, with `files`, any format of rows. `any_type` ignores the declared type."""
     kind = _kind_of(None if any_type else call.headers.get(b"content-type"), files)
     query, limits = call.query(), call.services.limits
     declared = int(call.headers.get(b"content-length", 0))
@@ -54,8 +48,6 @@ async def read_payload(call: Call, *, files: bool = False, any_type: bool = Fals
     if plain and declared <= most:
         with call.services.watchdog.upload(call.receive) as upload:
             payload = Payload(await upload.rest(), upload.size, plain, kind.charset, query, limits)
-    elif plain is Format.CSV and len(call.services.arriving) < _MOST_READ_MEANWHILE:
-        payload = _Decoder(call, kind).read_meanwhile(declared)
     else:
         payload = await _Decoder(call, kind).read()
     if files and "charset" in payload.query:
@@ -71,7 +63,6 @@ class _Decoder:
         self._spool = call.spool = Spool(
             lambda size: _check_size(self._limits, self._kind.format, size)
         )
-        self._arrival: Arrival | None = None
         self._form = None if kind.format else Form(kind.boundary, self._open_file)
         self._sink: Sink = self._form or self._spool
         match (call.header(b"content-encoding") or "identity").lower():
@@ -92,25 +83,10 @@ class _Decoder:
             query[name] = [*query.get(name, ()), *values]
         return self._payload(self._spool.finish(), self._spool.size, query)
 
-    def read_meanwhile(self, length: int) -> Payload:
-        path = self._spool.path()
-        arrival = self._arrival = Arrival(path, length)
-
-        def tell_readers(task: "asyncio.Task[None]") -> None:
-            self._call.services.arriving.remove(arrival)
-            error = disconnected() if task.cancelled() else task.exception()
-            if isinstance(error, Exception):
-                arrival.fail(error)
-
-        self._call.services.arriving.add(arrival)
-        self._call.receiving = asyncio.create_task(self._receive())
-        self._call.receiving.add_done_callback(tell_readers)
-        return self._payload(path, length, self._call.query())
-
     def _payload(self, content: bytes | Path, size: int, query: Query) -> Payload:
         body_format, charset, _ = self._kind
         assert body_format is not None
-        return Payload(content, size, body_format, charset, query, self._limits, self._arrival)
+        return Payload(content, size, body_format, charset, query, self._limits)
 
     async def _receive(self) -> None:
         with self._call.services.watchdog.upload(self._call.receive) as upload:
@@ -143,8 +119,6 @@ class _Decoder:
             self._sink.write(part)
         if not more:
             self._sink.finish()
-        if self._arrival:
-            self._arrival.reach(self._spool.size)
 
     def _open_file(self, headers: Message) -> Sink:
         # The name comes first: on Windows, browsers give a CSV file Excel's old media type.

@@ -1,6 +1,5 @@
 """One request, as its handler sees it."""
 
-import asyncio
 import math
 from collections.abc import Callable
 from typing import TypeVar
@@ -30,7 +29,6 @@ class Call:
         "n_rows",
         "path",
         "receive",
-        "receiving",
         "scope",
         "services",
         "spool",
@@ -47,7 +45,6 @@ class Call:
         self.n_rows = 0
         self.held = 0  # bytes of the bound on heavy work
         self.spool: Spool | None = None
-        self.receiving: asyncio.Task[None] | None = None  # a body that is read as it arrives
 
     def header(self, name: bytes) -> str | None:
         """Repeated lines are joined with commas, as HTTP defines."""
@@ -136,8 +133,6 @@ class Call:
         return rendered
 
     def close(self) -> None:
-        if self.receiving:
-            self.receiving.cancel()
         if self.held:
             self.services.admission.release(self.held)
         if self.spool:

@@ -1,6 +1,5 @@
 """What every request passes through: guards, errors, request ids, metrics and logs."""
 
-import asyncio
 import logging
 import re
 import secrets
@@ -51,9 +50,6 @@ class Gateway:
         except Exception as error:
             failure = _as_ours(error, request_id.decode())
             reply = endpoint.on_error(failure)
-            if call.receiving:
-                # A client that is still sending may get a reset in place of the reply.
-                await asyncio.wait([call.receiving])
         finally:
             call.close()
         reply.raw_headers += (b"x-request-id", request_id), _NO_SNIFFING

@@ -72,8 +72,6 @@ async def _by_file(argument: object, files: ExitStack) -> object:
     """The server would hold the lock while it pickled a large body, so that goes as a file."""
     if not isinstance(argument, Payload):
         return argument
-    if argument.arrival:
-        await asyncio.to_thread(argument.arrival.wait_for, argument.size)
     if argument.is_spooled or argument.size <= LARGEST_IN_MEMORY:
         return argument
     spool = Spool()

@@ -11,7 +11,6 @@ from gda_service.registry.catalogue import Catalogue
 from gda_service.registry.publisher import Publisher
 from gda_service.settings import Settings
 from gda_service.store.opening import open_database
-from gda_service.tables.arrival import Arrival
 
 
 class Services:
@@ -26,7 +25,6 @@ class Services:
         self.workers = Workers(settings.helper_processes)
         self.admission = Admission(settings.max_inflight_bytes)
         self.watchdog = Watchdog(settings.upload_timeout)
-        self.arriving: set[Arrival] = set()
         self.metrics = Metrics(counters)
         self.batcher = Batcher(self.catalogue, self.metrics)
 

@@ -38,14 +38,9 @@ class Spool:
             file.write(chunk)
             file.flush()
 
-    def path(self) -> Path:
-        """Of the file, which from now on has all that is written, however little."""
-        with _needing_room():
-            return Path(self._opened().name)
-
     def finish(self) -> bytes | Path:
         """All that was written. A file lasts until `discard` is called."""
-        return self._memory.getvalue() if self._file is None else self.path()
+        return self._memory.getvalue() if self._file is None else Path(self._file.name)
 
     def discard(self) -> None:
         if self._file is not None:

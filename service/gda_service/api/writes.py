@@ -35,7 +35,7 @@ async def write(
 
     async def replay() -> Outcome | None:
         if recorded := await call.read(lambda reader: reader.recorded(key)):
-            # The body may still be arriving, so wait here, where nothing is held.
+            # Wait here, where nothing is held.
             await asyncio.wrap_future(fingerprint)
         return conditions.replay(recorded)
 

@@ -9,7 +9,6 @@ from typing import Any
 from gda_service.errors import MediaTypeError, UnreadableError, quote
 from gda_service.schemas.validation import Query, S, read_options
 from gda_service.settings import Limits
-from gda_service.tables.arrival import Arrival
 from gda_service.tables.formats import Format
 from gda_service.tables.json_numbers import SECONDS_PER_BYTE
 from gda_service.tables.json_text import parse_object, parse_plainly
@@ -24,7 +23,6 @@ class Payload:
     charset: str | None
     query: Query
     limits: Limits
-    arrival: Arrival | None = None  # if the file is read while it is still being written
     labels_are_text: bool = field(default=False, init=False)  # found out on a first reading
     _fields: dict[str, Any] | None = field(default=None, init=False)
 
@@ -45,7 +43,7 @@ class Payload:
     def open(self) -> io.BytesIO | io.BufferedReader:
         if isinstance(self.content, bytes):
             return io.BytesIO(self.content)
-        return self.arrival.open() if self.arrival else self.content.open("rb")
+        return self.content.open("rb")
 
     def read(self) -> bytes:
         if isinstance(self.content, bytes):

@@ -39,6 +39,5 @@ def _threads(number: int) -> Iterator[ThreadPoolExecutor]:
     try:
         yield threads
     finally:
-        # After an error it may be the event loop that drops the generator, and a thread may be
-        # waiting for that very loop to receive more of the file.
+        # After an error, the event loop may be the one to drop the generator, and must not wait.
         threads.shutdown(wait=False, cancel_futures=True)
