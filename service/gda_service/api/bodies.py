@@ -46,8 +46,8 @@ async def read_payload(call: Call, *, files: bool = False, any_type: bool = Fals
     most = declared if kind.format is Format.JSON else _LARGEST_FILE_IN_MEMORY
     plain = kind.format if declared and b"content-encoding" not in call.headers else None
     if plain and declared <= most:
-        with call.services.watchdog.upload(call.receive) as upload:
-            payload = Payload(await upload.rest(), upload.size, plain, kind.charset, query, limits)
+        content = await Upload(call.scope, call.receive).rest()
+        payload = Payload(content, len(content), plain, kind.charset, query, limits)
     else:
         payload = await _Decoder(call, kind).read()
     if files and "charset" in payload.query:
@@ -77,7 +77,7 @@ class _Decoder:
                 )
 
     async def read(self) -> Payload:
-        await self._receive()
+        await self._decode(Upload(self._call.scope, self._call.receive))
         query = dict(self._call.query())
         for name, values in self._form.fields.items() if self._form else ():
             query[name] = [*query.get(name, ()), *values]
@@ -87,10 +87,6 @@ class _Decoder:
         body_format, charset, _ = self._kind
         assert body_format is not None
         return Payload(content, size, body_format, charset, query, self._limits)
-
-    async def _receive(self) -> None:
-        with self._call.services.watchdog.upload(self._call.receive) as upload:
-            await self._decode(upload)
 
     async def _decode(self, upload: Upload) -> None:
         parts: list[bytes] = []

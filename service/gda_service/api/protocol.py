@@ -1,4 +1,4 @@
-"""uvicorn's HTTP/1.1, with bounds on a request's head and with `Upgrade` ignored."""
+"""uvicorn's HTTP/1.1, with deadlines, a bound on a request's head, and `Upgrade` ignored."""
 
 import asyncio
 import math
@@ -8,21 +8,27 @@ import httptools
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from gda_service.api.problems import problem
+from gda_service.api.uploads import STALLED
 from gda_service.errors import GdaError, HeadTooLargeError, StalledError
 
 # Closing with bytes unread resets the connection, so first give the client time to read.
 _LINGER_SECONDS = 0.5
+# A body must grow by this much in every timeout, so that a trickle cannot hold its place.
+_PROGRESS_BYTES = 16 << 10
 
 
 class BoundedProtocol(HttpToolsProtocol):
+    """It has one timer. An `asyncio.timeout` for each request would slow small ones by a tenth."""
+
     _timer: asyncio.TimerHandle
 
-    def __init__(self, max_head_bytes: int, head_seconds: float, **arguments: Any) -> None:
+    def __init__(self, max_head_bytes: int, upload_seconds: float, **arguments: Any) -> None:
         super().__init__(**arguments)
-        self._max_head_bytes, self._head_seconds = max_head_bytes, head_seconds
+        self._max_head_bytes, self._upload_seconds = max_head_bytes, upload_seconds
         # Received since the last head or piece of a body, so this bounds trailers too.
         self._pending_bytes = 0
         self._is_refused = self._is_timing_head = False
+        self._body_progress = 0
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -53,6 +59,8 @@ class BoundedProtocol(HttpToolsProtocol):
             )
         elif self._is_idle and not self._is_timing_head:
             self._start_waiting()
+        elif not self._is_idle and self.cycle.more_body:
+            self._count_progress(len(data))
 
     def on_response_complete(self) -> None:
         """As uvicorn's, without setting a timer for every request."""
@@ -67,6 +75,7 @@ class BoundedProtocol(HttpToolsProtocol):
             raise OverflowError  # It stops the parser, and `data_received` then refuses.
         self._pending_bytes = 0
         self._is_timing_head = False
+        self._body_progress = _PROGRESS_BYTES  # So that its first deadline is set.
         if not self.parser.should_upgrade():
             super().on_headers_complete()
 
@@ -106,16 +115,33 @@ class BoundedProtocol(HttpToolsProtocol):
         """For the end of a head that has begun, or else for the next request."""
         # uvicorn makes a scope when a request begins, and its cycle when the head ends.
         self._is_timing_head = self.cycle is None or self.cycle.scope is not self.scope
-        seconds = self._head_seconds if self._is_timing_head else self.timeout_keep_alive
+        seconds = self._upload_seconds if self._is_timing_head else self.timeout_keep_alive
         self._waits_until = self.loop.time() + seconds
 
+    def _count_progress(self, n_bytes: int) -> None:
+        self._body_progress += n_bytes
+        if self._body_progress >= _PROGRESS_BYTES:
+            self._body_progress, self._waits_until = 0, self.loop.time() + self._upload_seconds
+
     def _watch(self) -> None:
-        """The connection's one timer, which wakes often enough to meet any new deadline."""
-        left = self._waits_until - self.loop.time() if self._is_idle else math.inf
+        """Wakes often enough to meet any new deadline."""
+        is_waiting = self._is_idle or self.cycle.more_body
+        if not self._is_idle and self.flow.read_paused:
+            self._count_progress(_PROGRESS_BYTES)  # The delay is ours, not the sender's.
+        left = self._waits_until - self.loop.time() if is_waiting else math.inf
         if left <= 0:
-            self._time_out()
-        pause = min(self._head_seconds, self.timeout_keep_alive)
+            (self._time_out if self._is_idle else self._time_out_body)()
+        pause = min(self._upload_seconds, self.timeout_keep_alive)
         self._timer = self.loop.call_later(min(left, pause) if left > 0 else pause, self._watch)
+
+    def _time_out_body(self) -> None:
+        """Wake the handler, which then answers."""
+        self.cycle.scope[STALLED] = StalledError(  # type: ignore[literal-required]
+            "upload_stalled",
+            f"The body made no real progress for {self._upload_seconds:g} seconds "
+            "(GDA_UPLOAD_TIMEOUT). Nothing was stored. Check Content-Length, and try again.",
+        )
+        self.cycle.message_event.set()
 
     def _time_out(self) -> None:
         # A connection may be opened ahead of need, and then nothing was asked.
@@ -125,7 +151,7 @@ class BoundedProtocol(HttpToolsProtocol):
         self._refuse(
             StalledError(
                 "headers_stalled",
-                f"The headers did not end within {self._head_seconds:g} seconds "
+                f"The headers did not end within {self._upload_seconds:g} seconds "
                 "(GDA_UPLOAD_TIMEOUT). End them with an empty line.",
             )
         )

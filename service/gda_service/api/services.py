@@ -5,7 +5,6 @@ from gda_service.api.batching import Batcher
 from gda_service.api.counters import SharedCounters
 from gda_service.api.metrics import Metrics
 from gda_service.api.spool import remove_abandoned
-from gda_service.api.uploads import Watchdog
 from gda_service.api.workers import Workers
 from gda_service.registry.catalogue import Catalogue
 from gda_service.registry.publisher import Publisher
@@ -24,7 +23,6 @@ class Services:
         self.publisher = Publisher(self.catalogue, settings.limits)
         self.workers = Workers(settings.helper_processes)
         self.admission = Admission(settings.max_inflight_bytes)
-        self.watchdog = Watchdog(settings.upload_timeout)
         self.metrics = Metrics(counters)
         self.batcher = Batcher(self.catalogue, self.metrics)
 
