@@ -5,7 +5,7 @@ from pathlib import Path
 from starlette.testclient import TestClient
 
 from gda_service.api.app import create_app
-from gda_service.api.examples import LEAVES
+from gda_service.api.routes.examples import LEAVES
 from gda_service.settings import Settings
 
 if __name__ == "__main__":

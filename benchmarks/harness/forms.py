@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from benchmarks.harness.data import Matrix, to_json
-from gda_service.tables.formats import Format
+from gda_service.tables.files import Format
 
 
 @dataclass(frozen=True)

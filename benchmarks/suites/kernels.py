@@ -11,11 +11,11 @@ from benchmarks.harness.report import Figure
 from benchmarks.peers.estimators import ESTIMATORS, PEERS
 from gda_service.core.fitting import fit
 from gda_service.core.model import Model
-from gda_service.core.regularisation import Recipe
+from gda_service.core.regularisation import CovarianceSpec
 from gda_service.core.scores import Scores
 from gda_service.core.statistics import Statistics
 from gda_service.core.variants import VARIANTS
-from gda_service.operations.scoring import collect
+from gda_service.prediction.outputs import collect
 from gda_service.tables.labels import Labels
 
 # Rows, features and classes.
@@ -52,9 +52,9 @@ def run(quick: bool) -> Iterator[Figure]:
 def fitted(variant: str, data: Dataset) -> Model:
     """From raw labels, as scikit-learn starts from too."""
     labels, features = Labels.of_array(data.labels), tuple(map(str, range(data.rows.shape[1])))
-    detail = VARIANTS[variant].detail
+    detail = VARIANTS[variant].level
     statistics = Statistics.of_rows(features, labels.distinct, detail, data.rows, labels.codes)
-    return fit(statistics, Recipe(VARIANTS[variant])).model
+    return fit(statistics, CovarianceSpec(VARIANTS[variant])).model
 
 
 def posterior(model: Model, rows: Matrix) -> Matrix:

@@ -17,12 +17,12 @@ from benchmarks.harness.data import Dataset, Matrix, gaussian_classes, to_json
 from benchmarks.harness.real_data import real_sets
 from benchmarks.harness.report import Figure
 from benchmarks.harness.servers import Server, gda_service
-from gda_service.analysis.evaluation import Tally
-from gda_service.analysis.folds import Sample
-from gda_service.analysis.leave_one_out import leave_one_out
 from gda_service.core.fitting import Fit, fit
-from gda_service.core.regularisation import Recipe
+from gda_service.core.regularisation import CovarianceSpec
 from gda_service.core.variants import VARIANTS
+from gda_service.learning.validation.folds import Sample
+from gda_service.learning.validation.leave_one_out import leave_one_out
+from gda_service.prediction.tally import Tally
 
 SHRINKAGES = [None, 0.01, 0.1, 0.3, 0.6, 0.9, "auto"]
 TIME_SHARE = 0.2
@@ -103,18 +103,18 @@ def _leave_one_out(rounds: int) -> Iterator[Figure]:
             scores.best()
             scores.probabilities()
 
-    def leave_out(recipe: Recipe) -> None:
+    def leave_out(spec: CovarianceSpec) -> None:
         """From the rows, so with the one fit that it needs."""
-        tally, statistics = Tally(10), sample.statistics(recipe.variant.detail)
-        for at, scores in leave_one_out(fit(statistics, recipe), statistics, recipe, sample):
+        tally, statistics = Tally(10), sample.statistics(spec.variant.level)
+        for at, scores in leave_one_out(fit(statistics, spec), statistics, spec, sample):
             tally.add_scores(data.labels[at], scores, None)
 
     for name, variant in VARIANTS.items():
-        statistics, recipe = sample.statistics(variant.detail), Recipe(variant)
-        fitted = fit(statistics, recipe)
+        statistics, spec = sample.statistics(variant.level), CovarianceSpec(variant)
+        fitted = fit(statistics, spec)
         actions = {
             "score": partial(score, fitted),
-            "loo": partial(leave_out, recipe),
+            "loo": partial(leave_out, spec),
         }
         times = in_process.race(actions, rounds)
         passes = times["loo"] / times["score"]

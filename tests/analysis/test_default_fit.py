@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import entropy
 
-from gda_service.operations import sizes
+from gda_service.learning import sizes
 from tests.support.api import notes
 from tests.support.data import LEAVES, blobs
 

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn import datasets, metrics
 
-from gda_service.analysis.folds import stratified_folds
+from gda_service.learning.validation.folds import stratified_folds
 from tests.support.api import in_process, notes
 from tests.support.data import (
     BASE_LABELS,

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.special import softmax
 
-from gda_service.analysis.typicality import _tail_of_squared_t_sum
+from gda_service.prediction.typicality import _tail_of_squared_t_sum
 from tests.support.api import in_process, notes
 from tests.support.data import BASE_LABELS, BASE_ROWS, SHARED, blobs, log_likelihoods, textbook
 

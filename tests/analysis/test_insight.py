@@ -10,7 +10,7 @@ from scipy import stats
 
 from gda_service.analysis.projection import projection
 from gda_service.core.fitting import fit
-from gda_service.core.regularisation import Recipe
+from gda_service.core.regularisation import CovarianceSpec
 from gda_service.core.statistics import Statistics
 from gda_service.core.variants import QDA
 from tests.support.data import BASE_LABELS, BASE_ROWS, LEAVES, SHARED, UNIT_FREE, blobs, textbook
@@ -198,8 +198,8 @@ def test_samples_obey_the_relations_that_the_model_ignores(api):
 
 def test_a_cached_projection_is_not_given_for_other_weights():
     rows, labels = blobs(100, 4, 3)
-    statistics = Statistics.of_rows(tuple("abcd"), range(3), QDA.detail, rows, labels)
-    model = fit(statistics, Recipe(QDA)).model
+    statistics = Statistics.of_rows(tuple("abcd"), range(3), QDA.level, rows, labels)
+    model = fit(statistics, CovarianceSpec(QDA)).model
     for k, weights in enumerate(np.eye(3)):
         scaling = projection(model, weights).scaling
         assert_allclose(scaling.T @ model.covariance[k] @ scaling, np.eye(2), atol=1e-12)

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from gda_service.core.variants import VARIANTS
-from gda_service.operations.batches import Batch
-from gda_service.operations.gathering import gather
-from gda_service.operations.reservoir import Reservoir
+from gda_service.learning.accumulate import accumulate
+from gda_service.learning.reservoir import Reservoir
 from gda_service.settings import Limits
+from gda_service.tables.batches import Batch
 from gda_service.tables.labels import Labels
 
 
@@ -21,7 +21,7 @@ def test_a_sorted_stream_gives_a_fair_sample_with_its_rare_class(weighted):
     parts = np.split(np.arange(len(values)), 100)
     reservoir = Reservoir(2000)
     batches = (batch(values[at], labels[at], weights[at] if weighted else None) for at in parts)
-    seen = gather(batches, [VARIANTS["gnb"]], Limits(), reservoir)
+    seen = accumulate(batches, [VARIANTS["gnb"]], Limits(), reservoir)
     sample = reservoir.sample(seen, 2000)
     assert 1500 < len(sample.codes) < 3500
     assert (sample.codes == seen.classes.index(2)).sum() == 20

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from starlette.testclient import TestClient
 
-from gda_service.api import batching
 from gda_service.api.app import create_app
+from gda_service.api.execution import batcher as batching
 from gda_service.settings import Settings
 from tests.support.api import Api
 from tests.support.data import blobs

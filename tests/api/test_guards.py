@@ -1,7 +1,7 @@
 import pytest
 
 from gda_service.api.app import ENDPOINTS
-from gda_service.api.guards import Access
+from gda_service.api.http.guards import Access
 from tests.support.api import in_process
 from tests.support.data import LEAVES
 

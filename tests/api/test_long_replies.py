@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from gda_service.operations import replies
+from gda_service.api.http import json_encoding as replies
 from tests.support.data import blobs
 
 ROWS, LABELS = blobs(100, 3, 2)

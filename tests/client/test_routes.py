@@ -12,7 +12,7 @@ import pyarrow as pa
 import pytest
 
 from gda_service.client import GdaError, ServiceError
-from gda_service.client.replies import Posterior, read
+from gda_service.client.parsing import Posterior, read
 from tests.support.data import LEAVES, blobs, posterior, textbook
 from tests.support.files import MEDIA_TYPES, written
 

@@ -11,9 +11,9 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
+from gda_service.cli.commands import app
+from gda_service.cli.escaping import inert
 from gda_service.client import Client
-from gda_service.commands.app import app
-from gda_service.commands.text import inert
 from tests.support.data import LEAVES
 from tests.support.files import MEDIA_TYPES, written
 from tests.support.processes import COMMAND, Server, free_port

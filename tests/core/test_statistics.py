@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gda_service.core import grouping
-from gda_service.core.statistics import Detail, Statistics
+from gda_service.core.statistics import ScatterLevel, Statistics
 
 LAYOUTS = {
     "by row": np.ascontiguousarray,
@@ -32,10 +32,10 @@ def test_they_are_numpy_s_for_each_class(
     given = LAYOUTS[layout](rows).view()
     given.flags.writeable = False
 
-    for detail, kept in zip(Detail, (scatter[:0], scatter.sum(0)[None], scatter), strict=True):
+    for level, kept in zip(ScatterLevel, (scatter[:0], scatter.sum(0)[None], scatter), strict=True):
         names = tuple(map(str, range(n_features)))
         found = Statistics.of_rows(
-            names, "abcdefgh", detail, given, codes, weights if weighted else None
+            names, "abcdefgh", level, given, codes, weights if weighted else None
         )
         assert found.classes == tuple("acdeg")
         assert_allclose(found.counts, [w.sum() for _, w in groups], rtol=1e-14)

@@ -62,7 +62,7 @@ def test_a_thousand_updates_through_two_workers_all_count(serve, database):
 
 
 def test_slow_builds_that_overtake_each_other_all_count(tmp_path, monkeypatch):
-    monkeypatch.setattr("gda_service.registry.publisher._LONGEST_BUILD_UNDER_LOCK", 0)
+    monkeypatch.setattr("gda_service.store.publisher._LONGEST_BUILD_UNDER_LOCK", 0)
     with in_process(tmp_path / "gda.db") as first, in_process(tmp_path / "gda.db") as second:
         first.fit(**LEAVES)
         with ThreadPoolExecutor(4) as clients:

@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gda_service.tables import csv_blocks, text
+from gda_service.tables import text
+from gda_service.tables.csv import blocks as csv_blocks
 from tests.support.files import upload
 
 LINES = [

@@ -5,7 +5,7 @@ import pickle
 import pytest
 from numpy.testing import assert_allclose
 
-from gda_service.tables import json_text
+from gda_service.tables.json import document as json_text
 from tests.support.api import notes
 from tests.support.data import BASE_LABELS, BASE_ROWS, LEAVES
 

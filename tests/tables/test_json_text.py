@@ -13,8 +13,9 @@ from numpy.testing import assert_array_equal
 from gda_service.errors import GdaError
 from gda_service.schemas.rows import Rows
 from gda_service.settings import Limits
-from gda_service.tables import json_numbers, json_text
-from gda_service.tables.json_records import UniformRecords
+from gda_service.tables.json import document as json_text
+from gda_service.tables.json import numbers as json_numbers
+from gda_service.tables.json.records import UniformRecords
 
 LIMITS = Limits()
 STYLES = [{}, {"indent": 1}, {"separators": ",:"}, {"ensure_ascii": False}]

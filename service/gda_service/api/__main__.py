@@ -3,7 +3,7 @@
 import sys
 
 from gda_service.api.app import ENDPOINTS
-from gda_service.api.openapi import OpenApi
+from gda_service.api.openapi.document import OpenApi
 
 if __name__ == "__main__":
     sys.stdout.buffer.write(OpenApi(ENDPOINTS).text())

@@ -11,21 +11,14 @@ from starlette.types import ASGIApp
 from gda_service.api.call import Call
 from gda_service.api.counters import SharedCounters
 from gda_service.api.endpoint import Endpoint
-from gda_service.api.gateway import Gateway, Shortcut
-from gda_service.api.guards import Access
-from gda_service.api.openapi import OpenApi
-from gda_service.api.problems import problem
-from gda_service.api.replies import Reply
-from gda_service.api.routes import (
-    docs,
-    inference,
-    insight,
-    learning,
-    models,
-    plots,
-    scoring,
-    service,
-)
+from gda_service.api.http.gateway import Gateway, Shortcut
+from gda_service.api.http.guards import Access
+from gda_service.api.http.problems import problem
+from gda_service.api.http.replies import Reply
+from gda_service.api.kserve import routes as inference
+from gda_service.api.openapi.document import OpenApi
+from gda_service.api.routes import analysis as insight
+from gda_service.api.routes import docs, learning, models, plots, scoring, service
 from gda_service.api.services import Services
 from gda_service.errors import GdaError, MethodError, NotFoundError, quote, suggestion
 from gda_service.settings import Settings

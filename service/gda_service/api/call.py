@@ -7,17 +7,17 @@ from urllib.parse import parse_qs
 
 from starlette.types import Receive, Scope
 
-from gda_service.api import costs
-from gda_service.api.replies import Reply
+from gda_service.api.execution import placement as costs
+from gda_service.api.execution.executor import Cost
+from gda_service.api.http.json_encoding import BYTES_PER_CELL, Rendered
+from gda_service.api.http.replies import Reply
+from gda_service.api.http.spool import Spool
 from gda_service.api.services import Services
-from gda_service.api.spool import Spool
-from gda_service.api.workers import Cost
 from gda_service.errors import LimitError, UnreadableError
-from gda_service.operations.replies import BYTES_PER_CELL, Rendered
 from gda_service.schemas.validation import Query, S, read_options
 from gda_service.store.reader import Reader
+from gda_service.store.versions import Version
 from gda_service.tables.payload import Payload
-from gda_service.versions import Version
 
 T = TypeVar("T")
 

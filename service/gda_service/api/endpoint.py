@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 from pydantic import BaseModel
 
 from gda_service.api.call import Call
-from gda_service.api.guards import Access
-from gda_service.api.problems import problem
-from gda_service.api.replies import Reply
+from gda_service.api.http.guards import Access
+from gda_service.api.http.problems import problem
+from gda_service.api.http.replies import Reply
 from gda_service.errors import GdaError
 from gda_service.schemas.base import NoOptions
 

@@ -10,8 +10,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.utils import floatToGoString
 
 from gda_service.api.counters import Counters, Key, SharedCounters
+from gda_service.store.versions import Version
 from gda_service.tables.labels import label_text
-from gda_service.versions import Version
 
 MOST_CLASS_SERIES = 2000
 # No model's name can start with an underscore.

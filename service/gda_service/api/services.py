@@ -1,15 +1,15 @@
 """The long-lived parts of one server process."""
 
-from gda_service.api.admission import Admission
-from gda_service.api.batching import Batcher
 from gda_service.api.counters import SharedCounters
+from gda_service.api.execution.admission import Admission
+from gda_service.api.execution.batcher import Batcher
+from gda_service.api.execution.executor import Workers
+from gda_service.api.http.spool import remove_abandoned
 from gda_service.api.metrics import Metrics
-from gda_service.api.spool import remove_abandoned
-from gda_service.api.workers import Workers
-from gda_service.registry.catalogue import Catalogue
-from gda_service.registry.publisher import Publisher
 from gda_service.settings import Settings
+from gda_service.store.catalogue import Catalogue
 from gda_service.store.opening import open_database
+from gda_service.store.publisher import Publisher
 
 
 class Services:

@@ -17,8 +17,8 @@ from pydantic import BaseModel
 
 from gda_service.client.transport import Body
 from gda_service.errors import InvalidError, MediaTypeError, quote
-from gda_service.tables.formats import KNOWN_SUFFIXES, Format, format_of_name
-from gda_service.tables.json_integers import writable
+from gda_service.tables.files import KNOWN_SUFFIXES, Format, format_of_name
+from gda_service.tables.json.integers import writable
 
 
 class Frame(Protocol):

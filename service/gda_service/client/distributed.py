@@ -8,27 +8,27 @@ from typing import Any, NamedTuple
 
 import dask
 
-from gda_service.analysis.losses import base_rate_notes
 from gda_service.client.bodies import Labels, Options, query_of
 from gda_service.client.frames import frame_body
 from gda_service.core.fitting import fit
-from gda_service.core.statistics import Detail, Statistics
+from gda_service.core.statistics import ScatterLevel, Statistics
 from gda_service.core.types import Label, Note
 from gda_service.core.variants import VARIANTS, Variant
-from gda_service.documents import statistics_document
 from gda_service.errors import GdaError, InvalidError
-from gda_service.operations.drafting import recipe_of
-from gda_service.operations.gathering import Gaps, gather
-from gda_service.operations.reservoir import Reservoir
-from gda_service.operations.training import Training, possible_variants, reservoir_for, settle
+from gda_service.learning.accumulate import GapFilter, accumulate
+from gda_service.learning.build_version import covariance_spec
+from gda_service.learning.documents import statistics_document
+from gda_service.learning.fit import Training, possible_variants, reservoir_for, settle
+from gda_service.learning.reservoir import Reservoir
+from gda_service.learning.validation.losses import base_rate_notes
 from gda_service.schemas.fitting import FitOptions, ModelOptions, TrainingOptions, UpdateOptions
 from gda_service.schemas.summary import Summary
 from gda_service.schemas.validation import S, read_options
 from gda_service.settings import Limits
-from gda_service.tables.formats import Format
+from gda_service.tables.dataset import read_labelled
+from gda_service.tables.files import Format
 from gda_service.tables.labels import check_same_type
 from gda_service.tables.payload import Payload
-from gda_service.tables.reading import read_labelled
 
 _MERGED_AT_ONCE = 8
 
@@ -36,7 +36,7 @@ _MERGED_AT_ONCE = 8
 class _Summed(NamedTuple):
     statistics: Statistics | None
     reservoir: Reservoir | None
-    gaps: Gaps
+    gaps: GapFilter
 
 
 def fit_request(frame: Any, labels: Labels, given: Options) -> Options:
@@ -65,7 +65,7 @@ def update_request(frame: Any, labels: Labels, given: Options, ref: str, base: S
         statistics.check_range()
         return statistics_document(statistics, ModelOptions(variant=base.variant)), notes
 
-    spare = Detail.PER_CLASS if base.selection else Detail.VARIANCES
+    spare = ScatterLevel.PER_CLASS if base.selection else ScatterLevel.VARIANCES
     form = [VARIANTS[base.variant]], spare, tuple(base.features), tuple(base.classes)
     document = _Reading(options, *form).document(frame, finish)
     restated = options.model_dump(include={"priors", "classes", "keep_versions"})
@@ -74,8 +74,8 @@ def update_request(frame: Any, labels: Labels, given: Options, ref: str, base: S
 
 def _doubts(training: Training) -> list[Note]:
     """The server gets no rows to try a repaired model on, so that is done here."""
-    recipe = recipe_of(training.options, VARIANTS[training.options.variant])
-    if training.sample and recipe.repair and (fitted := fit(training.statistics, recipe)).repairs:
+    spec = covariance_spec(training.options, VARIANTS[training.options.variant])
+    if training.sample and spec.repair and (fitted := fit(training.statistics, spec)).repairs:
         return base_rate_notes(fitted.model, training.statistics, training.sample)
     return []
 
@@ -92,7 +92,7 @@ def _checked(schema: type[S], labels: Labels, given: Options) -> S:
 class _Reading:
     options: TrainingOptions
     variants: Sequence[Variant]
-    spare: Detail = Detail.VARIANCES
+    spare: ScatterLevel = ScatterLevel.VARIANCES
     features: tuple[str, ...] | None = None
     classes: tuple[Label, ...] = ()
 
@@ -114,7 +114,7 @@ class _Reading:
 
     def _of_partition(self, frame: Any, number: int) -> _Summed:
         options, limits = self.options, Limits()
-        gaps = Gaps(options.missing)
+        gaps = GapFilter(options.missing)
         reservoir = reservoir_for(options, number) if isinstance(options, FitOptions) else None
         if not len(frame):
             return _Summed(None, reservoir, gaps)
@@ -122,7 +122,7 @@ class _Reading:
             content = b"".join(frame_body(frame, {}, {})[0].chunks())
             payload = Payload(content, len(content), Format.ARROW, None, {}, limits)
             batches = gaps.complete(read_labelled(payload, options, self.features, self.classes))
-            statistics = gather(batches, self.variants, limits, reservoir, self.spare)
+            statistics = accumulate(batches, self.variants, limits, reservoir, self.spare)
             return _Summed(statistics, reservoir, gaps)
         except GdaError as error:
             detail = f"In partition {number}: {error.detail}"
@@ -140,4 +140,4 @@ def _merged(*parts: _Summed) -> _Summed:
     total = reduce(Statistics.merged, present) if present else None
     reservoirs = [part.reservoir for part in parts if part.reservoir]
     reservoir = Reservoir.merged(reservoirs, total) if reservoirs and total else parts[0].reservoir
-    return _Summed(total, reservoir, reduce(Gaps.merged, (part.gaps for part in parts)))
+    return _Summed(total, reservoir, reduce(GapFilter.merged, (part.gaps for part in parts)))

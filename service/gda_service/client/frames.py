@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gda_service.client.bodies import CHUNK_BYTES, Options, is_distributed, pieces
 from gda_service.client.transport import Body
 from gda_service.errors import InvalidError, counted
-from gda_service.tables.formats import Format
+from gda_service.tables.files import Format
 from gda_service.tables.names import default_names
 
 # A wide table needs this many rows in a batch to outweigh what each column costs.

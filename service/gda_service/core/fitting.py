@@ -6,7 +6,7 @@ import numpy as np
 
 from gda_service.core.model import Model
 from gda_service.core.redundancy import constant_columns, dependent_columns
-from gda_service.core.regularisation import Estimate, Recipe, blended_covariance
+from gda_service.core.regularisation import CovarianceSpec, Estimate, blended_covariance
 from gda_service.core.relations import Relations
 from gda_service.core.repair import repaired_covariance
 from gda_service.core.scores import LOG_TWO_PI
@@ -30,18 +30,18 @@ class Fit:
         return any(note.code == "singular_covariance" for note in self.repairs)
 
 
-def fit(statistics: Statistics, recipe: Recipe, priors: Floats | None = None) -> Fit:
-    """Fit the recipe's variant. `priors` default to the class fractions."""
+def fit(statistics: Statistics, spec: CovarianceSpec, priors: Floats | None = None) -> Fit:
+    """Fit the spec's variant. `priors` default to the class fractions."""
     statistics.check_range()
-    variant, structure = recipe.variant, recipe.variant.structure
-    remaining = statistics.reduced(variant.detail)
+    variant, structure = spec.variant, spec.variant.structure
+    remaining = statistics.reduced(variant.level)
     used = np.arange(len(statistics.features))
-    estimate = blended_covariance(remaining, recipe)
+    estimate = blended_covariance(remaining, spec)
     regular = structure.is_regular(estimate.covariance)
-    if not regular.all() and not recipe.repair:
+    if not regular.all() and not spec.repair:
         raise InvalidError(
             "singular_covariance",
-            f"{_diagnosis(remaining, recipe, estimate.covariance, regular)} Add rows, remove "
+            f"{_diagnosis(remaining, spec, estimate.covariance, regular)} Add rows, remove "
             'features, set "shrinkage" or "pooling", or leave "singular" at "repair".',
         )
 
@@ -50,15 +50,15 @@ def fit(statistics: Statistics, recipe: Recipe, priors: Floats | None = None) ->
         used, repairs, smallest_eigenvalue = _useful_features(remaining)
         if repairs:
             remaining = remaining.with_features(used)
-            estimate = blended_covariance(remaining, recipe)
+            estimate = blended_covariance(remaining, spec)
         regular = structure.is_regular(estimate.covariance, smallest_eigenvalue) | (len(used) == 0)
     if len(used) == 0:
         repairs.append(Note("no_features", "No feature is left, so the priors give the answer."))
     if not regular.all():
         remedy = "It was shrunk towards" if variant.shared else "Every class was blended with"
-        diagnosis = _diagnosis(remaining, recipe, estimate.covariance, regular)
+        diagnosis = _diagnosis(remaining, spec, estimate.covariance, regular)
         repairs.append(Note("singular_covariance", f"{diagnosis} {remedy} a regular pooled one."))
-        estimate = repaired_covariance(remaining, recipe, estimate)
+        estimate = repaired_covariance(remaining, spec, estimate)
 
     if priors is None:
         priors = statistics.counts / statistics.total
@@ -121,18 +121,20 @@ def _useful_features(statistics: Statistics) -> tuple[Ints, list[Note], float]:
     return varying[~redundant], notes, smallest
 
 
-def _diagnosis(statistics: Statistics, recipe: Recipe, covariance: Floats, regular: Bools) -> str:
+def _diagnosis(
+    statistics: Statistics, spec: CovarianceSpec, covariance: Floats, regular: Bools
+) -> str:
     n_features = len(statistics.features)
-    if recipe.variant.shared:
+    if spec.variant.shared:
         subject = "The shared covariance"
         spare_rows = statistics.size - len(statistics.classes)
     else:
         faulty = [statistics.classes[k] for k in np.flatnonzero(~regular)]
         subject = f"The covariance of class{'es' * (len(faulty) > 1)} {listing(faulty)}"
         spare_rows = statistics.sizes[~regular].max() - 1
-    variances = recipe.variant.structure.variances(covariance[~regular], n_features)
+    variances = spec.variant.structure.variances(covariance[~regular], n_features)
     stuck = np.flatnonzero((variances <= SMALLEST_VARIANCE).any(axis=0))
-    if spare_rows < (n_features if recipe.variant.structure.has_correlations else 1):
+    if spare_rows < (n_features if spec.variant.structure.has_correlations else 1):
         cause = "there are too few rows"
     elif len(stuck):
         cause = f"there is no spread in {listing(statistics.features[j] for j in stuck)}"

@@ -12,7 +12,7 @@ from gda_service.core.variants import Variant
 
 
 @dataclass(frozen=True)
-class Recipe:
+class CovarianceSpec:
     """How statistics become covariances."""
 
     variant: Variant
@@ -32,11 +32,11 @@ class Recipe:
         return float(self.divisors(statistics).sum())
 
 
-def pooled_covariance(statistics: Statistics, recipe: Recipe) -> Floats:
+def pooled_covariance(statistics: Statistics, spec: CovarianceSpec) -> Floats:
     """The covariance that the classes would share, (1, ...)."""
-    scatter = recipe.variant.structure.scatter(statistics).sum(axis=0, keepdims=True)
+    scatter = spec.variant.structure.scatter(statistics).sum(axis=0, keepdims=True)
     # With no rows to spare the estimate is zero, which the repair then deals with.
-    return np.asarray(scatter / (recipe.pooled_divisor(statistics) or np.inf))
+    return np.asarray(scatter / (spec.pooled_divisor(statistics) or np.inf))
 
 
 class Estimate(NamedTuple):
@@ -45,26 +45,26 @@ class Estimate(NamedTuple):
     is_regularised: bool
 
 
-def blended_covariance(statistics: Statistics, recipe: Recipe) -> Estimate:
+def blended_covariance(statistics: Statistics, spec: CovarianceSpec) -> Estimate:
     """The variant's covariances after pooling and shrinkage. They may be singular."""
-    structure, sizes, shared = recipe.variant.structure, statistics.sizes, recipe.variant.shared
-    covariance = pooled = pooled_covariance(statistics, recipe)
-    own_weights = np.array([1 / (recipe.pooled_divisor(statistics) or np.inf)])
-    pooling = 0 if shared or len(sizes) == 1 else recipe.pooling
+    structure, sizes, shared = spec.variant.structure, statistics.sizes, spec.variant.shared
+    covariance = pooled = pooled_covariance(statistics, spec)
+    own_weights = np.array([1 / (spec.pooled_divisor(statistics) or np.inf)])
+    pooling = 0 if shared or len(sizes) == 1 else spec.pooling
     if not shared:
-        divisors = recipe.divisors(statistics)
+        divisors = spec.divisors(statistics)
         divisors[divisors == 0] = np.inf
         covariance = structure.scatter(statistics) / structure.per_matrix(divisors)
         own_weights = (1 - pooling) / divisors + pooling * own_weights
         if pooling:
             covariance = (1 - pooling) * covariance + pooling * pooled
     # A shared diagonal covariance is its own target.
-    if not recipe.shrinkage or (shared and not structure.has_correlations):
+    if not spec.shrinkage or (shared and not structure.has_correlations):
         return Estimate(covariance, own_weights, bool(pooling))
 
     n_features = len(statistics.features)
     variances = structure.variances(pooled, n_features)[0]
-    if recipe.shrinkage == "auto":
+    if spec.shrinkage == "auto":
         spare = np.array([statistics.size - len(sizes)])
         freedom = spare if shared else _blended_freedom(sizes, pooling)
         units = np.where(variances > SMALLEST_VARIANCE, variances, 1)
@@ -72,7 +72,7 @@ def blended_covariance(statistics: Statistics, recipe: Recipe) -> Estimate:
             structure, structure.in_units(covariance, units), freedom, n_features
         )
     else:
-        intensity = np.array([recipe.shrinkage])
+        intensity = np.array([spec.shrinkage])
     return Estimate(
         shrunk(structure, covariance, variances, intensity), own_weights * (1 - intensity), True
     )

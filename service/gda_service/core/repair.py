@@ -2,45 +2,47 @@
 
 import numpy as np
 
-from gda_service.core.regularisation import Estimate, Recipe, pooled_covariance, shrunk
+from gda_service.core.regularisation import CovarianceSpec, Estimate, pooled_covariance, shrunk
 from gda_service.core.statistics import Statistics
 from gda_service.core.structures import SMALLEST_EIGENVALUE, SMALLEST_VARIANCE, Structure
 from gda_service.core.types import Floats
 
 
-def repaired_covariance(statistics: Statistics, recipe: Recipe, singular: Estimate) -> Estimate:
+def repaired_covariance(
+    statistics: Statistics, spec: CovarianceSpec, singular: Estimate
+) -> Estimate:
     """Replace a singular stack of covariances by one drawn towards a regular target."""
-    structure, sizes = recipe.variant.structure, statistics.sizes
+    structure, sizes = spec.variant.structure, statistics.sizes
     n_features = len(statistics.features)
-    target, kept = _target(statistics, recipe)
+    target, kept = _target(statistics, spec)
     repaired = target
     own_weights = singular.own_weights * kept
-    if not recipe.variant.shared:
+    if not spec.variant.shared:
         # The target counts as a few extra rows, and for less in a large class, so that one which
         # is defined by a stuck value keeps its sharp edge.
         extra = n_features if structure.has_correlations else 1
         extra_rows = extra * np.minimum(1, 2 * n_features / sizes) ** 2
-        share = extra_rows / (recipe.divisors(statistics) / statistics.unit_weights + extra_rows)
+        share = extra_rows / (spec.divisors(statistics) / statistics.unit_weights + extra_rows)
         weight = structure.per_matrix(share)
         repaired = (1 - weight) * singular.covariance + weight * target
-        through_target = kept / (recipe.pooled_divisor(statistics) or np.inf)
+        through_target = kept / (spec.pooled_divisor(statistics) or np.inf)
         own_weights = (1 - share) * singular.own_weights + share * through_target
     return Estimate(_safe_to_invert(structure, repaired, n_features), own_weights, True)
 
 
-def _target(statistics: Statistics, recipe: Recipe) -> tuple[Floats, float]:
+def _target(statistics: Statistics, spec: CovarianceSpec) -> tuple[Floats, float]:
     """A regular covariance, and the share of the pooled one that it keeps."""
-    structure, size = recipe.variant.structure, statistics.size
+    structure, size = spec.variant.structure, statistics.size
     n_features = len(statistics.features)
-    variances = statistics.squares.sum(axis=0) / (recipe.pooled_divisor(statistics) or np.inf)
+    variances = statistics.squares.sum(axis=0) / (spec.pooled_divisor(statistics) or np.inf)
     # A column that is constant within classes separates them perfectly, so it is kept, and sharp.
     sharp = statistics.total_squares / statistics.total / max(size, 1)
     units = np.where(variances > SMALLEST_VARIANCE, variances, sharp)
     if not structure.has_correlations:
         return structure.from_variances(units[None]), 1.0
-    pooled = pooled_covariance(statistics, recipe)
-    if recipe.shrinkage != "auto":
-        pooled = shrunk(structure, pooled, variances, np.array([recipe.shrinkage]))
+    pooled = pooled_covariance(statistics, spec)
+    if spec.shrinkage != "auto":
+        pooled = shrunk(structure, pooled, variances, np.array([spec.shrinkage]))
     standardised = structure.in_units(pooled, units)[0]
     trace, trace_of_square = standardised.trace(), np.vdot(standardised, standardised)
     freedom = max(size - len(statistics.counts), 1)

@@ -20,7 +20,7 @@ _LARGEST_SQUARE = 1e290
 _SMALLEST_MAGNITUDE = 1e-140
 
 
-class Detail(IntEnum):
+class ScatterLevel(IntEnum):
     """How much of the scatter is kept. Each level can serve the ones below it."""
 
     VARIANCES = 0
@@ -29,7 +29,7 @@ class Detail(IntEnum):
 
     def matrices(self, n_classes: int) -> int:
         """The number of D x D matrices kept."""
-        return n_classes if self is Detail.PER_CLASS else int(self)
+        return n_classes if self is ScatterLevel.PER_CLASS else int(self)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,19 +38,19 @@ class Statistics:
 
     features: tuple[str, ...]
     classes: tuple[Label, ...]
-    detail: Detail
+    level: ScatterLevel
     counts: Floats  # (K,): sums of weights, all positive
     n_rows: Floats  # (K,): the rows that those weights were on
     means: Floats  # (K, D)
     squares: Floats  # (K, D): sums of squared deviations from the class mean
-    scatter: Floats  # (detail.matrices(K), D, D): sums of their outer products
+    scatter: Floats  # (level.matrices(K), D, D): sums of their outer products
 
     @classmethod
     def of_rows(
         cls,
         features: tuple[str, ...],
         classes: Sequence[Label],
-        detail: Detail,
+        level: ScatterLevel,
         values: Floats,
         codes: Ints,
         weights: Floats | None = None,
@@ -60,19 +60,19 @@ class Statistics:
         present, n_features = sizes.nonzero()[0], len(features)
         counts = np.empty(len(present))
         means, squares = np.empty((2, len(present), n_features))
-        scatter = np.zeros((detail.matrices(len(present)), n_features, n_features))
+        scatter = np.zeros((level.matrices(len(present)), n_features, n_features))
         waiting: list[Floats] = []
         n_waiting = 0
         with np.errstate(over="ignore", invalid="ignore"):
             for at, run in runs(values, codes, weights, sizes):
                 counts[at], means[at] = run.centre()
-                if detail is Detail.PER_CLASS:
+                if level is ScatterLevel.PER_CLASS:
                     for rows, product in zip(run.by_class(), scatter[at], strict=True):
                         np.matmul(rows.T, rows, out=product)
                     squares[at] = diagonals(scatter[at])
                     continue
                 squares[at] = run.squares()
-                if detail is Detail.POOLED:
+                if level is ScatterLevel.POOLED:
                     waiting.append(run.rows)
                     n_waiting += len(run.rows)
                     if n_waiting >= _ROWS_PER_POOLED_PRODUCT or at.stop == len(present):
@@ -81,7 +81,7 @@ class Statistics:
                         waiting, n_waiting = [], 0
         labels = tuple(classes[code] for code in present.tolist())
         n_rows = sizes[present].astype(np.float64)
-        return cls(features, labels, detail, counts, n_rows, means, squares, scatter)
+        return cls(features, labels, level, counts, n_rows, means, squares, scatter)
 
     @property
     def total(self) -> float:
@@ -127,8 +127,8 @@ class Statistics:
 
         Both sides have the same features in the same order. New classes go last.
         """
-        detail = min(self.detail, other.detail)
-        mine, other = self.reduced(detail), other.reduced(detail)
+        level = min(self.level, other.level)
+        mine, other = self.reduced(level), other.reduced(level)
         position = {label: k for k, label in enumerate(mine.classes)}
         at = np.array([position.setdefault(label, len(position)) for label in other.classes])
         counts, n_rows, means, squares = (
@@ -136,7 +136,7 @@ class Statistics:
             for array in (mine.counts, mine.n_rows, mine.means, mine.squares)
         )
         n_rows[at] += other.n_rows
-        scatter = _padded(mine.scatter, detail.matrices(len(position)))
+        scatter = _padded(mine.scatter, level.matrices(len(position)))
         with np.errstate(over="ignore", invalid="ignore"):
             share = other.counts / (counts[at] + other.counts)
             shift = other.means - means[at]
@@ -145,20 +145,20 @@ class Statistics:
             counts[at] += other.counts
             means[at] += shift * share[:, None]
             squares[at] += other.squares + spread**2
-            if detail is Detail.PER_CLASS:
+            if level is ScatterLevel.PER_CLASS:
                 scatter[at] += other.scatter + spread[:, :, None] * spread[:, None, :]
-            elif detail is Detail.POOLED:
+            elif level is ScatterLevel.POOLED:
                 scatter += other.scatter + spread.T @ spread
         arrays = counts, n_rows, means, squares, scatter
-        return Statistics(self.features, tuple(position), detail, *arrays)
+        return Statistics(self.features, tuple(position), level, *arrays)
 
-    def reduced(self, detail: Detail) -> Self:
-        """Keep no more than `detail`."""
-        if detail >= self.detail:
+    def reduced(self, level: ScatterLevel) -> Self:
+        """Keep no more than `level`."""
+        if level >= self.level:
             return self
-        if detail is Detail.POOLED:
-            return replace(self, detail=detail, scatter=self.scatter.sum(axis=0, keepdims=True))
-        return replace(self, detail=detail, scatter=self.scatter[:0].copy())
+        if level is ScatterLevel.POOLED:
+            return replace(self, level=level, scatter=self.scatter.sum(axis=0, keepdims=True))
+        return replace(self, level=level, scatter=self.scatter[:0].copy())
 
     def scaled(self, factor: float) -> Self:
         """As if every weight had been multiplied by `factor`."""
@@ -182,8 +182,8 @@ class Statistics:
         if tuple(classes) == self.classes:
             return self
         source = self
-        if len(classes) < len(self.classes) and self.detail is Detail.POOLED:
-            source = self.reduced(Detail.VARIANCES)
+        if len(classes) < len(self.classes) and self.level is ScatterLevel.POOLED:
+            source = self.reduced(ScatterLevel.VARIANCES)
         position = {label: k for k, label in enumerate(self.classes)}
         at = [position[label] for label in classes]
         return replace(
@@ -193,7 +193,7 @@ class Statistics:
             n_rows=self.n_rows[at],
             means=self.means[at],
             squares=self.squares[at],
-            scatter=self.scatter[at] if self.detail is Detail.PER_CLASS else source.scatter,
+            scatter=self.scatter[at] if self.level is ScatterLevel.PER_CLASS else source.scatter,
         )
 
     def check_range(self) -> None:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gda_service.core.statistics import Detail
+from gda_service.core.statistics import ScatterLevel
 from gda_service.core.structures import DIAGONAL, FULL, SPHERICAL, Structure
 
 
@@ -13,11 +13,11 @@ class Variant:
     shared: bool
 
     @property
-    def detail(self) -> Detail:
+    def level(self) -> ScatterLevel:
         """The least statistics that can serve this variant."""
         if not self.structure.has_correlations:
-            return Detail.VARIANCES
-        return Detail.POOLED if self.shared else Detail.PER_CLASS
+            return ScatterLevel.VARIANCES
+        return ScatterLevel.POOLED if self.shared else ScatterLevel.PER_CLASS
 
     def n_covariances(self, n_classes: int) -> int:
         return 1 if self.shared else n_classes
@@ -30,7 +30,7 @@ class Variant:
     def stored_bytes(self, n_classes: int, n_features: int) -> int:
         """The size of a version's arrays: its statistics, priors and covariances."""
         statistics = n_classes * (1 + 2 * n_features)
-        scatter = self.detail.matrices(n_classes) * n_features**2
+        scatter = self.level.matrices(n_classes) * n_features**2
         covariances = self.n_covariances(n_classes) * int(n_features**self.structure.ndim)
         return 8 * (statistics + scatter + n_classes + covariances)
 

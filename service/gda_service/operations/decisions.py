@@ -4,18 +4,18 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from gda_service.analysis.decisions import LeastCost, Threshold
 from gda_service.core.gaps import Patterns
 from gda_service.core.model import Model
 from gda_service.core.scores import Scores
 from gda_service.core.types import Floats, Ints
 from gda_service.errors import InvalidError
-from gda_service.operations.priors import resolve_priors
+from gda_service.prediction.decisions import LeastCost, Threshold
+from gda_service.prediction.priors import resolve_priors
 from gda_service.schemas.scoring import DecisionOptions
 from gda_service.settings import Limits
+from gda_service.store.versions import Version
 from gda_service.tables.labels import by_class
 from gda_service.tables.table import Table
-from gda_service.versions import Version
 
 FEWER_PATTERNS = "Send fewer rows with gaps at once."
 

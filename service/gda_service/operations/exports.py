@@ -2,10 +2,10 @@
 
 from collections.abc import Collection
 
+from gda_service.api.http.json_encoding import Rendered, render
 from gda_service.core.model import Model
 from gda_service.core.statistics import Statistics
-from gda_service.documents import parameters_document, statistics_document
-from gda_service.operations.replies import Rendered, render
+from gda_service.learning.documents import parameters_document, statistics_document
 from gda_service.schemas.summary import Description
 
 

@@ -12,13 +12,7 @@ from gda_service.analysis.distribution import central_interval, probability_betw
 from gda_service.analysis.explanation import contributions
 from gda_service.analysis.projection import Projection, projection
 from gda_service.analysis.sampling import sample
-from gda_service.core.gaps import Patterns
-from gda_service.core.model import Model
-from gda_service.core.types import Floats
-from gda_service.errors import InvalidError, listing, quote
-from gda_service.operations.decisions import Scorer, refuse_gaps
-from gda_service.operations.drafting import recipe_of
-from gda_service.operations.replies import (
+from gda_service.api.http.json_encoding import (
     Rendered,
     cells_per_label,
     echoed,
@@ -26,15 +20,21 @@ from gda_service.operations.replies import (
     labels_at,
     reply_of,
 )
-from gda_service.schemas.insight import BoundaryOptions, DistributionOptions, SampleRequest
+from gda_service.core.gaps import Patterns
+from gda_service.core.model import Model
+from gda_service.core.types import Floats
+from gda_service.errors import InvalidError, listing, quote
+from gda_service.learning.build_version import covariance_spec
+from gda_service.operations.decisions import Scorer, refuse_gaps
+from gda_service.schemas.analysis import BoundaryOptions, DistributionOptions, SampleRequest
 from gda_service.schemas.rows import ColumnOptions
 from gda_service.schemas.scoring import ScoringOptions
+from gda_service.store.versions import Version
+from gda_service.tables.dataset import read_tables, row_options
 from gda_service.tables.labels import class_positions
 from gda_service.tables.names import require_columns
 from gda_service.tables.payload import Payload
-from gda_service.tables.reading import read_tables, row_options
 from gda_service.tables.table import Table
-from gda_service.versions import Version
 
 _CELLS_PER_PAGE = 1_000_000
 # The names and labels of one explained row are about as long as this many numbers.
@@ -172,8 +172,8 @@ def fisher_projection(version: Version) -> Projection:
     weights = model.priors
     if counts and options and version.sizes is not None:
         # Weighted by their divisors, the classes' covariances add up to the pooled one.
-        recipe = recipe_of(options, model.variant)
-        divisors = recipe.divisors_for(np.array(counts, dtype=np.float64), version.sizes)
+        spec = covariance_spec(options, model.variant)
+        divisors = spec.divisors_for(np.array(counts, dtype=np.float64), version.sizes)
         weights = divisors if divisors.any() else weights
     return projection(model, weights)
 

@@ -4,8 +4,8 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field
 
+from gda_service.schemas.analysis import Boundary
 from gda_service.schemas.base import ColumnNames, Matrices, Matrix, Schema, VariantName, Vector
-from gda_service.schemas.insight import Boundary
 from gda_service.schemas.rows import LabelledRows, LabelOptions
 from gda_service.schemas.scoring import ModelReply
 

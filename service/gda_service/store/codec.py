@@ -14,14 +14,14 @@ from numpy.typing import ArrayLike
 
 from gda_service.core.model import Model
 from gda_service.core.relations import Relations
-from gda_service.core.statistics import Detail, Statistics
+from gda_service.core.statistics import ScatterLevel, Statistics
 from gda_service.core.types import Floats
 from gda_service.core.variants import VARIANTS
 from gda_service.errors import UnavailableError
 from gda_service.schemas.summary import Description
 from gda_service.store import format_1
 from gda_service.store.arrays import pack, unpack
-from gda_service.versions import Draft, Stamp, Version
+from gda_service.store.versions import Draft, Stamp, Version
 
 FORMAT = 2
 
@@ -30,13 +30,13 @@ def encode(draft: Draft) -> dict[str, object]:
     """The columns of a version's row that hold the model."""
     model, statistics = draft.model, draft.statistics
     parameters: dict[str, ArrayLike] = {"means": model.means, "covariance": model.covariance}
-    if draft.spread is not None:
-        parameters["spread"] = draft.spread
+    if draft.distance_law is not None:
+        parameters["distance_law"] = draft.distance_law
     if draft.relations:
         parameters |= {f"relations.{name}": part for name, part in vars(draft.relations).items()}
     rest = None
     if statistics:
-        parameters |= {"sizes": statistics.sizes, "detail": statistics.detail}
+        parameters |= {"sizes": statistics.sizes, "level": statistics.level}
         sums = {name: getattr(statistics, name) for name in ("n_rows", "squares", "scatter")}
         rest = pack({"ignored_means": statistics.means[:, model.ignored], **sums})
     return {
@@ -80,8 +80,8 @@ def decode(
             arrays["means"],
             arrays["covariance"],
         )
-    training = _relations(arrays), arrays.get("sizes"), Detail(int(arrays.get("detail", 0)))
-    version = Version(name, stamp, model, description, arrays.get("spread"), *training)
+    training = _relations(arrays), arrays.get("sizes"), ScatterLevel(int(arrays.get("level", 0)))
+    version = Version(name, stamp, model, description, arrays.get("distance_law"), *training)
     if format_version == 1 and ignored and description.counts:
         return replace(version, relations=Relations.find(read_statistics(version), model.ignored))
     return version
@@ -94,7 +94,7 @@ def decode_statistics(version: Version, format_version: int, blob: bytes) -> Sta
         means = np.empty((len(model.classes), len(model.features)))
         means[:, model.used], means[:, model.ignored] = model.means, arrays.pop("ignored_means")
     counts = np.array(description.counts, dtype=np.float64)
-    return Statistics(model.features, model.classes, version.detail, counts, means=means, **arrays)
+    return Statistics(model.features, model.classes, version.level, counts, means=means, **arrays)
 
 
 @contextmanager

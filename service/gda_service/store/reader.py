@@ -12,7 +12,7 @@ from gda_service.core.statistics import Statistics
 from gda_service.errors import NotFoundError, VanishedError, quote
 from gda_service.store import codec
 from gda_service.store.schema import aliases, models, replies, versions
-from gda_service.versions import Ref, Stamp, Version
+from gda_service.store.versions import Ref, Stamp, Version
 
 _LARGEST_PAGE_BYTES = 4 << 20
 

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from gda_service.errors import ConflictError
 from gda_service.store.reader import ALIAS, NAME, NUMBER, Outcome, Reader, summary_json
 from gda_service.store.schema import aliases, models, replies, versions
-from gda_service.versions import Ref, Stamp
+from gda_service.store.versions import Ref, Stamp
 
 KEY_LIFETIME_SECONDS = 24 * 60 * 60
 

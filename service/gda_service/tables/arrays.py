@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from gda_service.core.linalg import SHORT_ROW, is_by_column
 from gda_service.core.types import Floats
 from gda_service.errors import InvalidError
-from gda_service.tables.grid import no_rows
+from gda_service.tables.csv.grid import no_rows
 from gda_service.tables.labels import Labels, scalars
 from gda_service.tables.payload import Payload, unreadable
 from gda_service.tables.table import Fault, Layout, Source, Table, numbered_from

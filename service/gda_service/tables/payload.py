@@ -9,9 +9,9 @@ from typing import Any
 from gda_service.errors import MediaTypeError, UnreadableError, quote
 from gda_service.schemas.validation import Query, S, read_options
 from gda_service.settings import Limits
-from gda_service.tables.formats import Format
-from gda_service.tables.json_numbers import SECONDS_PER_BYTE
-from gda_service.tables.json_text import parse_object, parse_plainly
+from gda_service.tables.files import Format
+from gda_service.tables.json.document import parse_object, parse_plainly
+from gda_service.tables.json.numbers import SECONDS_PER_BYTE
 from gda_service.turns import claim_turn
 
 

@@ -6,13 +6,13 @@ from string import Template
 
 from gda_service.api.call import Call
 from gda_service.api.endpoint import Routes
-from gda_service.api.guards import Access
-from gda_service.api.model_openapi import render_model_openapi
-from gda_service.api.openapi import OpenApi
-from gda_service.api.replies import Reply
+from gda_service.api.http.guards import Access
+from gda_service.api.http.replies import Reply
+from gda_service.api.openapi.document import OpenApi
+from gda_service.api.openapi.model_document import render_model_openapi
 from gda_service.errors import NotFoundError, quote
 from gda_service.schemas.base import NoOptions
-from gda_service.versions import Ref
+from gda_service.store.versions import Ref
 
 _OURS = files("gda_service.api") / "static"
 _SWAGGER_FILES = ("swagger-ui-bundle.js", "swagger-ui.css")

@@ -1,26 +1,26 @@
 """Models that keep learning: updates, merges, versions and aliases."""
 
-from gda_service.api import costs
-from gda_service.api.bodies import read_payload
 from gda_service.api.call import Call
 from gda_service.api.endpoint import Routes, Section
-from gda_service.api.guards import Access
-from gda_service.api.negotiation import tagged, unmodified
-from gda_service.api.replies import Reply
-from gda_service.api.writes import write
+from gda_service.api.execution import placement as costs
+from gda_service.api.http.bodies import read_payload
+from gda_service.api.http.guards import Access
+from gda_service.api.http.negotiation import tagged, unmodified
+from gda_service.api.http.replies import Reply
+from gda_service.api.publishing import write
 from gda_service.errors import ConflictError, InvalidError, LimitError
+from gda_service.learning.fit import read_addition, read_base
+from gda_service.learning.merge import read_merge
 from gda_service.operations.exports import render_statistics
-from gda_service.operations.merging import read_merge
-from gda_service.operations.training import read_addition, read_base
-from gda_service.registry.catalogue import require_statistics
-from gda_service.registry.conditions import Conditions
 from gda_service.schemas.base import NoOptions
 from gda_service.schemas.fitting import UpdateOptions, UpdateRequest
 from gda_service.schemas.merging import MergeOptions, MergeRequest, StatisticsDocument
 from gda_service.schemas.summary import AliasRequest, NumberedPageOptions, Summary, SummaryPage
+from gda_service.store.catalogue import require_statistics
+from gda_service.store.conditions import Conditions
 from gda_service.store.reader import Outcome
+from gda_service.store.versions import Ref, Version, alias_name, bare_name
 from gda_service.tables.payload import Payload
-from gda_service.versions import Ref, Version, alias_name, bare_name
 
 routes = Routes()
 
@@ -61,7 +61,7 @@ async def update(call: Call) -> Reply:
     async def add_rows(base: Ref, version: Version, conditions: Conditions) -> Outcome:
         model = require_statistics(version).model
         call.reserve(model.nbytes)
-        shape = model.variant, version.detail, model.features, model.classes
+        shape = model.variant, version.level, model.features, model.classes
         addition = await workers.compute(costs.training(payload), read_addition, payload, *shape)
         call.n_rows = addition.gaps.n_rows
         return await workers.write(name, publisher.update, base, addition, conditions)
@@ -84,7 +84,7 @@ async def get_statistics(call: Call) -> Reply:
     if reply := unmodified(call, Ref.parse(call.path["ref"]), version.stamp):
         return reply
     n_classes, n_features = len(version.model.classes), len(version.model.features)
-    cells = n_features * (2 * n_classes + version.detail.matrices(n_classes) * n_features)
+    cells = n_features * (2 * n_classes + version.level.matrices(n_classes) * n_features)
     call.reserve(8 * cells)
     statistics = await call.read(lambda reader: reader.statistics(version))
     remedy = "Raise the limit to export a model of this size."

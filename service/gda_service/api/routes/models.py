@@ -1,24 +1,24 @@
 """Fit, list, describe and delete models."""
 
-from gda_service.api import costs
-from gda_service.api.bodies import read_payload
 from gda_service.api.call import Call
 from gda_service.api.endpoint import Routes, Section
-from gda_service.api.examples import LEAVES, TYPED_IN
-from gda_service.api.guards import Access
-from gda_service.api.negotiation import tagged, unmodified
-from gda_service.api.replies import Reply
-from gda_service.api.writes import write
+from gda_service.api.execution import placement as costs
+from gda_service.api.http.bodies import read_payload
+from gda_service.api.http.guards import Access
+from gda_service.api.http.negotiation import tagged, unmodified
+from gda_service.api.http.replies import Reply
+from gda_service.api.publishing import write
+from gda_service.api.routes.examples import LEAVES, TYPED_IN
+from gda_service.learning.fit import read_training
+from gda_service.learning.parameters import read_parameters
 from gda_service.operations.exports import render_parameters
-from gda_service.operations.parameters import read_parameters
-from gda_service.operations.training import read_training
-from gda_service.registry.conditions import Conditions
 from gda_service.schemas.base import NoOptions
 from gda_service.schemas.fitting import FitOptions, FitRequest, WriteOptions
 from gda_service.schemas.parameters import ParameterOptions, Parameters
 from gda_service.schemas.summary import DeleteOptions, ModelPageOptions, Summary, SummaryPage
+from gda_service.store.conditions import Conditions
 from gda_service.store.reader import Outcome, Reader
-from gda_service.versions import Ref, bare_name
+from gda_service.store.versions import Ref, bare_name
 
 routes = Routes()
 

@@ -2,16 +2,16 @@
 
 import math
 
-from gda_service.api import costs
-from gda_service.api.bodies import read_payload
+from gda_service.analysis.plots.plot import choose_subject, render_plot
+from gda_service.analysis.plots.sketch import render_sketch
 from gda_service.api.call import Call
 from gda_service.api.endpoint import Routes, Section
-from gda_service.api.examples import LEAVES
-from gda_service.api.negotiation import prefers
-from gda_service.api.replies import JSON, Reply
-from gda_service.api.workers import Cost
-from gda_service.operations.plotting import choose_subject, render_plot
-from gda_service.operations.sketching import render_sketch
+from gda_service.api.execution import placement as costs
+from gda_service.api.execution.executor import Cost
+from gda_service.api.http.bodies import read_payload
+from gda_service.api.http.negotiation import prefers
+from gda_service.api.http.replies import JSON, Reply
+from gda_service.api.routes.examples import LEAVES
 from gda_service.schemas.plots import (
     Plot,
     PlotOptions,
@@ -21,8 +21,8 @@ from gda_service.schemas.plots import (
     SketchRequest,
 )
 from gda_service.settings import MIB
+from gda_service.tables.dataset import row_options
 from gda_service.tables.payload import Payload
-from gda_service.tables.reading import row_options
 
 routes = Routes()
 _MEDIA_TYPES = {"png": b"image/png", "svg": b"image/svg+xml", "json": JSON}

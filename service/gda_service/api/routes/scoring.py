@@ -1,14 +1,14 @@
 """Classify rows."""
 
-from gda_service.api import costs
-from gda_service.api.batching import is_small
-from gda_service.api.bodies import read_payload
 from gda_service.api.call import Call
 from gda_service.api.endpoint import Routes, Section
-from gda_service.api.examples import NEW_LEAF
-from gda_service.api.negotiation import prefers
-from gda_service.api.replies import Reply
-from gda_service.operations.scoring import (
+from gda_service.api.execution import placement as costs
+from gda_service.api.execution.batcher import is_small
+from gda_service.api.http.bodies import read_payload
+from gda_service.api.http.negotiation import prefers
+from gda_service.api.http.replies import Reply
+from gda_service.api.routes.examples import NEW_LEAF
+from gda_service.prediction.outputs import (
     classify,
     has_hidden_work,
     read_model_option,
@@ -22,7 +22,7 @@ from gda_service.schemas.scoring import (
     PredictOptions,
     PredictRequest,
 )
-from gda_service.tables.formats import Format
+from gda_service.tables.files import Format
 
 routes = Routes()
 _NPY = Format.NPY.value.encode()

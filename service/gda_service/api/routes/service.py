@@ -6,10 +6,10 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from gda_service.api.call import Call
 from gda_service.api.endpoint import Routes, Section
-from gda_service.api.guards import Access
-from gda_service.api.replies import Reply
+from gda_service.api.http.guards import Access
+from gda_service.api.http.replies import Reply
+from gda_service.api.routes.variant_guide import describe_variants
 from gda_service.errors import UnavailableError
-from gda_service.operations.variants import describe_variants
 from gda_service.schemas.base import NoOptions
 from gda_service.schemas.service import Health, VariantList
 

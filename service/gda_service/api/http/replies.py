@@ -1,0 +1,79 @@
+"""Responses, built with as little work as will do."""
+
+import asyncio
+from collections.abc import Iterable
+from pathlib import Path
+from weakref import WeakSet
+
+from starlette.responses import Response
+from starlette.types import Message, Receive, Scope, Send
+
+from gda_service.api.http.json_encoding import Body, pieces_of, size_of
+from gda_service.api.http.spool import reply_file
+from gda_service.settings import MIB
+
+JSON = b"application/json"
+_CHUNK_BYTES = MIB
+_MOST_WAITING_BYTES = 64 * MIB
+
+
+class Reply(Response):
+    def __init__(
+        self,
+        body: Body = b"",
+        status: int = 200,
+        media_type: bytes = JSON,
+        headers: Iterable[tuple[bytes, bytes]] = (),
+    ) -> None:
+        """A `Path` is a temporary file, which is deleted once it is sent."""
+        self.status_code = status
+        self.background = None
+        self.content, self.size = body, size_of(body)
+        self.raw_headers = [*headers]
+        if status not in (204, 304):
+            length = b"%d" % self.size
+            self.raw_headers += (b"content-type", media_type), (b"content-length", length)
+
+    @property
+    def is_long(self) -> bool:
+        return self.size > _CHUNK_BYTES
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        start = {"type": "http.response.start", "status": self.status_code}
+        start["headers"] = self.raw_headers
+        if isinstance(self.content, Path):
+            with self.content.open("rb") as file:
+                self.content.unlink()
+                await send(start)
+                while chunk := await asyncio.to_thread(file.read, _CHUNK_BYTES):
+                    await send(_part(chunk))
+            return await send({"type": "http.response.body"})
+        await send(start)
+        if isinstance(self.content, bytes) and not self.is_long:
+            return await send({"type": "http.response.body", "body": self.content})
+        # The server waits for a slow reader between chunks, but would buffer a whole body.
+        for piece in pieces_of(self.content):
+            for at in range(0, len(piece), _CHUNK_BYTES):
+                await send(_part(piece[at : at + _CHUNK_BYTES]))
+                await asyncio.sleep(0)  # A fast reader would never make the loop wait.
+        return await send({"type": "http.response.body"})
+
+
+def _part(chunk: bytes) -> Message:
+    return {"type": "http.response.body", "body": chunk, "more_body": True}
+
+
+class Outbox:
+    """Bounds the memory of long replies, which their readers may be slow to take."""
+
+    def __init__(self) -> None:
+        self._in_memory: WeakSet[Reply] = WeakSet()
+
+    async def add(self, reply: Reply) -> None:
+        """One that does not fit is moved to a file."""
+        if isinstance(reply.content, Path):
+            return
+        if reply.size + sum(other.size for other in self._in_memory) <= _MOST_WAITING_BYTES:
+            self._in_memory.add(reply)
+        else:
+            reply.content = await asyncio.to_thread(reply_file, pieces_of(reply.content))

@@ -1,0 +1,1 @@
+"""The service's OpenAPI document, and each model's own."""

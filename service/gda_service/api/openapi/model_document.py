@@ -1,0 +1,121 @@
+"""One model's OpenAPI document: the scoring routes, in its own features and classes.
+
+Users' names go only into keys, enums and examples. Swagger UI renders descriptions as Markdown.
+"""
+
+import math
+import re
+from typing import Any
+
+import numpy as np
+import orjson
+
+from gda_service.api.http.json_encoding import Rendered, render
+from gda_service.api.openapi.document import Json, OpenApi
+from gda_service.core.model import Model
+from gda_service.schemas.rows import FileOptions
+from gda_service.store.versions import Version
+
+_ACTIONS = ("predict", "posterior", "explain")
+_ABOUT_OTHER_ROWS = ("model", "features", "ignore", *FileOptions.model_fields)
+_LABEL_TYPES = {str: "string", int: "integer", bool: "boolean"}
+_REFERENCE = re.compile(rb'"#/components/schemas/([^"]+)"')
+_LABEL = {"$ref": "#/components/schemas/Label"}
+_ROW = {"$ref": "#/components/schemas/Row"}
+
+
+def render_model_openapi(general: OpenApi, ref: str, version: Version) -> Rendered:
+    """Cut from the service's own document, so that the two cannot drift apart."""
+    document, model = orjson.loads(general.text()), version.model
+    actions = _ACTIONS if len(model.classes) > 1 else _ACTIONS[:2]
+    operations = {a: document["paths"][f"/models/{{ref}}/{a}"]["post"] for a in actions}
+    components = document["components"]
+    schemas = _reachable([operations, components["responses"]], components["schemas"])
+    for schema in schemas.values():
+        _specialise(schema)
+    row = _typical_row(model)
+    for action, operation in operations.items():
+        # JSON alone keeps the page short, and every option can go in the body.
+        del operation["parameters"]
+        body = operation["requestBody"]["content"]["application/json"]
+        operation["requestBody"]["content"] = {"application/json": body}
+        body["example"] = {"rows": [dict(zip(model.features, row, strict=True))]}
+        if action != "explain":
+            reply = operation["responses"]["200"]["content"]["application/json"]
+            reply["example"] = _reply_to(row, version, action)
+        operation["tags"] = ["Score"]
+    introduction = (
+        f"Classify rows with version {version.number} of this `{model.variant.name}` model. "
+        "The example is the mean of its commonest class."
+    )
+    return render(
+        {
+            "openapi": document["openapi"],
+            "info": {"title": ref, "version": str(version.number), "description": introduction},
+            "servers": [{"url": "../.."}],
+            "paths": {f"/models/{ref}/{action}": {"post": o} for action, o in operations.items()},
+            "components": components | {"schemas": schemas | _own_schemas(model)},
+        }
+    )
+
+
+def _reachable(start: object, schemas: Json) -> Json:
+    found: Json = {}
+    waiting = [start]
+    while waiting:
+        for name in map(bytes.decode, _REFERENCE.findall(orjson.dumps(waiting.pop()))):
+            if name not in found:
+                found[name] = schemas[name]
+                waiting.append(schemas[name])
+    return found
+
+
+def _specialise(schema: Json) -> None:
+    fields = schema.get("properties", {})
+    if "rows" in fields:
+        fields["rows"] = {"type": "array", "items": _ROW, "description": "The rows to classify."}
+        for name in _ABOUT_OTHER_ROWS:
+            fields.pop(name, None)
+    for name in fields.keys() & {"classes", "labels"}:
+        fields[name]["items"] = _LABEL
+        schema.pop("examples", None)
+    for name in fields.keys() & {"label", "against"}:
+        fields[name] = _LABEL | {"description": fields[name]["description"]}
+
+
+def _own_schemas(model: Model) -> Json:
+    cell = {"type": ["number", "boolean", "null"]}
+    ignored = dict.fromkeys(model.ignored_features, cell | {"description": "It has no effect."})
+    return {
+        "Row": {
+            "type": "object",
+            "description": 'One row. A `null` needs `missing: "marginalize"`.',
+            "properties": dict.fromkeys(model.features, cell) | ignored,
+            "required": model.features,
+        },
+        "Label": {
+            "type": _LABEL_TYPES[type(model.classes[0])],
+            "description": "One of this model's classes.",
+            "enum": model.classes,
+        },
+    }
+
+
+def _typical_row(model: Model) -> list[float]:
+    """Rounded to about a hundredth of the class's deviations."""
+    k = int(model.priors.argmax())
+    variances = model.variant.structure.variances(model.covariance, len(model.used))
+    row = [0.0] * len(model.features)
+    for j, mean, variance in zip(
+        model.used, model.means[k].tolist(), variances[k % len(variances)], strict=True
+    ):
+        row[j] = round(mean, 2 - math.floor(math.log10(variance) / 2))
+    return row
+
+
+def _reply_to(row: list[float], version: Version, action: str) -> dict[str, Any]:
+    classes = version.model.classes
+    ((_, scores),) = version.model.score(np.array([row]))
+    reply = {"model": version.name, "version": version.number, "classes": classes}
+    more = {"probabilities": scores.probabilities()} if action == "posterior" else {}
+    return reply | {"labels": [classes[scores.best()[0]]]} | more

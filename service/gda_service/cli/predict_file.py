@@ -1,0 +1,105 @@
+"""Classify a file of any size: read it here, by the server's rules, and send it in batches."""
+
+import gzip
+import shutil
+import sys
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from gda_service.cli.csv_output import CsvOutput
+from gda_service.cli.progress import row_counter
+from gda_service.client import Client, ServiceError
+from gda_service.client.bodies import file_format, query_of
+from gda_service.errors import InvalidError, UnreadableError, quote
+from gda_service.operations.decisions import refuse_gaps
+from gda_service.schemas.rows import ColumnOptions
+from gda_service.schemas.scoring import PosteriorOptions, Prediction
+from gda_service.settings import Limits
+from gda_service.tables.dataset import read_tables, row_options
+from gda_service.tables.payload import Payload, standard_charset
+from gda_service.tables.table import Table
+
+# Sent and received together. Much larger batches would be spooled by the server, and be slower.
+_CELLS_AT_ONCE = 400_000
+# The server's limits apply to each batch, and the file is the caller's own.
+_NO_LIMITS = Limits.model_construct().model_copy(
+    update=dict.fromkeys(Limits.model_fields, sys.maxsize)
+)
+
+
+def predict_file(
+    client: Client, ref: str, file: Path, flags: dict[str, Any], labels_only: bool
+) -> None:
+    # A write to the model in the meantime must not change who answers.
+    model = client.describe(ref)
+    pinned = f"{model.name}@{model.version}"
+    with _payload(file, flags) as payload, row_counter() as count:
+        options = row_options(payload, PosteriorOptions)
+        if labels_only and options.include:
+            raise InvalidError("invalid_option", "Give either --labels-only or --include.")
+        sent = options.model_dump(
+            exclude={*ColumnOptions.model_fields, "model"}, exclude_unset=True
+        )
+        n_matrices = 0 if labels_only else 1 + len(options.include or ())
+        batches = _Batches(
+            partial(client.predict if labels_only else client.posterior, pinned, **sent),
+            _CELLS_AT_ONCE // (len(model.features) + n_matrices * len(model.classes)) + 1,
+        )
+        output = CsvOutput(model.classes, options.id, options.include or ())
+        for table in read_tables(payload, options, tuple(model.features)):
+            refuse_gaps(table, options.missing)
+            for rows, reply in batches.score(table):
+                output.write(reply, table.ids and table.ids[rows])
+                count(len(reply.labels))
+
+
+class _Batches:
+    """They shrink until they are within the server's limits, whatever those are."""
+
+    def __init__(self, classify: partial[Prediction], size: int) -> None:
+        self._classify, self._size = classify, size
+
+    def score(self, table: Table) -> Iterator[tuple[slice, Prediction]]:
+        start = 0
+        while start < len(table):
+            rows = slice(start, min(start + self._size, len(table)))
+            try:
+                reply = self._classify(table.values[rows])
+            except ServiceError as error:
+                # Halving also finds a row that is too far out, which the server does not name.
+                if error.status != 413 and error.code != "out_of_range":
+                    raise
+                if rows.stop - start == 1:
+                    detail = f"At {table.place(start).text}: {error.detail}"
+                    raise ServiceError(error.code, detail, (), error.status) from None
+                self._size = (rows.stop - start) // 2
+            else:
+                yield rows, reply
+                start = rows.stop
+
+
+@contextmanager
+def _payload(file: Path, flags: dict[str, Any]) -> Iterator[Payload]:
+    found, gzipped = file_format(file)
+    with tempfile.TemporaryDirectory(prefix="gda-") as folder:
+        if gzipped:
+            file = _unpacked(file, Path(folder) / "rows")
+        charset = standard_charset(flags.get("charset"))
+        yield Payload(file, file.stat().st_size, found, charset, query_of(flags), _NO_LIMITS)
+
+
+def _unpacked(file: Path, copy: Path) -> Path:
+    """Some formats are read twice, or from their end."""
+    try:
+        with gzip.open(file) as packed, copy.open("wb") as plain:
+            shutil.copyfileobj(packed, plain)
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise UnreadableError(
+            "invalid_file", f"{quote(file.name)} is not valid gzip data. Check that it is whole."
+        ) from None
+    return copy

@@ -1,0 +1,131 @@
+"""Replies as tables for people to read."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from rich import box
+from rich.console import RenderableType
+from rich.table import Column, Table
+from rich.text import Text
+
+from gda_service.cli.escaping import printable
+from gda_service.errors import counted, listing
+from gda_service.schemas.evaluation import Comparison, Evaluation
+from gda_service.schemas.scoring import Note
+from gda_service.schemas.summary import Summary, SummaryPage
+from gda_service.tables.labels import label_text
+
+_MOST_CLASSES_IN_A_MATRIX = 12
+
+
+def fitted(summary: Summary) -> Iterator[RenderableType]:
+    counts = summary.counts or []
+    yield _text(
+        f"Stored {summary.name}@{summary.version}: {summary.variant}, from "
+        f"{counted(sum(counts), 'row')}.",
+        "bold",
+    )
+    yield _text(f"{counted(len(summary.features), 'feature')}: {listing(summary.features)}")
+    rows = zip(summary.classes, map(_count, counts), map(_share, summary.priors), strict=True)
+    yield _table(["Class", "Rows", "Prior"], rows)
+    yield from _notes(summary.notes)
+
+
+def evaluated(result: Evaluation) -> Iterator[RenderableType]:
+    yield _text(
+        f"{result.model}@{result.version}: accuracy {_share(result.accuracy)} "
+        f"({counted(result.errors, 'error')} in {counted(result.n_rows, 'row')}), "
+        f"log-loss {result.log_loss:.4f}",
+        "bold",
+    )
+    yield _table(
+        ["Class", "Rows", "Precision", "Recall"],
+        (
+            (c.label, _count(c.support), _share(c.precision), _share(c.recall))
+            for c in result.per_class
+        ),
+    )
+    if len(result.classes) <= _MOST_CLASSES_IN_A_MATRIX:
+        rows = zip(result.classes, result.confusion, strict=True)
+        yield _table(
+            ["True \\ predicted", *result.classes],
+            ((label, *map(_count, counts)) for label, counts in rows),
+        )
+    else:
+        yield _text("For the confusion matrix of so many classes, add --json.")
+    yield from _notes(result.notes)
+
+
+def compared(result: Comparison) -> Iterator[RenderableType]:
+    yield _text(f"Best on {counted(result.n_rows, 'row')}: {result.best}", "bold")
+    yield _text(
+        f"Always answering the largest class would score {_share(result.baseline_accuracy)}."
+    )
+    yield _table(
+        ["Variant", "Errors", "Accuracy", "Log-loss", "Parameters", "BIC", "Folds"],
+        (
+            (
+                item.variant,
+                _count(item.errors),
+                _share(item.accuracy),
+                f"{item.log_loss:.4f}",
+                _count(item.n_parameters),
+                f"{item.bic:,.1f}",
+                item.folds,
+            )
+            for item in sorted(result.items, key=lambda item: (item.errors, item.log_loss))
+        ),
+    )
+    yield from _notes(result.notes)
+    for item in result.items:
+        yield from _notes(item.notes, f"Note on {item.variant}")
+
+
+def listed(page: SummaryPage) -> Iterator[RenderableType]:
+    if not page.items:
+        yield _text("No models yet. Make one with: gda-service fit NAME FILE --target COLUMN")
+        return
+    yield _table(
+        ["Model", "Aliases", "Variant", "Stored (UTC)", "Features", "Classes", "Rows"],
+        (
+            (
+                f"{item.name}@{item.version}",
+                ", ".join(item.aliases),
+                item.variant,
+                item.created_at[:16].replace("T", " "),
+                _count(len(item.features)),
+                _count(len(item.classes)),
+                _count(sum(item.counts)) if item.counts else "-",
+            )
+            for item in page.items
+        ),
+        n_left=4,
+    )
+
+
+def _table(headers: Sequence[object], rows: Iterable[Sequence[object]], n_left: int = 1) -> Table:
+    """Columns after the first `n_left` hold numbers. A narrow terminal folds cells, losing none."""
+    columns = (
+        Column(_text(header), justify="left" if at < n_left else "right", overflow="fold")
+        for at, header in enumerate(headers)
+    )
+    table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for row in rows:
+        table.add_row(*map(_text, row))
+    return table
+
+
+def _notes(notes: Iterable[Note], title: str = "Note") -> Iterator[Text]:
+    return (Text.assemble((f"{title}: ", "yellow"), _text(note.message)) for note in notes)
+
+
+def _text(value: object, style: str = "") -> Text:
+    """Rich looks for no markup in a `Text`."""
+    return Text(printable(label_text(value)), style)
+
+
+def _count(number: float) -> str:
+    return f"{number:,.12g}"
+
+
+def _share(share: float | None) -> str:
+    return "-" if share is None else f"{share:.2%}"

@@ -1,1 +1,0 @@
-"""The subcommands that call a running service."""

@@ -1,0 +1,92 @@
+"""`variant: "auto"`: rank the candidates on a sample of the rows, and record the choice."""
+
+from dataclasses import replace
+
+from gda_service.core.statistics import Statistics
+from gda_service.core.types import Note
+from gda_service.core.variants import QDA, VARIANTS
+from gda_service.learning.build_version import covariance_spec
+from gda_service.learning.reservoir import Reservoir
+from gda_service.learning.sizes import fits_limits
+from gda_service.learning.validation.folds import Sample
+from gda_service.learning.validation.losses import compared_with_base_rates
+from gda_service.learning.validation.selection import Candidate, Search
+from gda_service.prediction.priors import resolve_priors
+from gda_service.schemas.fitting import FitOptions
+from gda_service.schemas.summary import Contender, Selection
+from gda_service.settings import Limits
+
+_FEWEST_ROWS_TO_CHOOSE = 30
+# It needs the fewest rows of the variants that do not depend on units.
+WITHOUT_EVIDENCE = "diagonal_lda"
+
+
+def is_too_small_to_choose(statistics: Statistics, limits: Limits) -> bool:
+    """Cross-validation can tell nothing from so few rows, and `qda` needs few for two features."""
+    n_classes, n_features = statistics.means.shape
+    is_small = statistics.size < _FEWEST_ROWS_TO_CHOOSE and n_features <= 2
+    return is_small and fits_limits(limits, QDA, n_classes, n_features)
+
+
+def choose(
+    statistics: Statistics, reservoir: Reservoir, options: FitOptions, limits: Limits
+) -> tuple[Selection | None, list[Note]]:
+    """None if nothing could be cross-validated. A given pooling or numeric shrinkage is kept."""
+    statistics.check_range()
+    priors = resolve_priors(options.priors, statistics.classes)
+    priors = statistics.counts / statistics.total if priors is None else priors
+    shape = statistics.means.shape
+    given = options.model_dump(include=options.model_fields_set & {"pooling", "shrinkage"})
+    fixed = {name: value for name, value in given.items() if value != "auto"}
+    search = Search(
+        statistics,
+        [
+            variant
+            for variant in VARIANTS.values()
+            if variant.level <= statistics.level and fits_limits(limits, variant, *shape)
+        ],
+        covariance_spec(options, QDA),
+        fixed.get("pooling"),
+        fixed.get("shrinkage"),
+        priors,
+    )
+    search, sample = _by_whole_rows(search, reservoir.sample(statistics, search.affordable_rows()))
+    sample = search.can_hold_out(sample)
+    ranked = search.ranked(sample)
+    if not ranked:
+        cause = "The rows are too few or too alike to cross-validate"
+        return None, [Note("auto_variant", f"{cause}: used {WITHOUT_EVIDENCE}.")]
+    best_of_each: dict[str, Candidate] = {}
+    for candidate in ranked:
+        best_of_each.setdefault(candidate.spec.variant.name, candidate)
+    chosen, *others = map(_contender, best_of_each.values())
+    baseline = sample.log_loss_of(priors)
+    notes = compared_with_base_rates(chosen.log_loss, baseline, "In cross-validation")
+    found = {"n_rows": len(sample.codes), "chosen": chosen, "runners_up": others}
+    return Selection.model_validate(found | {"fixed": list(fixed)}), notes
+
+
+def _by_whole_rows(search: Search, sample: Sample) -> tuple[Search, Sample]:
+    """Scale the weights down to 1 at most, so that leaving out one copy leaves out the whole row.
+
+    A row that is judged by its own copies favours the least regularised model. Only a small
+    frequency table, which has too few rows to do without one, is left as it is.
+    """
+    statistics = search.statistics
+    is_frequency_table = (
+        2 * len(statistics.features) <= statistics.n_rows.sum() < _FEWEST_ROWS_TO_CHOOSE
+    )
+    if sample.weights is None or is_frequency_table or (heaviest := sample.weights.max()) <= 1:
+        return search, sample
+    return (
+        replace(search, statistics=statistics.scaled(1 / heaviest)),
+        replace(sample, weights=sample.weights / heaviest),
+    )
+
+
+def _contender(candidate: Candidate) -> Contender:
+    spec = candidate.spec
+    return Contender.model_validate(
+        {"variant": spec.variant.name, "pooling": spec.pooling, "shrinkage": spec.shrinkage}
+        | {name: getattr(candidate.losses, name) for name in ("brier", "accuracy", "log_loss")}
+    )

@@ -1,0 +1,138 @@
+"""Statistics and options in; a described model, ready to store, out."""
+
+from collections.abc import Iterable, Sequence
+
+from gda_service.core.diagnostics import diagnose
+from gda_service.core.distance_law import distance_law
+from gda_service.core.fitting import REPAIR_CODES, fit, log_likelihood, relations_of
+from gda_service.core.model import Model
+from gda_service.core.regularisation import CovarianceSpec
+from gda_service.core.statistics import Statistics
+from gda_service.core.types import Label, Note
+from gda_service.core.variants import VARIANTS, Variant
+from gda_service.errors import listing
+from gda_service.learning.documents import whole_where_possible
+from gda_service.learning.validation.folds import Sample
+from gda_service.learning.validation.losses import WORSE_THAN_BASE_RATES, base_rate_notes
+from gda_service.prediction.priors import resolve_priors
+from gda_service.schemas.fitting import EstimationOptions, ModelOptions
+from gda_service.schemas.summary import Description, Selection
+from gda_service.store.versions import Draft, Version
+from gda_service.tables.labels import check_letter_case, every_class, label_text
+
+ESTIMATION_FIELDS = frozenset(EstimationOptions.model_fields)
+
+
+def covariance_spec(options: EstimationOptions, variant: Variant) -> CovarianceSpec:
+    return CovarianceSpec(
+        variant,
+        unbiased=options.estimator == "unbiased",
+        pooling=options.pooling,
+        shrinkage=options.shrinkage,
+        repair=options.singular == "repair",
+    )
+
+
+def class_order(present: Iterable[Label], listed: Sequence[object] | None) -> list[Label]:
+    """Sorted by label, unless `classes` listed them."""
+    classes = sorted(present)
+    if listed is None:
+        check_letter_case(classes)
+        return classes
+    return [classes[k] for k in every_class(listed, classes, "classes")]
+
+
+def in_class_order(statistics: Statistics, listed: Sequence[object] | None) -> Statistics:
+    return statistics.with_classes(class_order(statistics.classes, listed))
+
+
+def draft_model(
+    statistics: Statistics,
+    options: ModelOptions,
+    notes: Sequence[Note] = (),
+    *,
+    dropped_rows: int = 0,
+    selection: Selection | None = None,
+    sample: Sample | None = None,
+    earlier: Version | None = None,
+) -> Draft:
+    """Fit and describe.
+
+    `sample` is of the training rows, to try a repaired model on. `earlier` is the version that
+    this one goes on from, to note changes.
+    """
+    spec = covariance_spec(options, VARIANTS[options.variant])
+    statistics = in_class_order(statistics, options.classes)
+    classes = statistics.classes
+    priors = resolve_priors(options.priors, classes)
+    fitted = fit(statistics, spec, priors)
+
+    # Keep the options in the model's own spelling of its labels.
+    spelt: dict[str, object] = {"classes": options.classes and list(classes)}
+    if priors is None:
+        spelt["priors"] = None
+    elif isinstance(options.priors, dict):
+        spelt["priors"] = dict(zip(map(label_text, classes), priors.tolist(), strict=True))
+    notes = [*notes, *fitted.repairs, *diagnose(statistics, spec, fitted.model)]
+    if sample and fitted.repairs:
+        notes += base_rate_notes(fitted.model, statistics, sample)
+    if earlier:
+        notes += _changes(earlier, fitted.model, fitted.repairs)
+    precision = law = None
+    needed = statistics.reduced(spec.variant.level)
+    if fitted.estimate.is_regularised and len(fitted.model.used):
+        precision = fitted.model.factor.precision()
+        law = distance_law(fitted.model, needed, fitted.estimate.own_weights, precision)
+    description = describe(
+        fitted.model,
+        counts=whole_where_possible(statistics.counts),
+        log_likelihood=log_likelihood(fitted, needed, precision),
+        options=options.model_copy(update=spelt),
+        selection=selection,
+        dropped_rows=dropped_rows,
+        notes=[note._asdict() for note in notes],
+    )
+    return Draft(fitted.model, description, statistics, law, relations_of(fitted, statistics))
+
+
+def describe(model: Model, **training: object) -> Description:
+    """Without `training`, as a model that was given by its parameters."""
+    untrained = dict.fromkeys(("counts", "log_likelihood", "options", "selection"))
+    return Description.model_validate(
+        {
+            "variant": model.variant.name,
+            "features": list(model.features),
+            "ignored_features": model.ignored_features,
+            "classes": list(model.classes),
+            "priors": model.priors.tolist(),
+            "n_parameters": model.n_parameters,
+            "dropped_rows": 0,
+            "notes": [],
+        }
+        | untrained
+        | training
+    )
+
+
+def new_classes_note(known: Sequence[Label], classes: Sequence[Label]) -> list[Note]:
+    new = sorted(set(classes).difference(known))
+    return [Note("new_classes", f"New in this version: class {listing(new)}.")] if new else []
+
+
+def _changes(earlier: Version, model: Model, repairs: Sequence[Note]) -> list[Note]:
+    was = {note.code for note in earlier.description.notes} & REPAIR_CODES
+    now = {note.code for note in repairs} & REPAIR_CODES
+    revived = set(earlier.model.ignored_features).difference(model.ignored_features)
+    notes = []
+    if now - was:
+        message = f"This version needs a repair that version {earlier.number} did not"
+        notes.append(Note("repair_started", f"{message}, so its answers may differ sharply."))
+    if now and any(note.code == WORSE_THAN_BASE_RATES for note in earlier.description.notes):
+        message = "The fit that this version goes on from did worse than the base rates, and it"
+        remedy = 'Check it with /evaluate, or fit again without "variant".'
+        notes.append(Note(WORSE_THAN_BASE_RATES, f"{message} still needs a repair. {remedy}"))
+    if was - now or revived:
+        message = f"A repair that version {earlier.number} needed has ended"
+        used = f", and {listing(sorted(revived))} is now used" if revived else ""
+        notes.append(Note("repair_ended", f"{message}{used}, so answers may differ sharply."))
+    return notes

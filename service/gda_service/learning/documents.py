@@ -1,0 +1,157 @@
+"""Statistics and parameters to and from their JSON documents, with every check on the way in."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from gda_service.core.linalg import diagonals, eigenvalues_exceed
+from gda_service.core.model import Model
+from gda_service.core.statistics import ScatterLevel, Statistics
+from gda_service.core.structures import SMALLEST_VARIANCE
+from gda_service.core.types import Bools, Floats
+from gda_service.errors import Cause, InvalidError
+from gda_service.schemas.fitting import ModelOptions
+from gda_service.schemas.merging import StatisticsDocument
+from gda_service.schemas.summary import Selection
+from gda_service.tables.labels import distinct_labels
+from gda_service.tables.names import feature_names
+
+_KINDS = {
+    ScatterLevel.PER_CLASS: "per_class",
+    ScatterLevel.POOLED: "pooled",
+    ScatterLevel.VARIANCES: "diagonal",
+}
+_LEVELS = {kind: level for level, kind in _KINDS.items()}
+# Other tools' covariances are symmetric only to single precision.
+_ASYMMETRY = 1e-6
+_ROUNDING_IN_AN_EIGENVALUE = 5e-12
+
+
+def parameters_document(model: Model, include: Collection[str] = ()) -> dict[str, Any]:
+    """Holds NumPy arrays, for orjson to write."""
+    stacks = {"covariance": model.covariance}
+    if "log_determinant" in include:
+        stacks["log_determinant"] = model.factor.log_determinants
+    if "precision" in include:
+        stacks["precision"] = model.factor.precision() if len(model.used) else model.covariance
+    return {
+        "variant": model.variant.name,
+        "features": model.features,
+        "ignored_features": model.ignored_features,
+        "classes": model.classes,
+        "priors": model.priors,
+        "means": model.means,
+    } | {name: stack[0] if model.variant.shared else stack for name, stack in stacks.items()}
+
+
+def statistics_document(
+    statistics: Statistics, options: ModelOptions, selection: Selection | None = None
+) -> dict[str, Any]:
+    """Holds NumPy arrays, for orjson to write."""
+    arrays = {"scatter": statistics.scatter if len(statistics.scatter) else statistics.squares}
+    if statistics.level is ScatterLevel.POOLED:
+        arrays = {"scatter": statistics.scatter[0], "class_diagonals": statistics.squares}
+    document = {
+        "format_version": 1,
+        "features": statistics.features,
+        "classes": statistics.classes,
+        "counts": whole_where_possible(statistics.counts),
+        "means": statistics.means,
+        "kind": _KINDS[statistics.level],
+        **arrays,
+        "options": options.model_dump(),
+    }
+    if (statistics.n_rows != statistics.counts).any():
+        document["n_rows"] = whole_where_possible(statistics.n_rows)
+    if selection:
+        document["selection"] = selection.model_dump()
+    return document
+
+
+def statistics_from(document: StatisticsDocument) -> Statistics:
+    """Refuses numbers that no rows could have given."""
+    features = feature_names(document.features)
+    classes = distinct_labels(document.classes, "classes")
+    if not features:
+        raise bad_document("features", "is empty")
+    level = _LEVELS[document.kind]
+    n_classes, n_features = per_class = len(classes), len(features)
+    counts = shaped(document.counts, (n_classes,), "counts")
+    n_rows = counts if document.n_rows is None else shaped(document.n_rows, (n_classes,), "n_rows")
+    means = shaped(document.means, per_class, "means")
+    if level is ScatterLevel.VARIANCES:
+        squares = shaped(document.scatter, per_class, "scatter")
+        scatter = np.empty((0, n_features, n_features))
+    elif level is ScatterLevel.POOLED:
+        squares = shaped(document.class_diagonals, per_class, "class_diagonals")
+        scatter = shaped(document.scatter, (n_features, n_features), "scatter")[None]
+    else:
+        scatter = shaped(document.scatter, (*per_class, n_features), "scatter")
+        squares = diagonals(scatter).copy()
+    for field, sums in (("counts", counts), ("n_rows", n_rows)):
+        if not ((sums >= 1e-100) & (sums <= 1e30)).all():
+            raise bad_document(field, "must lie between 1e-100 and 1e30")
+    if (squares < 0).any():
+        raise bad_document("scatter", "has a negative sum of squares")
+    statistics = Statistics(features, classes, level, counts, n_rows, means, squares, scatter)
+    statistics.check_range()
+    if len(scatter):
+        _check_scatter(statistics)
+        scatter[...] = symmetrised(scatter)
+    return statistics
+
+
+def shaped(values: object, shape: tuple[int, ...], field: str, whose: str = "") -> Floats:
+    """An array of exactly that shape."""
+    try:
+        array = np.array(values, dtype=np.float64)
+    except ValueError:
+        found = "is ragged"
+    else:
+        # JSON cannot show the later axes of an empty array.
+        if values is not None and array.shape in (shape, shape[: (*shape, 0).index(0) + 1]):
+            return array.reshape(shape)
+        found = "is absent" if values is None else f"is {_spell(array.shape)}"
+    raise bad_document(
+        field, f"{whose}{found}, but the classes and features call for {_spell(shape)}"
+    )
+
+
+def asymmetric(matrices: Floats) -> Bools:
+    """Which matrices of a stack, whose diagonals are not negative, are not symmetric."""
+    deviations = np.sqrt(diagonals(matrices))
+    allowed = _ASYMMETRY * deviations[:, :, None] * deviations[:, None, :]
+    return np.asarray((np.abs(matrices - matrices.mT) > allowed).any(axis=(1, 2)))
+
+
+def symmetrised(matrices: Floats) -> Floats:
+    return (matrices + matrices.mT) / 2
+
+
+def whole_where_possible(counts: Floats) -> list[int | float]:
+    return [int(n) if n.is_integer() and n < 2**53 else n for n in counts.tolist()]
+
+
+def bad_document(field: str, fault: str) -> InvalidError:
+    return InvalidError(
+        "invalid_document", f'"{field}" {fault}. Correct the document.', [Cause((field,), fault)]
+    )
+
+
+def _check_scatter(statistics: Statistics) -> None:
+    scatter = statistics.scatter
+    squares = diagonals(scatter)
+    if not np.allclose(squares.sum(axis=0), statistics.squares.sum(axis=0), rtol=1e-6, atol=0):
+        raise bad_document("class_diagonals", 'does not add up to the diagonal of "scatter"')
+    with np.errstate(over="ignore", invalid="ignore"):
+        if asymmetric(scatter).any():
+            raise bad_document("scatter", "is not symmetric")
+        deviations = np.sqrt(np.maximum(squares, SMALLEST_VARIANCE))
+        correlations = symmetrised(scatter) / deviations[:, :, None] / deviations[:, None, :]
+    if not eigenvalues_exceed(correlations, -_ROUNDING_IN_AN_EIGENVALUE).all():
+        raise bad_document("scatter", "has a negative eigenvalue, which no rows could give")
+
+
+def _spell(shape: tuple[int, ...]) -> str:
+    return " x ".join(map(str, shape)) + " numbers" if shape else "one number"

@@ -1,0 +1,116 @@
+"""A model given by its parameters."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gda_service.core.model import Model
+from gda_service.core.structures import ROUNDING_EIGENVALUE, SMALLEST_VARIANCE
+from gda_service.core.types import Bools, Floats, Ints, Label
+from gda_service.core.variants import VARIANTS, Variant
+from gda_service.errors import listing, quote
+from gda_service.learning.build_version import describe
+from gda_service.learning.documents import asymmetric, bad_document, shaped, symmetrised
+from gda_service.learning.sizes import check_size
+from gda_service.prediction.priors import normalised
+from gda_service.schemas.fitting import WriteOptions
+from gda_service.schemas.parameters import AnyParameters, read_variant
+from gda_service.schemas.validation import read_options
+from gda_service.settings import Limits
+from gda_service.store.versions import Draft
+from gda_service.tables.labels import distinct_labels
+from gda_service.tables.names import default_names, feature_names, require_columns
+from gda_service.tables.payload import Payload
+
+_LARGEST_MEAN = 1e145
+
+
+@dataclass(frozen=True)
+class GivenModel:
+    """Checked parameters, not yet factorised."""
+
+    variant: Variant
+    features: tuple[str, ...]
+    used: Ints
+    classes: tuple[Label, ...]
+    priors: Floats
+    means: Floats
+    covariance: Floats
+    keep_versions: int | None = None
+
+    def model(self) -> Model:
+        arrays = self.priors, self.means, self.covariance
+        return Model(self.variant, self.features, self.used, self.classes, *arrays)
+
+    def draft(self) -> Draft:
+        model = self.model()
+        return Draft(model, describe(model), statistics=None)
+
+
+def read_parameters(payload: Payload) -> GivenModel:
+    fields = {name: value for name, value in payload.fields().items() if value is not None}
+    in_body = {name: fields.pop(name) for name in WriteOptions.model_fields if name in fields}
+    options = read_options(WriteOptions, in_body, payload.query)
+    return checked(read_variant(fields), payload.limits, options.keep_versions)
+
+
+def checked(given: AnyParameters, limits: Limits, keep_versions: int | None = None) -> GivenModel:
+    variant, classes = VARIANTS[given.variant], distinct_labels(given.classes, "classes")
+    width = len(given.means[0]) if given.means else 0
+    features = feature_names(given.features or default_names(width + len(given.ignored_features)))
+    if not features:
+        raise bad_document("means", "is empty")
+    where = '"features", which "ignored_features" names'
+    ignored = require_columns(given.ignored_features, features, where, ("ignored_features",))
+    used = np.delete(np.arange(len(features)), ignored)
+    check_size(limits, variant, len(classes), len(used))
+    limits.check("max_features", len(features), "features", "Send fewer.")
+
+    priors = normalised(shaped(given.priors, (len(classes),), "priors"))
+    means = _by_class(given.means, (len(used),), "means", classes)
+    if (np.abs(means) > _LARGEST_MEAN).any():
+        raise bad_document("means", "has a value too large to square in double precision")
+    shape = variant.structure.shape(len(used))
+    if variant.shared:
+        covariance = shaped(given.covariance, shape, "covariance")[None]
+    else:
+        covariance = _by_class(given.covariance, shape, "covariance", classes)
+    if len(used):
+        covariance = _positive_definite(variant, covariance, classes)
+    return GivenModel(variant, features, used, classes, priors, means, covariance, keep_versions)
+
+
+def _by_class(
+    values: object, shape: tuple[int, ...], field: str, classes: tuple[Label, ...]
+) -> Floats:
+    if not isinstance(values, list) or len(values) != len(classes):
+        raise bad_document(field, f"must have one item for each class: {listing(classes)}")
+    parts = zip(values, classes, strict=True)
+    return np.array(
+        [shaped(part, shape, field, f"of class {quote(label)} ") for part, label in parts]
+    )
+
+
+def _positive_definite(variant: Variant, covariance: Floats, classes: tuple[Label, ...]) -> Floats:
+    def refuse(faulty: Bools | np.bool_, fault: str) -> None:
+        if faulty.any():
+            whose = f"of class {listing(classes[k] for k in np.flatnonzero(faulty).tolist())} "
+            raise bad_document("covariance", ("" if variant.shared else whose) + fault)
+
+    structure = variant.structure
+    variances = structure.variances(covariance, 1)
+    refuse((variances <= 0).any(axis=1), "is not positive definite: a variance is not positive")
+    sizes = np.abs(covariance).reshape(len(covariance), -1).max(axis=1)
+    refuse(
+        (variances <= SMALLEST_VARIANCE).any(axis=1) | (sizes >= 1 / SMALLEST_VARIANCE),
+        "is beyond the range of double precision",
+    )
+    with np.errstate(over="ignore", invalid="ignore"):
+        if structure.has_correlations:
+            refuse(asymmetric(covariance), "is not symmetric")
+            covariance = symmetrised(covariance)
+        refuse(
+            ~structure.is_regular(covariance, ROUNDING_EIGENVALUE),
+            "is not positive definite: its correlations are impossible, or all but perfect",
+        )
+    return covariance

@@ -1,0 +1,1 @@
+"""Cross-validation, from statistics and in closed form."""

@@ -1,0 +1,108 @@
+"""Cross-validation from statistics: each fold is summarised once, and those are combined."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from gda_service.core.fitting import fit
+from gda_service.core.grouping import rows_by_code
+from gda_service.core.regularisation import CovarianceSpec
+from gda_service.core.statistics import ScatterLevel, Statistics
+from gda_service.core.types import Floats, Ints, Label
+from gda_service.prediction.tally import Tally
+
+
+class Averaging(NamedTuple):
+    """How to estimate a mean over the population from a sample's rows."""
+
+    shares: Floats  # (N,): they add up to 1
+    effective_size: float  # as many unweighted rows would estimate it as precisely
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Complete labelled rows, held in memory."""
+
+    features: tuple[str, ...]
+    classes: tuple[Label, ...]
+    values: Floats  # (N, D)
+    codes: Ints  # (N,): positions in `classes`
+    weights: Floats | None = None
+    chances: Floats | None = None  # (N,): each row's chance of being here, if rows were drawn
+
+    def __getitem__(self, rows: Ints) -> "Sample":
+        optional = (None if each is None else each[rows] for each in (self.weights, self.chances))
+        return Sample(self.features, self.classes, self.values[rows], self.codes[rows], *optional)
+
+    def held_out_weights(self) -> Floats:
+        """What leave-one-out removes of each row: one copy, or all of a lighter row."""
+        return np.ones(len(self.codes)) if self.weights is None else np.minimum(self.weights, 1)
+
+    def averaging(self, priors: Floats) -> Averaging:
+        """For a population whose classes are mixed as `priors` say."""
+        weights = np.ones(len(self.codes)) if self.weights is None else self.weights
+        chances = 1.0 if self.chances is None else self.chances
+        shares = weights / chances
+        shares *= priors[self.codes] / np.bincount(self.codes, shares)[self.codes]
+        shares /= shares.sum()
+        # A weight counts copies of a row, but one draw takes or leaves them all.
+        variance = shares**2 @ (1 - chances + chances / np.maximum(weights, 1))
+        return Averaging(shares, 1 / float(variance))
+
+    def log_loss_of(self, priors: Floats) -> float:
+        """That of always answering with the priors, in a population that they describe."""
+        return -float(np.log(priors)[self.codes] @ self.averaging(priors).shares)
+
+    def statistics(self, level: ScatterLevel) -> Statistics:
+        rows = self.values, self.codes, self.weights
+        return Statistics.of_rows(self.features, self.classes, level, *rows)
+
+
+def stratified_folds(codes: Ints, groups: Ints | None, n_folds: int, seed: int) -> list[Ints]:
+    """Each fold's rows. Rows, or whole groups, are dealt out in turn, class by class."""
+    if groups is None:
+        groups = np.arange(len(codes))
+    sizes = np.bincount(groups)
+    classes = np.zeros(len(sizes), dtype=np.intp)
+    classes[groups] = codes
+    order = np.random.default_rng(seed).permutation(len(sizes))
+    order = order[np.lexsort((-sizes[order], classes[order]))]
+    fold_of_group = np.empty(len(sizes), dtype=np.intp)
+    fold_of_group[order] = np.arange(len(sizes)) % n_folds
+    return [rows for _, rows in rows_by_code(fold_of_group[groups], n_folds)]
+
+
+def cross_validate(
+    sample: Sample, folds: Sequence[Ints], specs: Sequence[CovarianceSpec], priors: Floats
+) -> list[Tally]:
+    """One tally per spec. Every fold keeps `priors`, over the classes that it still has."""
+    level = max(spec.variant.level for spec in specs)
+    parts = [sample[rows].statistics(level) for rows in folds]
+    position = {label: k for k, label in enumerate(sample.classes)}
+    tallies = [Tally(len(position)) for _ in specs]
+    for rows, others in zip(folds, _all_but_each(parts, []), strict=True):
+        held_out = sample[rows]
+        present = np.sort([position[label] for label in others.classes])
+        others = others.with_classes([sample.classes[k] for k in present])
+        truth = np.minimum(present.searchsorted(held_out.codes), len(present) - 1)
+        winnable = present[truth] == held_out.codes
+        for spec, tally in zip(specs, tallies, strict=True):
+            model = fit(others, spec, priors[present] / priors[present].sum()).model
+            for at, scores in model.score(held_out.values):
+                log_truth = np.where(winnable[at], scores.log_probability_of(truth[at]), -np.inf)
+                weights = None if held_out.weights is None else held_out.weights[at]
+                tally.add(held_out.codes[at], present[scores.best()], log_truth, weights)
+    return tallies
+
+
+def _all_but_each(parts: Sequence[Statistics], outside: list[Statistics]) -> Iterator[Statistics]:
+    """By halves, so in F log F merges. Subtracting would be fewer, but would lose exact zeros."""
+    if len(parts) == 1:
+        yield outside[0]
+        return
+    left, right = parts[: len(parts) // 2], parts[len(parts) // 2 :]
+    for inside, rest in ((left, right), (right, left)):
+        yield from _all_but_each(inside, [reduce(Statistics.merged, [*outside, *rest])])

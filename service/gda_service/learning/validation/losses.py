@@ -1,0 +1,82 @@
+"""How well a model scored a sample of rows, and whether another did better by more than chance."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from gda_service.core.model import Model
+from gda_service.core.scores import Scores
+from gda_service.core.statistics import Statistics
+from gda_service.core.types import Ints, Note
+from gda_service.errors import InvalidError
+from gda_service.learning.validation.folds import Averaging, Sample
+
+WORSE_THAN_BASE_RATES = "worse_than_base_rates"
+_CLEARLY_WORSE = 1.05
+# Without a cap on each row's log-loss, a few outliers or one mistyped value would decide.
+_CAP = -math.log(1e-4)
+# If a model is right, another makes its data r times likelier with a chance of at most 1 / r.
+_DECISIVE_LIKELIHOOD_RATIO = 100
+
+
+class Losses(NamedTuple):
+    """Means over the rows."""
+
+    brier: float
+    log_loss: float
+    capped_log_loss: float
+    joint_log_loss: float  # -log p(row, label), less a constant, if the scores were absolute
+    accuracy: float
+
+    @classmethod
+    @np.errstate(all="ignore")
+    def of_scores(
+        cls, blocks: Iterable[tuple[slice, Scores]], codes: Ints, averaging: Averaging
+    ) -> Self:
+        means = np.zeros(len(cls._fields))
+        for at, scores in blocks:
+            truth, errors = codes[at], scores.probabilities().T
+            errors[truth, np.arange(len(truth))] -= 1
+            log_losses = -scores.log_probability_of(truth)
+            by_row = [
+                np.einsum("kn,kn->n", errors, errors),
+                log_losses,
+                np.minimum(log_losses, _CAP),
+                -scores.score_of(truth),
+                scores.best() == truth,
+            ]
+            means += np.array(by_row) @ averaging.shares[at]
+        losses = cls(*means.tolist())
+        return losses._replace(accuracy=min(losses.accuracy, 1.0))
+
+    def beats(self, other: "Losses", averaging: Averaging, same_features: bool) -> bool:
+        """By more than noise, on the labels or, over the same features, on the rows too."""
+        gain = other.capped_log_loss - self.capped_log_loss
+        if same_features:
+            gain = max(gain, other.joint_log_loss - self.joint_log_loss)
+        return gain * averaging.effective_size > math.log(_DECISIVE_LIKELIHOOD_RATIO)
+
+
+def base_rate_notes(model: Model, statistics: Statistics, sample: Sample) -> list[Note]:
+    """Say so if always answering with the class fractions beats the model on its training rows."""
+    fractions = statistics.counts / statistics.total
+    averaging = sample.averaging(fractions)
+    try:
+        losses = Losses.of_scores(model.score(sample.values, fractions), sample.codes, averaging)
+    except InvalidError:
+        return []  # A row is too far from some class to be scored.
+    baseline = sample.log_loss_of(fractions)
+    return compared_with_base_rates(losses.log_loss, baseline, "On its own training rows")
+
+
+def compared_with_base_rates(log_loss: float, baseline: float, measured: str) -> list[Note]:
+    if log_loss <= _CLEARLY_WORSE * baseline + 1e-9:
+        return []
+    message = (
+        f"{measured}, this model's log-loss is {log_loss:.3g}. Always answering with the base "
+        f"rates gives {baseline:.3g}, which is better, so do not trust its probabilities. "
+        "POST /compare shows how each variant does."
+    )
+    return [Note(WORSE_THAN_BASE_RATES, message)]

@@ -1,0 +1,178 @@
+"""Choose a variant and its regularisation by leave-one-out cross-validation.
+
+Candidates are ranked by the log-loss of the held-out labels. Where that cannot tell them apart, as
+with one class or classes far apart, the likelihood of the held-out rows decides. One that loses to
+the base rates is chosen only if all do.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from gda_service.core.fitting import fit
+from gda_service.core.redundancy import constant_columns
+from gda_service.core.regularisation import CovarianceSpec
+from gda_service.core.scores import Scores
+from gda_service.core.statistics import Statistics
+from gda_service.core.types import Floats
+from gda_service.core.variants import QDA, Variant
+from gda_service.learning.validation.folds import Averaging, Sample
+from gda_service.learning.validation.leave_one_out import NoClosedFormError, leave_one_out
+from gda_service.learning.validation.losses import Losses
+from gda_service.learning.validation.spectral import SpectralSearch
+
+POOLINGS = (0.0, 0.25, 0.5, 0.75, 0.9)
+SHRINKAGES = (0.0, 0.001, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9)
+_VARIANCE_POOLINGS = (0.0, 0.1, 0.5)
+_FEWEST_ROWS, MOST_ROWS = 500, 5000
+# In floating-point operations: the scored rows are cut to fit the first, the poolings the second.
+_SCORING_BUDGET = 2e10
+_DECOMPOSITION_BUDGET = 2e11
+# Log-losses this close are a tie.
+_TIE = 1e-4
+# One variance for all features would hide those whose deviation is this many times below it.
+_LARGEST_SPHERICAL_RATIO = 10
+
+
+@dataclass(frozen=True)
+class Candidate:
+    spec: CovarianceSpec
+    n_used: int  # features
+    losses: Losses
+
+
+# A spec, the number of features that it uses, and its scores of the held-out rows.
+_Trial = tuple[CovarianceSpec, int, Iterable[tuple[slice, Scores]]]
+
+
+@dataclass(frozen=True)
+class Search:
+    """What to choose among. A pooling or shrinkage that is not None is held fixed."""
+
+    statistics: Statistics
+    variants: Sequence[Variant]
+    template: CovarianceSpec  # says how to estimate
+    pooling: float | None
+    shrinkage: float | None
+    priors: Floats
+
+    def affordable_rows(self) -> float:
+        """How many to score. All rows train, but a few thousand are enough to judge."""
+        n_classes, n_features = self.statistics.means.shape
+        per_row = n_classes * n_features * 4 * len(SHRINKAGES)
+        if QDA in self.variants:
+            per_row += len(self._poolings()) * n_classes * n_features * (2 * n_features + 200)
+        return min(max(_SCORING_BUDGET / per_row, _FEWEST_ROWS), MOST_ROWS)
+
+    def can_hold_out(self, sample: Sample) -> Sample:
+        """The rows whose classes would still have a mean, and a divisor, without them."""
+        statistics, unbiased, codes = self.statistics, self.template.unbiased, sample.codes
+        left = self.template.divisors(statistics)[codes] - sample.held_out_weights()
+        has_spare_row = statistics.sizes[codes] - unbiased > 1 + 1e-6
+        return sample[np.flatnonzero(has_spare_row & (left > 1e-6 * statistics.counts[codes]))]
+
+    def ranked(self, sample: Sample) -> list[Candidate]:
+        """The winner, then the others from the best. Any that would be singular is left out."""
+        if not (len(sample.codes) and self._n_varying):
+            return []
+        candidates = []
+        averaging = sample.averaging(self.priors)
+        for spec, n_used, blocks in self._trials(sample):
+            with suppress(NoClosedFormError):
+                losses = Losses.of_scores(blocks, sample.codes, averaging)
+                if math.isfinite(sum(losses)):
+                    candidates.append(Candidate(spec, n_used, losses))
+        if not candidates:
+            return []
+        candidates.sort(key=lambda candidate: candidate.losses.capped_log_loss)
+        baseline = sample.log_loss_of(self.priors)
+        useful = [candidate for candidate in candidates if candidate.losses.log_loss <= baseline]
+        winner = self._winner(useful or candidates, averaging)
+        return [winner, *(candidate for candidate in candidates if candidate is not winner)]
+
+    def _winner(self, ranked: list[Candidate], averaging: Averaging) -> Candidate:
+        """The best, if it beats plain `qda` by more than noise."""
+        least = ranked[0].losses.capped_log_loss
+        best = min((c for c in ranked if c.losses.capped_log_loss <= least + _TIE), key=self._tie)
+        plain = next((c for c in ranked if c.spec == self._least_regularised(QDA)), None)
+        if plain is None or best.losses.beats(plain.losses, averaging, best.n_used == plain.n_used):
+            return best
+        return plain
+
+    def _tie(self, candidate: Candidate) -> tuple[float, ...]:
+        """Sorts the likeliest first, then the simplest."""
+        spec, likelihood = candidate.spec, round(candidate.losses.joint_log_loss, 9)
+        size = spec.variant.n_parameters(*self.statistics.means.shape)
+        # Rows that lie in a subspace are infinitely likelier under a model that knows it.
+        return candidate.n_used, likelihood, size, -spec.pooling, -float(spec.shrinkage)
+
+    def _least_regularised(self, variant: Variant) -> CovarianceSpec:
+        pooling = 0.0 if variant.shared else self.pooling or 0.0
+        shrinkage = self.shrinkage or 0.0
+        return replace(self.template, variant=variant, pooling=pooling, shrinkage=shrinkage)
+
+    def _trials(self, sample: Sample) -> Iterator[_Trial]:
+        spectral = None
+        for variant in self.variants:
+            base = self._least_regularised(variant)
+            if not variant.structure.has_correlations:
+                if variant.structure.ndim or self._scales_are_alike():
+                    for pooling in self._variance_poolings(variant):
+                        yield from self._exact(replace(base, pooling=pooling), sample)
+                continue
+            for pooling in [0.0] if variant.shared else self._poolings():
+                shrinkages = list(SHRINKAGES if self.shrinkage is None else [self.shrinkage])
+                if not (pooling or shrinkages[0]):
+                    # Only a real fit finds the redundant features, and does without them.
+                    yield from self._exact(base, sample)
+                    del shrinkages[0]
+                if not shrinkages:
+                    continue
+                spectral = spectral or SpectralSearch(self.statistics, base, sample)
+                for shrinkage, deviances in (
+                    spectral.shared(np.array(shrinkages))
+                    if variant.shared
+                    else spectral.per_class(pooling, np.array(shrinkages))
+                ):
+                    scores = Scores(np.log(self.priors)[:, None] - deviances / 2)
+                    spec = replace(base, pooling=pooling, shrinkage=shrinkage)
+                    yield spec, self._n_varying, [(slice(None), scores)]
+
+    def _exact(self, spec: CovarianceSpec, sample: Sample) -> Iterator[_Trial]:
+        sizes = self.statistics.sizes
+        spare_rows = (sizes - 1).sum() if spec.variant.shared else sizes.min() - 1
+        if spec.variant.structure.has_correlations and spare_rows <= self._n_varying:
+            return
+        fitted = fit(self.statistics, replace(spec, repair=True), self.priors)
+        if self.template.repair or not fitted.repairs:
+            blocks = leave_one_out(fitted, self.statistics, spec, sample)
+            yield spec, len(fitted.model.used), blocks
+
+    @cached_property
+    def _n_varying(self) -> int:
+        return int((~constant_columns(self.statistics)).sum())
+
+    def _scales_are_alike(self) -> bool:
+        squares = self.statistics.squares.sum(axis=0)
+        return bool(squares.mean() <= _LARGEST_SPHERICAL_RATIO**2 * squares.min())
+
+    def _poolings(self) -> Sequence[float]:
+        n_classes, n_features = self.statistics.means.shape
+        if self.pooling is not None or n_classes == 1:
+            return [self.pooling or 0.0]
+        size = min(n_features, 2 * (self.statistics.size + n_classes))
+        affordable = _DECOMPOSITION_BUDGET / (n_classes * (20 * size**3 + 2e7))
+        return POOLINGS if affordable >= 5 else POOLINGS[::2] if affordable >= 3 else POOLINGS[2:3]
+
+    def _variance_poolings(self, variant: Variant) -> Sequence[float]:
+        if variant.shared:
+            return [0.0]
+        if self.pooling is not None or len(self.statistics.classes) == 1:
+            return [self.pooling or 0.0]
+        # Blended variances cost K D a row without the help of BLAS.
+        affordable = variant.structure.ndim and self.statistics.means.size <= 100_000
+        return _VARIANCE_POOLINGS if affordable else [0.0]

@@ -1,0 +1,1 @@
+"""The `Predictor`, which is the one way to score rows."""

@@ -1,0 +1,135 @@
+"""The chance that a new row of a class lies at least as far from its mean as a given one.
+
+The mean and covariance are estimates, so new rows fall further out than the chi-square law says.
+With n rows in the class and v degrees of freedom in its scatter, let u be the squared distance
+under the unbiased covariance, times n / (n + 1). Over D observed features:
+
+    full       u (v - D + 1) / (v D) is F(D, v - D + 1)    (Hotelling)
+    spherical  u / D is F(D, v times all the features)
+    diagonal   u is a sum of D independent F(1, v)
+"""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+
+from gda_service.core.model import Model
+from gda_service.core.regularisation import CovarianceSpec
+from gda_service.core.types import Floats, Ints
+
+# From here up, one F with the sum's mean and variance is within 1e-3 of its tail probability.
+_ENOUGH_FREEDOM = 40
+_TABLE_POINTS = 160
+_OPERATIONS_PER_TABLE = 1e9
+_SMALLEST_INVERTED_TAIL = 1e-6
+
+
+class Typicality:
+    def __init__(
+        self,
+        model: Model,
+        sizes: Floats | None,
+        spec: CovarianceSpec | None,
+        distance_law: Floats | None,
+        spend: Callable[[float], None],
+    ) -> None:
+        """`sizes` and `spec` are None for known parameters; `distance_law` is for regularised ones."""
+        self._model, self._sizes, self._spec, self._distance_law = model, sizes, spec, distance_law
+        self._spend = spend
+        self._tables: set[tuple[int, float]] = set()
+
+    def __call__(self, distances: Floats, classes: Ints, n_observed: int) -> Floats:
+        """`distances`, (N,), are squared, and each is to the class at that position."""
+        from scipy.special import chdtrc, fdtrc  # Too slow an import for start-up.
+
+        model, sizes, spec = self._model, self._sizes, self._spec
+        if n_observed == 0:
+            return np.ones(len(distances))
+        dimensions = np.full_like(distances, n_observed)
+        if sizes is None or spec is None:
+            return np.asarray(chdtrc(dimensions, distances))
+        n, n_used, structure = sizes[classes], len(model.used), model.variant.structure
+        distances = distances * n / (n + 1)
+        if self._distance_law is not None:
+            scale, numerator, denominator = self._distance_law[
+                classes * (not model.variant.shared)
+            ].T
+            seen = dimensions / n_used
+            return np.asarray(fdtrc(numerator * seen, denominator, distances / (scale * seen)))
+
+        if model.variant.shared:
+            size, n_means = np.full_like(n, sizes.sum()), len(sizes)
+        else:
+            size, n_means = n, 1
+        freedom, divisor = size - n_means, size - spec.unbiased * n_means
+        # Imported statistics can have fewer degrees of freedom than any whole rows could.
+        freedom = np.maximum(freedom, dimensions if structure.has_correlations else 1)
+        unbiased = distances * freedom / divisor
+        if structure.has_correlations:
+            spare = freedom - dimensions + 1
+            return np.asarray(fdtrc(dimensions, spare, unbiased * spare / (freedom * dimensions)))
+        if structure.ndim == 0:
+            return np.asarray(fdtrc(dimensions, freedom * n_used, unbiased / dimensions))
+        # Rounding bounds the number of tables that fractional weights can call for.
+        freedom = np.where(freedom < _ENOUGH_FREEDOM, np.round(freedom * 4) / 4, freedom)
+        tables = {(n_observed, v) for v in np.unique(freedom[freedom < _ENOUGH_FREEDOM]).tolist()}
+        self._spend(_OPERATIONS_PER_TABLE * len(tables - self._tables))
+        self._tables |= tables
+        return _tail_of_squared_t_sum(unbiased, dimensions, freedom)
+
+
+def _tail_of_squared_t_sum(sums: Floats, dimensions: Floats, freedom: Floats) -> Floats:
+    from scipy.special import fdtrc
+
+    tails = np.empty(len(sums))
+    matched = (freedom >= _ENOUGH_FREEDOM) | (dimensions == 1)
+    d, v = dimensions[matched], freedom[matched]
+    spare = 4 + (d + 2) * (v - 4) / 3
+    # Each F(1, v) has the mean v / (v - 2); a single one needs no matching.
+    scale = d * np.divide(v * (spare - 2), (v - 2) * spare, out=np.ones_like(v), where=d > 1)
+    tails[matched] = fdtrc(d, spare, sums[matched] / scale)
+    for pair in set(zip(dimensions[~matched].tolist(), freedom[~matched].tolist(), strict=True)):
+        rows = ~matched & (dimensions == pair[0]) & (freedom == pair[1])
+        logs, log_odds = _tail_table(*pair)
+        at = np.log(np.maximum(sums[rows], 1e-300))
+        # Past the table, one huge term makes the sum, and the tail falls as that term's does.
+        beyond = np.maximum(at - logs[-1], 0) * pair[1] / 2
+        tails[rows] = np.exp(-np.logaddexp(0, -np.interp(at, logs, log_odds)) - beyond)
+    return tails
+
+
+@lru_cache(maxsize=1024)
+def _tail_table(dimensions: float, freedom: float) -> tuple[Floats, Floats]:
+    """Logarithms of sums, and the log-odds of exceeding each, by inverting a Laplace transform.
+
+    Given its chi-square denominator V, a squared t has the transform (1 + 2 s v / V)^(-1/2).
+    Averaging over V is a trapezoid rule in log V, and the inversion is Abate and Whitt's Euler sum.
+    """
+    from scipy.special import binom, fdtri
+
+    width = np.sqrt(2 / freedom)
+    log_ratios = np.arange(-90 / freedom - 8 * width, 5 * width, min(width / 2, 0.4))
+    mass = np.exp(freedom / 2 * (log_ratios - np.exp(log_ratios)))
+    mass /= mass.sum()
+
+    # Half the points cover the bulk, which is narrow when there are many terms; half the tail.
+    lowest = dimensions * np.exp(-(6 + 20 / dimensions) * np.sqrt(2 / dimensions))
+    typical = dimensions * fdtri(1, freedom, 0.85) * 1.5
+    highest = 2 * typical + fdtri(1, freedom, 1 - _SMALLEST_INVERTED_TAIL / dimensions)
+    half = _TABLE_POINTS // 2
+    sums = np.geomspace([lowest, typical], [typical, highest], half, endpoint=False).T.ravel()
+
+    n_plain, n_averaged, damping = 20 + int(1.5 * np.sqrt(dimensions)), 11, 18.4
+    k = np.arange(n_plain + n_averaged + 1)
+    averaging = binom(n_averaged, np.arange(n_averaged + 1)) / 2**n_averaged
+    tails = np.empty(len(sums))
+    for position, x in enumerate(sums):
+        s = (damping + 2j * np.pi * k) / (2 * x)
+        transform = (1 / np.sqrt(1 + 2 * s[:, None] * np.exp(-log_ratios))) @ mass
+        terms = ((1 - transform**dimensions) / s).real * (-1.0) ** k
+        terms[0] /= 2
+        tails[position] = np.exp(damping / 2) / x * (terms.cumsum()[n_plain:] @ averaging)
+    tails = np.minimum.accumulate(np.minimum(tails, 1 - 1e-9))
+    usable = tails > _SMALLEST_INVERTED_TAIL / 10
+    return np.log(sums[usable]), np.log(tails[usable] / (1 - tails[usable]))

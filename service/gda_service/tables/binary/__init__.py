@@ -1,0 +1,1 @@
+"""Rows in Parquet, Arrow, Excel and tensors."""

@@ -1,0 +1,223 @@
+"""Parquet and Arrow, whose columns have types of their own."""
+
+import math
+import sys
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+import orjson
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from gda_service.core.types import Floats
+from gda_service.errors import InvalidError, quote
+from gda_service.schemas.base import MAX_LABEL_LENGTH
+from gda_service.tables.arrays import CELLS_AT_ONCE, find_gaps
+from gda_service.tables.binary.arrow_framing import check_single_parquet, open_ipc
+from gda_service.tables.files import Format
+from gda_service.tables.labels import Labels
+from gda_service.tables.payload import Payload, unreadable
+from gda_service.tables.table import Fault, Layout, Source, Table, numbered_from
+
+_READ_AT_ONCE = 1 << 16
+_MOST_JOINED = 1000
+_DOUBLE = pa.float64()
+
+
+class ArrowSource(Source):
+    columns: list[str]
+
+    def __init__(self, payload: Payload) -> None:
+        self._payload = payload
+        with self._errors(), self._file() as file:
+            if payload.format is Format.PARQUET:
+                parquet = pq.ParquetFile(file)
+                schema, self._metadata = parquet.schema_arrow, parquet.metadata
+                check_single_parquet(file, parquet.metadata)
+            else:
+                schema = open_ipc(file)[0]
+            self.columns, self.width = schema.names, len(schema.names)
+        self._texts = [j for j, field in enumerate(schema) if _is_text(field.type)]
+        self._indexes: list[object] = []
+        with suppress(KeyError, TypeError, ValueError):
+            self._indexes += orjson.loads(schema.metadata[b"pandas"])["index_columns"]
+
+    def index_columns(self) -> Sequence[int]:
+        named = [j for j, name in enumerate(self.columns) if name in self._indexes]
+        return [*super().index_columns(), *named]
+
+    def tables(self, layout: Layout) -> Iterator[Table]:
+        start = 0
+        with self._errors(), self._file() as file:
+            for batch in self._batches(file):
+                # A compressed file can hold far more than its size suggests.
+                size = 8 * (start + batch.num_rows) * len(layout.positions)
+                self._payload.limits.check(
+                    "max_file_bytes", size, "bytes of numbers", "Split the file."
+                )
+                yield self._table(batch, start, layout)
+                start += batch.num_rows
+
+    def _batches(self, file: Any) -> Iterator[Any]:
+        step = max(CELLS_AT_ONCE // (2 * max(self.width, 1)), 1)
+        if self._payload.format is Format.PARQUET:
+            reader = pq.ParquetFile(
+                file,
+                metadata=self._metadata,
+                # Without these two, a whole row group is loaded from disk, however large.
+                buffer_size=_READ_AT_ONCE if self._payload.is_spooled else 0,
+                pre_buffer=False,
+                # Text stays a dictionary: spelt out, a few bytes could be gigabytes.
+                read_dictionary=[self.columns[j] for j in self._texts],
+            )
+            # Handing each column to a thread costs more than reading a short one.
+            batches = reader.iter_batches(step, use_threads=False)
+        else:
+            batches = open_ipc(file)[1]
+        # Writers choose any size of batch, and each costs us about as much as a thousand rows.
+        waiting: list[Any] = []
+        n_waiting = 0
+        for batch in batches:
+            batch.validate(full=True)
+            for start in range(0, batch.num_rows, step):
+                waiting.append(batch.slice(start, step))
+                n_waiting += waiting[-1].num_rows
+                if 2 * n_waiting >= step or len(waiting) == _MOST_JOINED:
+                    yield waiting[0] if len(waiting) == 1 else pa.concat_batches(waiting)
+                    waiting, n_waiting = [], 0
+        if waiting:
+            yield pa.concat_batches(waiting)
+
+    def _table(self, batch: Any, start: int, layout: Layout) -> Table:
+        place, faults = numbered_from(start), []
+
+        def numeric(positions: list[int]) -> Floats:
+            if not positions:
+                return np.empty((batch.num_rows, 0))
+            columns = [batch.column(position) for position in positions]
+            for at, column in enumerate(columns):
+                if column.type == _DOUBLE:
+                    continue
+                if column.null_count == len(column):
+                    columns[at] = pa.nulls(len(column), _DOUBLE)
+                elif not _is_numeric(column.type):
+                    row = int(np.from_dlpack(column.is_valid().cast(pa.uint8())).argmax())
+                    value = (
+                        column[row].cast(pa.string()).as_py()
+                        if _is_text(column.type)
+                        else f"a {column.type}"
+                    )
+                    faults.append(Fault(place(row), self.columns[positions[at]], value))
+                    columns[at] = column.is_valid().cast(_DOUBLE)
+                else:
+                    columns[at] = column.cast(_DOUBLE, safe=False)
+            block = pa.RecordBatch.from_arrays(columns, names=list(map(str, positions)))
+            values: Floats = block.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+            return values
+
+        table = Table(layout.features, numeric(list(layout.positions)), False, place)
+        if layout.weights is not None:
+            table.weights = numeric([layout.weights])[:, 0]
+        table.faults = faults
+        find_gaps(table)
+        if layout.target is not None:
+            encoded = self._plain(batch, layout.target).dictionary_encode(null_encoding="encode")
+            distinct = Labels.of_values(_scalars(encoded.dictionary)).like(layout.classes)
+            table.labels = distinct[np.from_dlpack(encoded.indices).astype(np.intp)]
+        if layout.id is not None:
+            table.ids = self._identifiers(batch, layout.id)
+        if layout.groups is not None:
+            table.groups = self._identifiers(batch, layout.groups)
+        table.texts = [self._shown(batch, position) for position in layout.texts]
+        return table
+
+    def _identifiers(self, batch: Any, position: int) -> list[object]:
+        """Exactly, so that no two become one."""
+        column = batch.column(position)
+        kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+        convert: Callable[[Any], object]
+        if pa.types.is_decimal(kind) and kind.scale <= 0:
+            convert = int
+        elif pa.types.is_decimal(kind) and kind.precision > sys.float_info.dig:
+            convert = "{:f}".format
+        elif kind == pa.uuid():
+            convert = str
+        elif kind == pa.binary(16):
+            convert = _text_or_uuid
+        else:
+            return _scalars(self._plain(batch, position))
+        return [None if value is None else convert(value) for value in column.to_pylist()]
+
+    def _plain(self, batch: Any, position: int) -> Any:
+        """A column of values that JSON has: numbers, booleans or text, which dates become."""
+        column = batch.column(position)
+        encoded = pa.types.is_dictionary(column.type)
+        values = column.dictionary if encoded else column
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            values = values.cast(_plain_type(values.type))
+            longest = pc.max(pc.utf8_length(values)).as_py() if _is_text(values.type) else 0
+            if (longest or 0) <= MAX_LABEL_LENGTH:
+                return values.take(column.indices) if encoded else values
+        raise InvalidError(
+            "invalid_column",
+            f"The column {quote(self.columns[position])} must hold numbers, booleans, or text of "
+            f"up to {MAX_LABEL_LENGTH} characters.",
+        )
+
+    def _shown(self, batch: Any, position: int) -> list[object]:
+        """Its values if they are plain, and otherwise their type."""
+        with suppress(InvalidError):
+            return _scalars(self._plain(batch, position))
+        return [str(batch.column(position).type)] * int(batch.num_rows)
+
+    def _file(self) -> Any:
+        content = self._payload.content
+        return pa.BufferReader(content) if isinstance(content, bytes) else pa.OSFile(str(content))
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (MemoryError, FileNotFoundError):
+            raise
+        except (pa.ArrowException, OSError, UnicodeError):
+            raise unreadable(self._payload, "Check that it is whole, and of that format") from None
+
+
+def _is_numeric(kind: Any) -> bool:
+    if pa.types.is_dictionary(kind):
+        return _is_numeric(kind.value_type)
+    types = pa.types
+    tests = types.is_floating, types.is_integer, types.is_boolean, types.is_decimal, types.is_null
+    return any(test(kind) for test in tests)
+
+
+def _is_text(kind: Any) -> bool:
+    return pa.types.is_dictionary(kind) or kind in (
+        pa.string(),
+        pa.large_string(),
+        pa.string_view(),
+    )
+
+
+def _plain_type(kind: Any) -> Any:
+    if pa.types.is_integer(kind) or pa.types.is_boolean(kind):
+        return kind
+    return _DOUBLE if _is_numeric(kind) else pa.large_string()
+
+
+def _text_or_uuid(value: bytes) -> str:
+    """A UUID that has no type of its own is 16 bytes, which are never all ASCII in a real one."""
+    is_text = value.isascii() and value.decode().isprintable()
+    return value.decode() if is_text else str(uuid.UUID(bytes=value))
+
+
+def _scalars(column: Any) -> list[Any]:
+    values: list[Any] = column.to_pylist()
+    if pa.types.is_floating(column.type):
+        return [None if value is None or math.isnan(value) else value for value in values]
+    return values

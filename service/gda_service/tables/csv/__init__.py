@@ -1,0 +1,1 @@
+"""Rows in delimited text, and the rules for cells that spreadsheets share."""
