@@ -2,7 +2,8 @@
 
 import ipaddress
 import re
-from typing import Annotated, Literal, Self
+import sys
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, ByteSize, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
@@ -45,11 +46,16 @@ class Limits(_FromEnvironment):
                 f"(GDA_{name.upper()}). {remedy}",
             )
 
-    def check_work(self, operations: float, remedy: str) -> None:
-        self.check("max_operations", operations, "floating-point operations", remedy)
+    @classmethod
+    def of_models(cls) -> Self:
+        """For fitting in a program's own process: any work, but a model that a server will take."""
+        return cls(max_operations=sys.maxsize)
 
-    def check_reply(self, cells: float, remedy: str) -> None:
-        self.check("max_reply_cells", cells, "cells in the reply", remedy)
+    @classmethod
+    def unbounded(cls) -> "Limits":
+        """For scoring in a program's own process."""
+        largest: dict[str, Any] = dict.fromkeys(cls.model_fields, sys.maxsize)
+        return cls.model_construct(**largest)
 
 
 def _split_commas(value: object) -> object:
@@ -77,7 +83,8 @@ class Settings(_FromEnvironment):
     blas_threads: _Count = 1
     helper_processes: _Count = 2
     cache_bytes: _Size = ByteSize(2048 * MIB)
-    max_inflight_bytes: _Size = ByteSize(512 * MIB)
+    max_inflight_bytes: _Size = ByteSize(1024 * MIB)
+    max_queued_jobs: _Count = 256
     max_header_bytes: _Size = ByteSize(128 << 10)
     upload_timeout: Annotated[float, Field(gt=0)] = 30
     # Longer than common load balancers keep an idle connection, so that they close it first.

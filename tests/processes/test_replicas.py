@@ -61,8 +61,7 @@ def test_a_thousand_updates_through_two_workers_all_count(serve, database):
     assert metric_total(server, "gda_store_bytes") > 100_000
 
 
-def test_slow_builds_that_overtake_each_other_all_count(tmp_path, monkeypatch):
-    monkeypatch.setattr("gda_service.store.publisher._LONGEST_BUILD_UNDER_LOCK", 0)
+def test_builds_that_overtake_each_other_all_count(tmp_path):
     with in_process(tmp_path / "gda.db") as first, in_process(tmp_path / "gda.db") as second:
         first.fit(**LEAVES)
         with ThreadPoolExecutor(4) as clients:

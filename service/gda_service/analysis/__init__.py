@@ -1,1 +1,1 @@
-"""What can be asked of a model beyond its scores."""
+"""One file for each question that can be asked of a `Predictor`."""

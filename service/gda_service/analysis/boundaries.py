@@ -1,13 +1,22 @@
 """The surface on which two classes are equally probable: its equation, and its shape."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from gda_service.analysis.checks import check_finite
+from gda_service.budget import Budget
 from gda_service.core.model import Model
 from gda_service.core.types import Floats
+from gda_service.prediction.predictor import Predictor
+from gda_service.schemas.analysis import BoundaryOptions
+from gda_service.tables.labels import class_positions
 
+_CELLS_PER_PAGE = 1_000_000
+_WORKING_COPIES = 8
 _ROUNDING = 1e-12
 # The names in one, two, and more dimensions.
 _NAMES = {
@@ -34,6 +43,56 @@ class Boundary:
     constant: float
     shape: str
     thresholds: list[float] | None
+
+
+def list_boundaries(
+    predictor: Predictor, options: BoundaryOptions, budget: Budget
+) -> dict[str, Any]:
+    """One page of the pairs of classes."""
+    model, after = predictor.model, None
+    n_pairs, cells = _page_size(model, options)
+    remedy = "A quadratic boundary has a cell for every pair of features; use /parameters."
+    budget.reserve_reply(n_pairs * cells, remedy)
+    if options.classes:
+        first, second = class_positions(options.classes, model.classes, "classes")
+        pairs = [(first, second)]
+    else:
+        end = options.after + n_pairs
+        pairs = list(_pairs(len(model.classes), options.after, end))
+        after = str(end) if end < math.comb(len(model.classes), 2) else None
+    items = []
+    for pair in pairs:
+        budget.reserve(_WORKING_COPIES * 8 * cells)
+        items.append(describe_boundary(model, *pair))
+    return {"features": model.used_features, "items": items, "next": after}
+
+
+def page_operations(model: Model, options: BoundaryOptions) -> float:
+    n_pairs, cells = _page_size(model, options)
+    return n_pairs * (20 * cells * len(model.used) + 1e7)
+
+
+def describe_boundary(model: Model, first: int, second: int) -> dict[str, Any]:
+    with np.errstate(all="ignore"):
+        found = boundary(model, first, second)
+    check_finite(found.linear, np.array([found.constant, *(found.thresholds or ())]))
+    return {"classes": [model.classes[first], model.classes[second]], **vars(found)}
+
+
+def _pairs(n_classes: int, start: int, end: int) -> Iterator[tuple[int, int]]:
+    """A slice of all the pairs, without going through those before it."""
+    for first in range(n_classes):
+        seconds = range(first + 1, n_classes)
+        yield from ((first, second) for second in seconds[max(start, 0) : max(end, 0)])
+        start, end = start - len(seconds), end - len(seconds)
+
+
+def _page_size(model: Model, options: BoundaryOptions) -> tuple[int, int]:
+    """How many boundaries a page can have, and the cells in each."""
+    n_features = len(model.used)
+    cells = n_features * (1 if model.variant.shared else n_features + 1) + 8
+    n_pairs = 1 if options.classes else math.comb(len(model.classes), 2)
+    return min(options.limit, n_pairs, max(_CELLS_PER_PAGE // cells, 1)), cells
 
 
 def boundary(model: Model, first: int, second: int) -> Boundary:

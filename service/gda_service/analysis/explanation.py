@@ -7,11 +7,88 @@ its displacement times the slope of f halfway along. So the contributions add up
 f(row) - f(start), and depend on neither the columns' order nor their units.
 """
 
+from collections.abc import Callable, Iterator
+from typing import Any
+
 import numpy as np
 
+from gda_service.analysis.checks import check_finite, require_two_classes
+from gda_service.budget import Budget
+from gda_service.core.gaps import Patterns
 from gda_service.core.grouping import rows_by_code
 from gda_service.core.model import Model
+from gda_service.core.scores import Scores
 from gda_service.core.types import Floats, Ints
+from gda_service.prediction.decisions import decision_rule
+from gda_service.prediction.predictor import FEWER_GAPS, Predictor
+from gda_service.prediction.priors import resolve_priors
+from gda_service.schemas.scoring import ScoringOptions
+from gda_service.tables.dataset import Dataset
+from gda_service.tables.table import Table
+
+# The names and labels of one explained row are about as long as this many numbers.
+_CELLS_PER_ITEM = 6
+# Making that item in Python, in floating-point operations.
+_OPERATIONS_PER_ITEM = 20_000
+
+
+def explain(
+    predictor: Predictor, dataset: Dataset, options: ScoringOptions, budget: Budget
+) -> dict[str, Any]:
+    model = predictor.model
+    require_two_classes(model, "An explanation sets one class against another")
+    priors = resolve_priors(options.priors, model.classes)
+    decide = decision_rule(model.classes, options, budget.limits)
+    operations = (
+        predictor.operations_per_row() + _OPERATIONS_PER_ITEM + 12 * model.covariance[0].size
+    )
+    cells = len(model.features) + _CELLS_PER_ITEM * predictor.cells_per_label
+    items: list[dict[str, object]] = []
+    ids: list[object] = []
+    for table in dataset.metered(dataset.tables(model.features), budget, operations, cells):
+        table.refuse_gaps(options.missing)
+        items += _items(
+            predictor, table, model.priors if priors is None else priors, decide, budget
+        )
+        ids += table.ids or ()
+    return {"features": model.features, "items": items} | ({"ids": ids} if ids else {})
+
+
+def _items(
+    predictor: Predictor,
+    table: Table,
+    priors: Floats,
+    decide: Callable[[Scores], Ints],
+    budget: Budget,
+) -> Iterator[dict[str, object]]:
+    chosen, against = np.empty((2, len(table)), dtype=np.intp)
+    log_odds, base = np.empty((2, len(table)))
+    for at, scores in predictor.scores(table.values, table.has_gaps, priors, budget):
+        first = chosen[at] = decide(scores)
+        second = against[at] = scores.best_except(first)
+        log_odds[at] = scores.log_odds(first, second)
+    shares = np.zeros(table.values.shape)
+    patterns = Patterns(predictor.model, table.values, predictor.relations)
+    budget.spend(patterns.work_with_models * table.has_gaps, FEWER_GAPS)
+    for rows, features, marginal, values in patterns.models():
+        for start in range(0, len(rows), marginal.kernel.block_rows):
+            budget.checkpoint()
+            at = rows[block := slice(start, start + marginal.kernel.block_rows)]
+            with np.errstate(all="ignore"):
+                base[at], parts = contributions(
+                    marginal, values[block], chosen[at], against[at], priors
+                )
+            shares[np.ix_(at, features)] = parts
+    check_finite(base, shares)
+    columns = predictor.labels_at(chosen), predictor.labels_at(against), log_odds, base
+    for label, other, odds, midway, row in zip(*(c.tolist() for c in columns), shares, strict=True):
+        yield {
+            "label": label,
+            "against": other,
+            "log_odds": odds,
+            "base": midway,
+            "contributions": row,
+        }
 
 
 def contributions(

@@ -1,12 +1,18 @@
 """Fisher's discriminant coordinates: the directions along which the class means differ most."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from gda_service.analysis.checks import check_finite, require_two_classes
+from gda_service.budget import Budget
 from gda_service.core.model import Model
 from gda_service.core.types import Floats
+from gda_service.errors import InvalidError
+from gda_service.prediction.predictor import Predictor
+from gda_service.schemas.rows import ColumnOptions
+from gda_service.tables.dataset import Dataset
 
 
 class Projection(NamedTuple):
@@ -18,14 +24,52 @@ class Projection(NamedTuple):
         return (rows - self.centre) @ self.scaling
 
 
-# Each model's last projection, with the weights that it was made with.
-_last: WeakKeyDictionary[Model, tuple[Floats, Projection]] = WeakKeyDictionary()
+# A predictor never changes, so its axes are found once.
+_known: WeakKeyDictionary[Predictor, Projection] = WeakKeyDictionary()
+
+
+def project(
+    predictor: Predictor, dataset: Dataset, options: ColumnOptions, budget: Budget
+) -> dict[str, Any]:
+    model, axes, parts = predictor.model, fisher_projection(predictor, budget), []
+    ids: list[object] = []
+    budget.reserve_reply(axes.scaling.size, "The axes have a cell for each feature and class.")
+    per_row = 2 * axes.scaling.size, axes.scaling.shape[1]
+    for table in dataset.metered(dataset.tables(model.features), budget, *per_row):
+        if table.has_gaps:
+            raise table.gap_error(np.isnan(table.values), table.features, "Fill them in.")
+        with np.errstate(all="ignore"):
+            parts.append(axes.coordinates(model.used_values(table.values)))
+        ids += table.ids or ()
+    check_finite(*parts)
+    fields = {"features": model.used_features, "coordinates": np.concatenate(parts)}
+    return fields | axes._asdict() | ({"ids": ids} if ids else {})
+
+
+def fisher_projection(predictor: Predictor, budget: Budget) -> Projection:
+    if (known := _known.get(predictor)) is not None:
+        return known
+    model, weights, spec = predictor.model, predictor.model.priors, predictor.spec
+    require_two_classes(model, "Fisher's coordinates separate classes")
+    if len(model.used) == 0:
+        raise InvalidError("no_features", "The model ignores every feature, so it has no axes.")
+    if spec and predictor.sizes is not None:
+        # Weighted by their divisors, the classes' covariances add up to the pooled one.
+        counts = np.array(predictor.description.counts, dtype=np.float64)
+        divisors = spec.divisors_for(counts, predictor.sizes)
+        weights = divisors if divisors.any() else weights
+    budget.reserve(6 * model.means.nbytes + 4 * model.covariance[0].nbytes)
+    return _known.setdefault(predictor, projection(model, weights))
+
+
+def axes_operations(model: Model) -> float:
+    """About what finding them takes: a singular value decomposition, and perhaps a factor."""
+    factorising: int = model.covariance[0].size * len(model.used)
+    return 20 * model.means.size * min(len(model.classes), len(model.used)) + factorising
 
 
 def projection(model: Model, pooling_weights: Floats) -> Projection:
     """As MASS's `lda`. Where classes have their own covariances, their weighted mean is pooled."""
-    if (last := _last.get(model)) is not None and np.array_equal(last[0], pooling_weights):
-        return last[1]
     n_classes, n_features = model.means.shape
     factor = model.factor
     if not model.variant.shared:
@@ -39,6 +83,4 @@ def projection(model: Model, pooling_weights: Floats) -> Projection:
     axes *= np.where(axes @ whitened[-1] < 0, -1, 1)[:, None]
     shares = (spreads / (spreads.max() or 1)) ** 2
     scaling = np.ascontiguousarray(factor.pull_back(axes, 0).T)
-    found = Projection(centre, scaling, shares / (shares.sum() or 1))
-    _last[model] = pooling_weights.copy(), found
-    return found
+    return Projection(centre, scaling, shares / (shares.sum() or 1))

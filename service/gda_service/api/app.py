@@ -15,10 +15,19 @@ from gda_service.api.http.gateway import Gateway, Shortcut
 from gda_service.api.http.guards import Access
 from gda_service.api.http.problems import problem
 from gda_service.api.http.replies import Reply
-from gda_service.api.kserve import routes as inference
+from gda_service.api.kserve import routes as kserve
 from gda_service.api.openapi.document import OpenApi
-from gda_service.api.routes import analysis as insight
-from gda_service.api.routes import docs, learning, models, plots, scoring, service
+from gda_service.api.routes import (
+    analysis,
+    docs,
+    learning,
+    models,
+    plots,
+    scoring,
+    service,
+    transfer,
+    versions,
+)
 from gda_service.api.services import Services
 from gda_service.errors import GdaError, MethodError, NotFoundError, quote, suggestion
 from gda_service.settings import Settings
@@ -26,10 +35,12 @@ from gda_service.settings import Settings
 ENDPOINTS = [
     *models.routes,
     *scoring.routes,
-    *insight.routes,
+    *analysis.routes,
     *plots.routes,
     *learning.routes,
-    *inference.routes,
+    *versions.routes,
+    *transfer.routes,
+    *kserve.routes,
     *service.routes,
 ]
 
@@ -44,7 +55,7 @@ def create_app(settings: Settings | None = None, counters: SharedCounters | None
         try:
             yield
         finally:
-            services.close()
+            await services.close()
 
     def through_gateway(endpoint: Endpoint) -> Callable[[Request], Awaitable[Response]]:
         async def route(request: Request) -> Response:
@@ -59,11 +70,11 @@ def create_app(settings: Settings | None = None, counters: SharedCounters | None
     for endpoint in endpoints:
         app.add_api_route(endpoint.path, through_gateway(endpoint), methods=[endpoint.method])
     unrouted = through_gateway(_unrouted(endpoints, problem))
-    unrouted_in_protocol = through_gateway(_unrouted(endpoints, inference.protocol_error))
+    unrouted_in_protocol = through_gateway(_unrouted(endpoints, kserve.protocol_error))
 
     @app.exception_handler(HTTPException)
     async def no_route(request: Request, _: HTTPException) -> Response:
-        in_protocol = f"{request.scope['path']}/".startswith(f"{inference.PREFIX}/")
+        in_protocol = f"{request.scope['path']}/".startswith(f"{kserve.PREFIX}/")
         return await (unrouted_in_protocol if in_protocol else unrouted)(request)
 
     return Shortcut(app, gateway, endpoints)

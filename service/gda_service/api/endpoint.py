@@ -40,6 +40,7 @@ class Endpoint:
     access: Access = Access.READ
     options: type[BaseModel] = NoOptions  # what the query may hold
     body: type[BaseModel] | None = None
+    file_body: bool = False  # whether the body is an exported model
     example: Mapping[str, Any] | None = None  # of the body
     examples: Mapping[str, object] = field(default_factory=dict)  # of path and required options
     reply: type[BaseModel] | None = None

@@ -5,11 +5,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 
+import numpy as np
 from prometheus_client import Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.utils import floatToGoString
 
 from gda_service.api.counters import Counters, Key, SharedCounters
+from gda_service.core.types import Ints
 from gda_service.store.versions import Version
 from gda_service.tables.labels import label_text
 
@@ -23,6 +25,15 @@ _COUNTERS = {
     "rows": ("Rows read.", _ROUTE),
     "predictions": ("Rows given each class.", ("model", "class")),
 }
+
+
+def count_by_class(positions: Ints) -> list[tuple[int, int]]:
+    """The positions of the classes that occur, each with its number of rows."""
+    if len(positions) == 1:
+        return [(positions.item(), 1)]
+    counts = np.bincount(positions)
+    present = counts.nonzero()[0]
+    return list(zip(present.tolist(), counts[present].tolist(), strict=True))
 
 
 class Metrics:
@@ -41,7 +52,7 @@ class Metrics:
 
     def count_predictions(self, version: Version, predicted: Iterable[tuple[int, int]]) -> None:
         for position, rows in predicted:
-            key = "predictions", version.name, label_text(version.model.classes[position])
+            key = "predictions", version.name, label_text(version.predictor.classes[position])
             if key not in self._counters:
                 if self._n_class_series >= MOST_CLASS_SERIES or self._counters.is_nearly_full:
                     key = "predictions", OVERFLOW, OVERFLOW

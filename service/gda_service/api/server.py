@@ -10,7 +10,7 @@ from starlette.types import ASGIApp
 from uvicorn.supervisors import Multiprocess
 
 from gda_service.api.counters import SharedCounters
-from gda_service.api.orphans import when_parent_exits
+from gda_service.api.execution.process_setup import tune_memory, when_parent_exits
 from gda_service.logs import logging_config
 from gda_service.settings import Settings
 
@@ -42,7 +42,6 @@ def serve(settings: Settings) -> None:
 
 def application(counters: SharedCounters | None = None) -> ASGIApp:
     from gda_service.api.app import create_app
-    from gda_service.api.execution.process_setup import tune_memory
 
     app = create_app(counters=counters)
     tune_memory()

@@ -7,7 +7,7 @@ import typer
 
 from gda_service.cli.flags import with_flags
 from gda_service.schemas.evaluation import CompareOptions, EvaluateOptions
-from gda_service.schemas.fitting import FitOptions
+from gda_service.schemas.fitting import FitOptions, WriteOptions
 from gda_service.schemas.scoring import PosteriorOptions
 
 app = typer.Typer()
@@ -83,6 +83,36 @@ def compare(file: _File, url: _Url = None, as_json: _Json = False, **options: An
     with running.connected(url, options, uploading=file) as client:
         comparison = client.compare(file, **options)
     running.show(comparison, reports.compared, as_json)
+
+
+@app.command()
+def export(
+    ref: _Ref,
+    file: Annotated[Path, typer.Argument(help="The file to write.", dir_okay=False)],
+    url: _Url = None,
+) -> None:
+    """Write a whole version to a file, for import or for gda_service.load."""
+    from gda_service.cli import running
+
+    with running.connected(url, {}) as client:
+        client.export(ref, file)
+
+
+@app.command("import")
+@with_flags(WriteOptions)
+def import_model(
+    name: _Name,
+    file: Annotated[Path, typer.Argument(help="An exported model.", exists=True, dir_okay=False)],
+    url: _Url = None,
+    as_json: _Json = False,
+    **options: Any,
+) -> None:
+    """Store an exported file as the name's newest version."""
+    from gda_service.cli import reports, running
+
+    with running.connected(url, options, uploading=file) as client:
+        summary = client.import_model(name, file, **options)
+    running.show(summary, reports.fitted, as_json)
 
 
 @app.command()

@@ -2,7 +2,6 @@
 
 import gzip
 import shutil
-import sys
 import tempfile
 import zlib
 from collections.abc import Iterator
@@ -16,20 +15,15 @@ from gda_service.cli.progress import row_counter
 from gda_service.client import Client, ServiceError
 from gda_service.client.bodies import file_format, query_of
 from gda_service.errors import InvalidError, UnreadableError, quote
-from gda_service.operations.decisions import refuse_gaps
 from gda_service.schemas.rows import ColumnOptions
 from gda_service.schemas.scoring import PosteriorOptions, Prediction
 from gda_service.settings import Limits
-from gda_service.tables.dataset import read_tables, row_options
-from gda_service.tables.payload import Payload, standard_charset
+from gda_service.tables.files import standard_charset
+from gda_service.tables.payload import Payload
 from gda_service.tables.table import Table
 
 # Sent and received together. Much larger batches would be spooled by the server, and be slower.
 _CELLS_AT_ONCE = 400_000
-# The server's limits apply to each batch, and the file is the caller's own.
-_NO_LIMITS = Limits.model_construct().model_copy(
-    update=dict.fromkeys(Limits.model_fields, sys.maxsize)
-)
 
 
 def predict_file(
@@ -39,7 +33,7 @@ def predict_file(
     model = client.describe(ref)
     pinned = f"{model.name}@{model.version}"
     with _payload(file, flags) as payload, row_counter() as count:
-        options = row_options(payload, PosteriorOptions)
+        options = payload.options(PosteriorOptions)
         if labels_only and options.include:
             raise InvalidError("invalid_option", "Give either --labels-only or --include.")
         sent = options.model_dump(
@@ -51,8 +45,8 @@ def predict_file(
             _CELLS_AT_ONCE // (len(model.features) + n_matrices * len(model.classes)) + 1,
         )
         output = CsvOutput(model.classes, options.id, options.include or ())
-        for table in read_tables(payload, options, tuple(model.features)):
-            refuse_gaps(table, options.missing)
+        for table in payload.dataset(options).tables(tuple(model.features)):
+            table.refuse_gaps(options.missing)
             for rows, reply in batches.score(table):
                 output.write(reply, table.ids and table.ids[rows])
                 count(len(reply.labels))
@@ -90,7 +84,10 @@ def _payload(file: Path, flags: dict[str, Any]) -> Iterator[Payload]:
         if gzipped:
             file = _unpacked(file, Path(folder) / "rows")
         charset = standard_charset(flags.get("charset"))
-        yield Payload(file, file.stat().st_size, found, charset, query_of(flags), _NO_LIMITS)
+        # The server's limits apply to each batch, and the file is the caller's own.
+        yield Payload(
+            file, file.stat().st_size, found, charset, Limits.unbounded(), query_of(flags)
+        )
 
 
 def _unpacked(file: Path, copy: Path) -> Path:

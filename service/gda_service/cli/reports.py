@@ -19,13 +19,13 @@ _MOST_CLASSES_IN_A_MATRIX = 12
 
 def fitted(summary: Summary) -> Iterator[RenderableType]:
     counts = summary.counts or []
+    origin = counted(sum(counts), "row") if counts else "its parameters"
     yield _text(
-        f"Stored {summary.name}@{summary.version}: {summary.variant}, from "
-        f"{counted(sum(counts), 'row')}.",
-        "bold",
+        f"Stored {summary.name}@{summary.version}: {summary.variant}, from {origin}.", "bold"
     )
     yield _text(f"{counted(len(summary.features), 'feature')}: {listing(summary.features)}")
-    rows = zip(summary.classes, map(_count, counts), map(_share, summary.priors), strict=True)
+    sizes = list(map(_count, counts)) or ["-"] * len(summary.classes)
+    rows = zip(summary.classes, sizes, map(_share, summary.priors), strict=True)
     yield _table(["Class", "Rows", "Prior"], rows)
     yield from _notes(summary.notes)
 

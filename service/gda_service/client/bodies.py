@@ -59,7 +59,7 @@ def rows_body(
             raise InvalidError(
                 "no_labels", 'With a file, name its columns in "target" and "weights".'
             )
-        return file_body(Path(rows)), options
+        return file_body(Path(rows), *file_format(Path(rows))), options
     if hasattr(rows, "columns"):
         from gda_service.client.frames import frame_body
 
@@ -99,9 +99,7 @@ def file_format(path: Path) -> tuple[Format, bool]:
     return found, gzipped
 
 
-def file_body(path: Path) -> Body:
-    found, gzipped = file_format(path)
-
+def file_body(path: Path, found: Format, gzipped: bool = False) -> Body:
     def chunks() -> Iterator[bytes]:
         with path.open("rb") as file:
             yield from iter(partial(file.read, CHUNK_BYTES), b"")

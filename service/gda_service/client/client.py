@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import httpx
@@ -17,6 +18,7 @@ from gda_service.client.bodies import (
     Labels,
     Options,
     Rows,
+    file_body,
     is_distributed,
     json_body,
     query_of,
@@ -147,6 +149,17 @@ class Client:
         from gda_service.client.sklearn_import import parameters_of
 
         return self.put_parameters(name, parameters_of(estimator, features), keep_versions)
+
+    def export(self, ref: str, path: str | os.PathLike[str]) -> None:
+        """Write a whole version to a file, for `import_model` or `gda_service.load`."""
+        Path(path).write_bytes(self._get(_path(ref, "export")).content)
+
+    def import_model(
+        self, name: str, path: str | os.PathLike[str], keep_versions: int | None = None
+    ) -> Summary:
+        """Store an exported file as the name's newest version."""
+        body = file_body(Path(path), Format.MODEL)
+        return self._write("PUT", _path(name, "import"), body, {"keep_versions": keep_versions})
 
     def set_alias(self, name: str, alias: str, version: int) -> Summary:
         return self._write("PUT", _path(name, "aliases", alias), json_body({"version": version}))

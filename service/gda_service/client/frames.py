@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from gda_service.client.bodies import CHUNK_BYTES, Options, is_distributed, pieces
 from gda_service.client.transport import Body
 from gda_service.errors import InvalidError, counted
+from gda_service.tables.binary.arrow import arrow_table
 from gda_service.tables.files import Format
 from gda_service.tables.names import default_names
 
@@ -26,7 +27,7 @@ def frame_body(frame: Any, beside: Mapping[str, Any], options: Options) -> tuple
             "Only fit and update take a Dask data frame. Call this on each partition, with "
             "map_partitions, or on frame.compute().",
         )
-    table = _arrow_table(frame)
+    table = arrow_table(frame)
     return _body(table.slice, table.num_rows, table.nbytes, beside, options)
 
 
@@ -53,23 +54,6 @@ def array_body(
         return pa.Table.from_arrays(list(map(pa.array, columns)), names=list(names))
 
     return _body(block, len(matrix), matrix.nbytes, beside, options | {"features": None})
-
-
-def _arrow_table(frame: Any) -> Any:
-    try:
-        return pa.table(frame)
-    except OverflowError as error:
-        raise InvalidError(
-            "invalid_frame",
-            "The frame cannot be sent: it has an integer beyond 64 bits. If that is an identifier, "
-            "make its column text or decimal.",
-        ) from error
-    except (pa.ArrowException, ValueError, TypeError) as error:
-        raise InvalidError(
-            "invalid_frame",
-            f"The frame cannot be sent: {str(error)[:300]}. Give each column one type and its own "
-            "name, and collect a lazy frame first.",
-        ) from error
 
 
 def _body(

@@ -1,9 +1,8 @@
-"""A finished, immutable classifier, and the one path by which it scores rows."""
+"""Gaussian classes, factorised once, and the scores that they give to rows of numbers."""
 
 import math
-import os
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Final, Literal, TypeVar, overload
+from collections.abc import Iterator, Sequence
+from typing import Final, Literal, TypeVar, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -53,12 +52,6 @@ class Model:
                 else variant.structure.per_class_kernel(means, covariance, self.factor)
             )
         self._own_constants = self._constants(priors)
-        self._identity = os.urandom(16)
-
-    def __reduce__(self) -> tuple[Callable[..., "Model"], tuple[object, ...]]:
-        # A helper process gets the parameters alone: they are a third of the whole.
-        names = self.variant, self.features, self.used, self.classes
-        return _rebuilt, (self._identity, *names, self.priors, self.means, self.covariance)
 
     @property
     def used_features(self) -> list[str]:
@@ -169,14 +162,3 @@ class Model:
             "the classes to score in double precision. Check its units, and send null for a "
             "value that was not measured.",
         )
-
-
-_last_rebuilt: dict[bytes, Model] = {}
-
-
-def _rebuilt(identity: bytes, *arguments: Any) -> Model:
-    """The next request is usually for the same model, and need not factorise it again."""
-    if (model := _last_rebuilt.get(identity)) is None:
-        _last_rebuilt.clear()
-        model = _last_rebuilt[identity] = Model(*arguments)
-    return model

@@ -4,12 +4,12 @@ A Gaussian says nothing about these, since it ignores such a feature or is regul
 a row that breaks one is unlike any that was seen, and an equation can supply a missing value.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
+from gda_service.budget import Budget
 from gda_service.core.grouping import distinct_patterns, rows_by_code
 from gda_service.core.linalg import add_to_diagonals, inverse_cholesky
 from gda_service.core.redundancy import constant_columns, dependent_columns, standardised_scatter
@@ -125,15 +125,17 @@ class Relations:
         return np.where(np.isnan(values), 0, values - self.centre) @ self.coefficients.T
 
     @np.errstate(over="ignore", invalid="ignore")
-    def broken(self, values: Floats, spend: Callable[[float], None]) -> Ints:
+    def broken(self, values: Floats, budget: Budget) -> Ints:
         """For each row (N, D), the feature of a relation that it breaks, or `UNBROKEN`."""
         found = np.full(len(values), UNBROKEN)
         missing = np.isnan(values)
         # Any other missing feature takes its one equation with it, and nothing more.
         shared = self.terms.sum(axis=0) > 1
         patterns, pattern_of, _ = distinct_patterns(missing & shared)
-        spend(float(self.elimination_work(patterns.sum(axis=1)).sum()))
+        work = self.elimination_work(patterns.sum(axis=1)).sum()
+        budget.spend(work + 8 * len(values) * self.coefficients.size, "Send fewer rows at once.")
         for pattern, rows in rows_by_code(pattern_of, len(patterns)):
+            budget.checkpoint()
             relations = self.without(patterns[pattern])[0]
             broken = relations._broken(values[rows], missing[rows])
             if len(features := np.concatenate([self.constants, relations.dependents])):

@@ -4,7 +4,8 @@ Shapes use N rows, D features and K classes. Covariances are stacked on a first 
 which is K when each class has its own and 1 when they share one.
 """
 
-from typing import NamedTuple, TypeAlias
+from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,8 @@ Bools: TypeAlias = NDArray[np.bool_]
 Label: TypeAlias = str | int | bool
 
 
-class Note(NamedTuple):
+@dataclass(frozen=True)
+class Note:
     """Something that was repaired or looks doubtful."""
 
     code: str

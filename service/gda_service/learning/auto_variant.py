@@ -2,15 +2,16 @@
 
 from dataclasses import replace
 
+from gda_service.budget import Budget
 from gda_service.core.statistics import Statistics
 from gda_service.core.types import Note
 from gda_service.core.variants import QDA, VARIANTS
-from gda_service.learning.build_version import covariance_spec
 from gda_service.learning.reservoir import Reservoir
 from gda_service.learning.sizes import fits_limits
 from gda_service.learning.validation.folds import Sample
 from gda_service.learning.validation.losses import compared_with_base_rates
 from gda_service.learning.validation.selection import Candidate, Search
+from gda_service.prediction.predictor import covariance_spec
 from gda_service.prediction.priors import resolve_priors
 from gda_service.schemas.fitting import FitOptions
 from gda_service.schemas.summary import Contender, Selection
@@ -29,7 +30,7 @@ def is_too_small_to_choose(statistics: Statistics, limits: Limits) -> bool:
 
 
 def choose(
-    statistics: Statistics, reservoir: Reservoir, options: FitOptions, limits: Limits
+    statistics: Statistics, reservoir: Reservoir, options: FitOptions, budget: Budget
 ) -> tuple[Selection | None, list[Note]]:
     """None if nothing could be cross-validated. A given pooling or numeric shrinkage is kept."""
     statistics.check_range()
@@ -43,12 +44,13 @@ def choose(
         [
             variant
             for variant in VARIANTS.values()
-            if variant.level <= statistics.level and fits_limits(limits, variant, *shape)
+            if variant.level <= statistics.level and fits_limits(budget.limits, variant, *shape)
         ],
         covariance_spec(options, QDA),
         fixed.get("pooling"),
         fixed.get("shrinkage"),
         priors,
+        budget,
     )
     search, sample = _by_whole_rows(search, reservoir.sample(statistics, search.affordable_rows()))
     sample = search.can_hold_out(sample)

@@ -1,36 +1,29 @@
-"""Statistics and options in; a described model, ready to store, out."""
+"""Statistics and options in; a described predictor out. Every fit, update and merge ends here."""
 
 from collections.abc import Iterable, Sequence
 
+from gda_service.budget import Budget
 from gda_service.core.diagnostics import diagnose
 from gda_service.core.distance_law import distance_law
 from gda_service.core.fitting import REPAIR_CODES, fit, log_likelihood, relations_of
 from gda_service.core.model import Model
-from gda_service.core.regularisation import CovarianceSpec
 from gda_service.core.statistics import Statistics
 from gda_service.core.types import Label, Note
-from gda_service.core.variants import VARIANTS, Variant
+from gda_service.core.variants import VARIANTS
 from gda_service.errors import listing
 from gda_service.learning.documents import whole_where_possible
+from gda_service.learning.trained import Trained
 from gda_service.learning.validation.folds import Sample
 from gda_service.learning.validation.losses import WORSE_THAN_BASE_RATES, base_rate_notes
+from gda_service.prediction.predictor import Predictor, covariance_spec
 from gda_service.prediction.priors import resolve_priors
 from gda_service.schemas.fitting import EstimationOptions, ModelOptions
 from gda_service.schemas.summary import Description, Selection
-from gda_service.store.versions import Draft, Version
 from gda_service.tables.labels import check_letter_case, every_class, label_text
 
 ESTIMATION_FIELDS = frozenset(EstimationOptions.model_fields)
-
-
-def covariance_spec(options: EstimationOptions, variant: Variant) -> CovarianceSpec:
-    return CovarianceSpec(
-        variant,
-        unbiased=options.estimator == "unbiased",
-        pooling=options.pooling,
-        shrinkage=options.shrinkage,
-        repair=options.singular == "repair",
-    )
+# The statistics, the covariances, their factors and inverses, the kernel and the stored form.
+_WORKING_COPIES = 5
 
 
 def class_order(present: Iterable[Label], listed: Sequence[object] | None) -> list[Label]:
@@ -46,26 +39,31 @@ def in_class_order(statistics: Statistics, listed: Sequence[object] | None) -> S
     return statistics.with_classes(class_order(statistics.classes, listed))
 
 
-def draft_model(
+def build_version(
     statistics: Statistics,
     options: ModelOptions,
-    notes: Sequence[Note] = (),
+    notes: Sequence[Note],
+    budget: Budget,
     *,
     dropped_rows: int = 0,
     selection: Selection | None = None,
     sample: Sample | None = None,
-    earlier: Version | None = None,
-) -> Draft:
+    earlier: Description | None = None,
+) -> Trained:
     """Fit and describe.
 
-    `sample` is of the training rows, to try a repaired model on. `earlier` is the version that
-    this one goes on from, to note changes.
+    `sample` is of the training rows, to try a repaired model on. `earlier` describes the version
+    that this one goes on from, to note changes.
     """
     spec = covariance_spec(options, VARIANTS[options.variant])
+    budget.reserve(
+        _WORKING_COPIES * spec.variant.stored_bytes(*statistics.means.shape) + 3 * statistics.nbytes
+    )
     statistics = in_class_order(statistics, options.classes)
     classes = statistics.classes
     priors = resolve_priors(options.priors, classes)
     fitted = fit(statistics, spec, priors)
+    budget.checkpoint()
 
     # Keep the options in the model's own spelling of its labels.
     spelt: dict[str, object] = {"classes": options.classes and list(classes)}
@@ -90,9 +88,12 @@ def draft_model(
         options=options.model_copy(update=spelt),
         selection=selection,
         dropped_rows=dropped_rows,
-        notes=[note._asdict() for note in notes],
+        notes=list(map(vars, notes)),
     )
-    return Draft(fitted.model, description, statistics, law, relations_of(fitted, statistics))
+    relations = relations_of(fitted, statistics)
+    return Trained(
+        Predictor(description, fitted.model, statistics.sizes, law, relations), statistics
+    )
 
 
 def describe(model: Model, **training: object) -> Description:
@@ -119,20 +120,20 @@ def new_classes_note(known: Sequence[Label], classes: Sequence[Label]) -> list[N
     return [Note("new_classes", f"New in this version: class {listing(new)}.")] if new else []
 
 
-def _changes(earlier: Version, model: Model, repairs: Sequence[Note]) -> list[Note]:
-    was = {note.code for note in earlier.description.notes} & REPAIR_CODES
+def _changes(earlier: Description, model: Model, repairs: Sequence[Note]) -> list[Note]:
+    was = {note.code for note in earlier.notes} & REPAIR_CODES
     now = {note.code for note in repairs} & REPAIR_CODES
-    revived = set(earlier.model.ignored_features).difference(model.ignored_features)
+    revived = set(earlier.ignored_features).difference(model.ignored_features)
     notes = []
     if now - was:
-        message = f"This version needs a repair that version {earlier.number} did not"
+        message = "This version needs a repair that its parent did not"
         notes.append(Note("repair_started", f"{message}, so its answers may differ sharply."))
-    if now and any(note.code == WORSE_THAN_BASE_RATES for note in earlier.description.notes):
+    if now and any(note.code == WORSE_THAN_BASE_RATES for note in earlier.notes):
         message = "The fit that this version goes on from did worse than the base rates, and it"
         remedy = 'Check it with /evaluate, or fit again without "variant".'
         notes.append(Note(WORSE_THAN_BASE_RATES, f"{message} still needs a repair. {remedy}"))
     if was - now or revived:
-        message = f"A repair that version {earlier.number} needed has ended"
+        message = "A repair that this version's parent needed has ended"
         used = f", and {listing(sorted(revived))} is now used" if revived else ""
         notes.append(Note("repair_ended", f"{message}{used}, so answers may differ sharply."))
     return notes

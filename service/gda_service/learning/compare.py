@@ -1,52 +1,75 @@
-"""Cross-validate the variants on labelled rows."""
+"""Cross-validate the variants, in two steps: read the rows into memory, then compare."""
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gda_service.api.http.json_encoding import Rendered, to_json
+from gda_service.budget import Budget
 from gda_service.core.fitting import Fit, fit, log_likelihood
 from gda_service.core.regularisation import CovarianceSpec
 from gda_service.core.statistics import Statistics
 from gda_service.core.types import Ints, Label, Note
 from gda_service.core.variants import VARIANTS, Variant
 from gda_service.errors import InvalidError, LimitError, counted
-from gda_service.learning.accumulate import GapFilter
-from gda_service.learning.build_version import class_order, covariance_spec
-from gda_service.learning.sizes import check_size
+from gda_service.learning.build_version import class_order
+from gda_service.learning.sizes import check_size, statistics_bytes
 from gda_service.learning.validation.folds import Sample, cross_validate, stratified_folds
 from gda_service.learning.validation.leave_one_out import NoClosedFormError, leave_one_out
 from gda_service.prediction.evaluation import FEWER_CLASSES, results_of, scope_of
+from gda_service.prediction.predictor import covariance_spec
 from gda_service.prediction.priors import resolve_priors
 from gda_service.prediction.tally import Tally
 from gda_service.schemas.evaluation import CompareOptions
-from gda_service.settings import Limits
-from gda_service.tables.batches import Batch
-from gda_service.tables.dataset import read_labelled, row_options, typing_labels
-from gda_service.tables.payload import Payload
+from gda_service.tables.batches import Batch, GapFilter
+from gda_service.tables.dataset import Dataset
 
 _FOLDS_IN_PLACE_OF_LOO = 10
 # Every fold's statistics are held at once; they may take this many times the largest model.
 _MODELS_IN_MEMORY = 4
 
 
-@typing_labels
-def compare(payload: Payload) -> Rendered:
-    options, limits = row_options(payload, CompareOptions), payload.limits
-    gaps = GapFilter(options.missing)
-    batches = _within_limit(gaps.complete(read_labelled(payload, options)), limits)
+class Study(NamedTuple):
+    """The rows, and the variants to compare on them."""
+
+    sample: Sample
+    groups: Ints | None  # the number of each row's group
+    gaps: GapFilter
+    notes: list[Note]
+    variants: list[Variant]
+    n_folds: int
+
+    @property
+    def operations(self) -> float:
+        return sum(_operations(variant, self.sample, self.n_folds) for variant in self.variants)
+
+
+def read_study(dataset: Dataset, options: CompareOptions, budget: Budget) -> Study:
+    def read() -> tuple[GapFilter, list[Batch]]:
+        gaps = GapFilter(options.missing)
+        tables = dataset.metered(dataset.labelled(), budget, 0)
+        return gaps, _within_limit(gaps.complete(tables), budget)
+
+    gaps, batches = dataset.inferring_label_type(read)
     present = {label for batch in batches for label in batch.classes}
     notes = gaps.notes(list(present))
     sample, groups = _as_sample(Batch.joined(batches), class_order(present, options.classes))
     n_folds = _FOLDS_IN_PLACE_OF_LOO if options.folds == "loo" else options.folds
-    variants = _affordable(options, sample, n_folds, limits, notes)
+    variants = _affordable(options, sample, n_folds, budget, notes)
+    return Study(sample, groups, gaps, notes, variants, n_folds)
 
+
+def compare(study: Study, options: CompareOptions, budget: Budget) -> dict[str, Any]:
+    sample, groups, gaps, notes, variants, n_folds = study
+    budget.reserve(_working_bytes(study))
     statistics = sample.statistics(max(variant.level for variant in variants))
     priors = resolve_priors(options.priors, sample.classes)
     specs = [covariance_spec(options, variant) for variant in variants]
-    fits = {spec: fit(statistics, spec, priors) for spec in specs}
+    fits: dict[CovarianceSpec, Fit] = {}
+    for spec in specs:
+        budget.checkpoint()
+        fits[spec] = fit(statistics, spec, priors)
     tallies: dict[CovarianceSpec, Tally] = {}
     extras: dict[CovarianceSpec, dict[str, Any]] = {
         r: {"folds": "loo", "notes": list(fits[r].repairs)} for r in specs
@@ -55,7 +78,7 @@ def compare(payload: Payload) -> Rendered:
         try:
             if groups is not None:
                 raise NoClosedFormError("groups must stay together")
-            tallies[spec] = _left_out(fits[spec], statistics, spec, sample)
+            tallies[spec] = _left_out(fits[spec], statistics, spec, sample, budget)
         except NoClosedFormError as reason:
             message = (
                 f"Leave-one-out has no exact closed form here, as {reason}; used {n_folds} folds."
@@ -68,7 +91,9 @@ def compare(payload: Payload) -> Rendered:
                 "too_few_rows", "Cross-validation needs two rows, or groups. Send more."
             )
         tallies |= zip(
-            rest, cross_validate(sample, folds, rest, fits[rest[0]].model.priors), strict=True
+            rest,
+            cross_validate(sample, folds, rest, fits[rest[0]].model.priors, budget),
+            strict=True,
         )
         for spec in rest:
             extras[spec]["folds"] = len(folds)
@@ -77,30 +102,30 @@ def compare(payload: Payload) -> Rendered:
     if unwinnable := max(tally.unwinnable for tally in tallies.values()):
         message = "had no other row of its class to learn from: errors, but not in log_loss."
         notes.append(Note("unseen_class", f"{counted(unwinnable, 'held-out row')} {message}"))
-    reply = {
+    return {
         "best": best.variant.name,
         "baseline_accuracy": statistics.counts.max() / statistics.total,
         **scope_of(tallies[best], gaps, sample.classes, notes),
         "items": [_item(fits[r], statistics, tallies[r], **extras[r]) for r in specs],
     }
-    return Rendered(to_json(reply), gaps.n_rows)
 
 
-def _within_limit(batches: Iterable[Batch], limits: Limits) -> list[Batch]:
+def _within_limit(batches: Iterable[Batch], budget: Budget) -> list[Batch]:
     """Cross-validation needs every row at hand."""
     kept, cells = [], 0
     for batch in batches:
         cells += batch.values.size
-        limits.check(
+        budget.limits.check(
             "max_request_cells", cells, "cells to compare on", "Send a sample of the rows."
         )
+        budget.reserve(2 * 8 * cells)
         kept.append(batch)
     return kept
 
 
 def _as_sample(batch: Batch, classes: Sequence[Label]) -> tuple[Sample, Ints | None]:
     """The rows, and the number of each one's group."""
-    sample = batch.as_sample(classes)
+    sample = Sample.of_batch(batch, classes)
     if batch.groups is None:
         return sample, None
     numbers: dict[object, int] = {}
@@ -111,37 +136,54 @@ def _as_sample(batch: Batch, classes: Sequence[Label]) -> tuple[Sample, Ints | N
 
 
 def _affordable(
-    options: CompareOptions, sample: Sample, n_folds: int, limits: Limits, notes: list[Note]
+    options: CompareOptions, sample: Sample, n_folds: int, budget: Budget, notes: list[Note]
 ) -> list[Variant]:
     """The variants to compare. One over a limit is an error if it was named, and else skipped."""
     named: Sequence[str] = options.variants or [
         name for name in VARIANTS if name == options.variant
     ]
     (n_rows, n_features), n_classes = sample.values.shape, len(sample.classes)
-    n_folds = min(n_folds, n_rows)
+    n_folds, limits = min(n_folds, n_rows), budget.limits
     variants = []
     for variant in (VARIANTS[name] for name in dict.fromkeys(named or VARIANTS)):
-        matrices = variant.level.matrices(n_classes)
-        work = matrices * n_features**2 * (3 * n_features * n_folds + 2 * n_rows)
-        work += n_classes * (n_features + 100) * (4 * n_rows + 200 * n_folds)
+        work = _operations(variant, sample, n_folds)
         memory = n_folds * variant.stored_bytes(n_classes, n_features) / 2 / _MODELS_IN_MEMORY
         try:
             check_size(limits, variant, n_classes, n_features)
             remedy = f'Leave {variant.name} out of "variants", or use fewer "folds".'
             limits.check("max_model_bytes", memory, "bytes for each quarter of the folds", remedy)
-            limits.check_work(work, remedy)
+            limits.check("max_operations", work, "floating-point operations", remedy)
             variants.append(variant)
         except LimitError as error:
             if named or not variant.level:
                 raise
             notes.append(Note("variant_skipped", f"Left out {variant.name}. {error.detail}"))
-    limits.check_reply(len(variants) * n_classes**2, FEWER_CLASSES)
+    budget.reserve_reply(len(variants) * n_classes**2, FEWER_CLASSES)
     return variants
 
 
-def _left_out(fitted: Fit, statistics: Statistics, spec: CovarianceSpec, sample: Sample) -> Tally:
+def _operations(variant: Variant, sample: Sample, n_folds: int) -> float:
+    (n_rows, n_features), n_classes = sample.values.shape, len(sample.classes)
+    n_folds, matrices = min(n_folds, n_rows), variant.level.matrices(n_classes)
+    full = matrices * n_features**2 * (3 * n_features * n_folds + 2 * n_rows)
+    return float(full + n_classes * (n_features + 100) * (4 * n_rows + 200 * n_folds))
+
+
+def _working_bytes(study: Study) -> float:
+    """Each fold's statistics and their partial sums, every variant's fit, and the rows."""
+    (n_rows, n_features), n_classes = study.sample.values.shape, len(study.sample.classes)
+    level, n_folds = max(variant.level for variant in study.variants), min(study.n_folds, n_rows)
+    statistics = (n_folds + math.log2(n_folds) + 4) * statistics_bytes(level, n_classes, n_features)
+    models = [variant.stored_bytes(n_classes, n_features) for variant in study.variants]
+    return statistics + 2 * sum(models) + 3 * max(models) + 3 * study.sample.values.nbytes
+
+
+def _left_out(
+    fitted: Fit, statistics: Statistics, spec: CovarianceSpec, sample: Sample, budget: Budget
+) -> Tally:
     tally = Tally(len(sample.classes))
     for at, scores in leave_one_out(fitted, statistics, spec, sample):
+        budget.checkpoint()
         tally.add_scores(
             sample.codes[at], scores, None if sample.weights is None else sample.weights[at]
         )
@@ -160,5 +202,5 @@ def _item(
         **results_of(tally),
         "n_parameters": model.n_parameters,
         "bic": bic,
-        "notes": [note._asdict() for note in notes],
+        "notes": notes,
     }

@@ -70,7 +70,6 @@ def statistics_document(
 
 
 def statistics_from(document: StatisticsDocument) -> Statistics:
-    """Refuses numbers that no rows could have given."""
     features = feature_names(document.features)
     classes = distinct_labels(document.classes, "classes")
     if not features:
@@ -89,17 +88,22 @@ def statistics_from(document: StatisticsDocument) -> Statistics:
     else:
         scatter = shaped(document.scatter, (*per_class, n_features), "scatter")
         squares = diagonals(scatter).copy()
-    for field, sums in (("counts", counts), ("n_rows", n_rows)):
+    statistics = Statistics(features, classes, level, counts, n_rows, means, squares, scatter)
+    check_statistics(statistics)
+    scatter[...] = symmetrised(scatter)
+    return statistics
+
+
+def check_statistics(statistics: Statistics) -> None:
+    """Refuse numbers that no rows could have given."""
+    for field, sums in (("counts", statistics.counts), ("n_rows", statistics.n_rows)):
         if not ((sums >= 1e-100) & (sums <= 1e30)).all():
             raise bad_document(field, "must lie between 1e-100 and 1e30")
-    if (squares < 0).any():
+    if (statistics.squares < 0).any():
         raise bad_document("scatter", "has a negative sum of squares")
-    statistics = Statistics(features, classes, level, counts, n_rows, means, squares, scatter)
     statistics.check_range()
-    if len(scatter):
+    if len(statistics.scatter):
         _check_scatter(statistics)
-        scatter[...] = symmetrised(scatter)
-    return statistics
 
 
 def shaped(values: object, shape: tuple[int, ...], field: str, whose: str = "") -> Floats:

@@ -1,60 +1,27 @@
-"""A model given by its parameters."""
-
-from dataclasses import dataclass
+"""A model given by its parameters, with every check on the way in."""
 
 import numpy as np
 
+from gda_service.budget import Budget
 from gda_service.core.model import Model
 from gda_service.core.structures import ROUNDING_EIGENVALUE, SMALLEST_VARIANCE
-from gda_service.core.types import Bools, Floats, Ints, Label
+from gda_service.core.types import Bools, Floats, Label
 from gda_service.core.variants import VARIANTS, Variant
 from gda_service.errors import listing, quote
 from gda_service.learning.build_version import describe
 from gda_service.learning.documents import asymmetric, bad_document, shaped, symmetrised
 from gda_service.learning.sizes import check_size
+from gda_service.learning.trained import Trained
+from gda_service.prediction.predictor import Predictor
 from gda_service.prediction.priors import normalised
-from gda_service.schemas.fitting import WriteOptions
-from gda_service.schemas.parameters import AnyParameters, read_variant
-from gda_service.schemas.validation import read_options
-from gda_service.settings import Limits
-from gda_service.store.versions import Draft
+from gda_service.schemas.parameters import AnyParameters
 from gda_service.tables.labels import distinct_labels
 from gda_service.tables.names import default_names, feature_names, require_columns
-from gda_service.tables.payload import Payload
 
 _LARGEST_MEAN = 1e145
 
 
-@dataclass(frozen=True)
-class GivenModel:
-    """Checked parameters, not yet factorised."""
-
-    variant: Variant
-    features: tuple[str, ...]
-    used: Ints
-    classes: tuple[Label, ...]
-    priors: Floats
-    means: Floats
-    covariance: Floats
-    keep_versions: int | None = None
-
-    def model(self) -> Model:
-        arrays = self.priors, self.means, self.covariance
-        return Model(self.variant, self.features, self.used, self.classes, *arrays)
-
-    def draft(self) -> Draft:
-        model = self.model()
-        return Draft(model, describe(model), statistics=None)
-
-
-def read_parameters(payload: Payload) -> GivenModel:
-    fields = {name: value for name, value in payload.fields().items() if value is not None}
-    in_body = {name: fields.pop(name) for name in WriteOptions.model_fields if name in fields}
-    options = read_options(WriteOptions, in_body, payload.query)
-    return checked(read_variant(fields), payload.limits, options.keep_versions)
-
-
-def checked(given: AnyParameters, limits: Limits, keep_versions: int | None = None) -> GivenModel:
+def from_parameters(given: AnyParameters, budget: Budget) -> Trained:
     variant, classes = VARIANTS[given.variant], distinct_labels(given.classes, "classes")
     width = len(given.means[0]) if given.means else 0
     features = feature_names(given.features or default_names(width + len(given.ignored_features)))
@@ -63,21 +30,28 @@ def checked(given: AnyParameters, limits: Limits, keep_versions: int | None = No
     where = '"features", which "ignored_features" names'
     ignored = require_columns(given.ignored_features, features, where, ("ignored_features",))
     used = np.delete(np.arange(len(features)), ignored)
-    check_size(limits, variant, len(classes), len(used))
-    limits.check("max_features", len(features), "features", "Send fewer.")
+    check_size(budget.limits, variant, len(classes), len(used))
+    budget.limits.check("max_features", len(features), "features", "Send fewer.")
 
     priors = normalised(shaped(given.priors, (len(classes),), "priors"))
     means = _by_class(given.means, (len(used),), "means", classes)
-    if (np.abs(means) > _LARGEST_MEAN).any():
-        raise bad_document("means", "has a value too large to square in double precision")
     shape = variant.structure.shape(len(used))
     if variant.shared:
         covariance = shaped(given.covariance, shape, "covariance")[None]
     else:
         covariance = _by_class(given.covariance, shape, "covariance", classes)
-    if len(used):
-        covariance = _positive_definite(variant, covariance, classes)
-    return GivenModel(variant, features, used, classes, priors, means, covariance, keep_versions)
+    covariance = checked_covariance(variant, classes, means, covariance)
+    model = Model(variant, features, used, classes, priors, means, covariance)
+    return Trained(Predictor(describe(model), model), statistics=None)
+
+
+def checked_covariance(
+    variant: Variant, classes: tuple[Label, ...], means: Floats, covariance: Floats
+) -> Floats:
+    """Refuses parameters that describe no Gaussians, and removes any rounding's asymmetry."""
+    if (np.abs(means) > _LARGEST_MEAN).any():
+        raise bad_document("means", "has a value too large to square in double precision")
+    return _positive_definite(variant, covariance, classes) if means.size else covariance
 
 
 def _by_class(

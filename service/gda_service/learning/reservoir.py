@@ -48,7 +48,7 @@ class Reservoir:
         """About `n_rows`, or all the rows if there are no more."""
         n_rows = min(n_rows, self._room(seen))
         ((batch, _),) = _thinned(self._parts, seen, n_rows)
-        return batch.as_sample(seen.classes, _chances(batch, seen, n_rows))
+        return Sample.of_batch(batch, seen.classes, _chances(batch, seen, n_rows))
 
     def _room(self, seen: Statistics) -> float:
         return min(max(_MOST_CELLS / len(seen.features), self.capacity / 10), self.capacity)

@@ -1,11 +1,37 @@
 """Rules that turn scores into classes when mistakes are not all alike."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from gda_service.core.scores import Scores, last_maximum
-from gda_service.core.types import Ints
+from gda_service.core.types import Ints, Label
+from gda_service.errors import InvalidError
+from gda_service.schemas.scoring import DecisionOptions
+from gda_service.settings import Limits
+from gda_service.tables.labels import by_class
+
+
+def decision_rule(
+    classes: Sequence[Label], options: DecisionOptions, limits: Limits
+) -> Callable[[Scores], Ints]:
+    """What picks each row's class: by default, the most probable."""
+    if options.costs and options.threshold:
+        raise InvalidError(
+            "two_decision_rules", '"costs" and "threshold" each decide the labels. Give only one.'
+        )
+    if options.threshold:
+        ((position, least),) = by_class(options.threshold, classes, "threshold").items()
+        return Threshold(position, least) if len(classes) > 1 else Scores.best
+    if options.costs:
+        named = min(sum(map(len, options.costs.values())), len(classes))
+        cells = (named + len(options.costs)) * len(classes)
+        limits.check("max_request_cells", cells, "cells in the cost matrix", "List fewer mistakes.")
+        rows = by_class(options.costs, classes, "costs")
+        return LeastCost(
+            {k: by_class(row, classes, "costs") for k, row in rows.items()}, len(classes)
+        )
+    return Scores.best
 
 
 class LeastCost:

@@ -1,31 +1,34 @@
-"""Measure a stored model on labelled rows."""
+"""Measure a predictor on labelled rows."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from gda_service.api.http.json_encoding import Rendered, reply_of
+from gda_service.budget import Budget
 from gda_service.core.types import Floats, Label, Note
 from gda_service.errors import InvalidError, listing
-from gda_service.learning.accumulate import GapFilter
-from gda_service.operations.decisions import Scorer
+from gda_service.prediction.decisions import decision_rule
+from gda_service.prediction.predictor import Predictor
+from gda_service.prediction.priors import resolve_priors
 from gda_service.prediction.tally import Tally
 from gda_service.schemas.evaluation import EvaluateOptions
-from gda_service.store.versions import Version
-from gda_service.tables.dataset import read_labelled, row_options
-from gda_service.tables.payload import Payload
+from gda_service.tables.batches import GapFilter
+from gda_service.tables.dataset import Dataset
 
 FEWER_CLASSES = "A confusion matrix has a cell for every pair of classes."
 
 
-def evaluate(payload: Payload, version: Version) -> Rendered:
-    options, model = row_options(payload, EvaluateOptions), version.model
-    classes = model.classes
-    payload.limits.check_reply(len(classes) ** 2, FEWER_CLASSES)
-    scorer, tally = Scorer(version, options, payload.limits), Tally(len(classes))
+def evaluate(
+    predictor: Predictor, dataset: Dataset, options: EvaluateOptions, budget: Budget
+) -> dict[str, Any]:
+    classes = predictor.classes
+    budget.reserve_reply(len(classes) ** 2, FEWER_CLASSES)
+    priors, tally = resolve_priors(options.priors, classes), Tally(len(classes))
+    decide = decision_rule(classes, options, budget.limits)
     gaps = GapFilter(options.missing, 'Fill them in, or set "missing" to "drop" or "marginalize".')
-    for batch in gaps.complete(read_labelled(payload, options, model.features, classes)):
+    tables = dataset.labelled(predictor.features, classes)
+    for batch in gaps.complete(dataset.metered(tables, budget, predictor.operations_per_row())):
         if unknown := set(batch.classes).difference(classes):
             raise InvalidError(
                 "unknown_class",
@@ -33,11 +36,9 @@ def evaluate(payload: Payload, version: Version) -> Rendered:
                 "Correct those labels, or teach it the class with an update.",
             )
         truth = batch.codes_in(classes)
-        for at, scores in scorer.blocks(batch.values, batch.has_gaps):
+        for at, scores in predictor.scores(batch.values, batch.has_gaps, priors, budget):
             weights = None if batch.weights is None else batch.weights[at]
-            tally.add(
-                truth[at], scorer.decide(scores), scores.log_probability_of(truth[at]), weights
-            )
+            tally.add(truth[at], decide(scores), scores.log_probability_of(truth[at]), weights)
     notes = gaps.notes(classes)
     right, support, given = tally.confusion.diagonal(), *map(tally.confusion.sum, (1, 0))
     per_class = [
@@ -49,8 +50,7 @@ def evaluate(payload: Payload, version: Version) -> Rendered:
         }
         for k, label in enumerate(classes)
     ]
-    scope = scope_of(tally, gaps, classes, notes)
-    return reply_of(version, gaps.n_rows, **scope, **results_of(tally), per_class=per_class)
+    return scope_of(tally, gaps, classes, notes) | results_of(tally) | {"per_class": per_class}
 
 
 def scope_of(
@@ -60,7 +60,7 @@ def scope_of(
         "n_rows": _counts(tally.total),
         "dropped_rows": gaps.n_dropped,
         "classes": classes,
-        "notes": [note._asdict() for note in notes],
+        "notes": notes,
     }
 
 

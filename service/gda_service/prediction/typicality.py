@@ -9,37 +9,73 @@ under the unbiased covariance, times n / (n + 1). Over D observed features:
     diagonal   u is a sum of D independent F(1, v)
 """
 
-from collections.abc import Callable
+from collections import Counter
 from functools import lru_cache
 
 import numpy as np
 
+from gda_service.budget import Budget
 from gda_service.core.model import Model
 from gda_service.core.regularisation import CovarianceSpec
-from gda_service.core.types import Floats, Ints
+from gda_service.core.relations import UNBROKEN, Relations
+from gda_service.core.scores import AbsoluteScores
+from gda_service.core.types import Bools, Floats, Ints, Note
+from gda_service.errors import counted, listing
 
 # From here up, one F with the sum's mean and variance is within 1e-3 of its tail probability.
 _ENOUGH_FREEDOM = 40
 _TABLE_POINTS = 160
 _OPERATIONS_PER_TABLE = 1e9
 _SMALLEST_INVERTED_TAIL = 1e-6
+_APPROXIMATE = Note(
+    "approximate_typicality",
+    "This model's covariance is regularised or repaired, so typicality is only approximate.",
+)
 
 
 class Typicality:
+    """Serves one request, and remembers what its notes should say."""
+
     def __init__(
         self,
         model: Model,
         sizes: Floats | None,
         spec: CovarianceSpec | None,
         distance_law: Floats | None,
-        spend: Callable[[float], None],
+        relations: Relations | None,
+        budget: Budget,
     ) -> None:
-        """`sizes` and `spec` are None for known parameters; `distance_law` is for regularised ones."""
-        self._model, self._sizes, self._spec, self._distance_law = model, sizes, spec, distance_law
-        self._spend = spend
+        """`sizes` and `spec` are None if the parameters were given."""
+        self._model, self._sizes, self._spec = model, sizes, spec
+        self._distance_law, self._relations, self._budget = distance_law, relations, budget
         self._tables: set[tuple[int, float]] = set()
+        self._n_broken: Counter[int] = Counter()  # rows, by the feature whose rule they break
 
-    def __call__(self, distances: Floats, classes: Ints, n_observed: int) -> Floats:
+    def __call__(self, scores: AbsoluteScores) -> Floats:
+        """For each row's most probable class."""
+        best = scores.best()
+        return self._tails(scores.distances()[np.arange(len(best)), best], best, scores.n_observed)
+
+    def breaks_rule(self, values: Floats) -> Bools:
+        """Which rows break a rule that held in all the training rows. Their typicality is 0."""
+        if self._relations is None:
+            return np.zeros(len(values), dtype=bool)
+        features = self._relations.broken(values, self._budget)
+        self._n_broken.update(features[features != UNBROKEN].tolist())
+        return np.asarray(features != UNBROKEN)
+
+    def notes(self) -> list[Note]:
+        notes = [] if self._distance_law is None else [_APPROXIMATE]
+        if broken := self._n_broken:
+            names = listing(self._model.features[feature] for feature, _ in broken.most_common())
+            message = (
+                f"Typicality is 0 for {counted(broken.total(), 'row')} in which {names} breaks a "
+                "rule that held in every training row: it was constant, or fixed by other features."
+            )
+            notes.append(Note("broken_relation", message))
+        return notes
+
+    def _tails(self, distances: Floats, classes: Ints, n_observed: int) -> Floats:
         """`distances`, (N,), are squared, and each is to the class at that position."""
         from scipy.special import chdtrc, fdtrc  # Too slow an import for start-up.
 
@@ -74,7 +110,8 @@ class Typicality:
         # Rounding bounds the number of tables that fractional weights can call for.
         freedom = np.where(freedom < _ENOUGH_FREEDOM, np.round(freedom * 4) / 4, freedom)
         tables = {(n_observed, v) for v in np.unique(freedom[freedom < _ENOUGH_FREEDOM]).tolist()}
-        self._spend(_OPERATIONS_PER_TABLE * len(tables - self._tables))
+        work = _OPERATIONS_PER_TABLE * len(tables - self._tables)
+        self._budget.spend(work, "Send fewer rows with gaps at once.")
         self._tables |= tables
         return _tail_of_squared_t_sum(unbiased, dimensions, freedom)
 

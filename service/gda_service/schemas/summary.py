@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from gda_service.schemas.base import (
+    FAIL_FAST,
     NAME_PATTERN,
     Label,
     Schema,
@@ -41,9 +42,9 @@ class Selection(Schema):
     """The rows that were each left out and scored. Large data sets are sampled."""
     chosen: Contender
     """The best candidate, or plain `qda` if none beat it by more than noise."""
-    runners_up: list[Contender]
+    runners_up: Annotated[list[Contender], FAIL_FAST]
     """The best of each other variant, best first."""
-    fixed: list[Literal["pooling", "shrinkage"]] = Field(default_factory=list)
+    fixed: Annotated[list[Literal["pooling", "shrinkage"]], FAIL_FAST] = Field(default_factory=list)
     """The options that were given, and so were not chosen."""
 
 
@@ -52,15 +53,15 @@ class Description(Schema):
 
     variant: VariantName
     """The covariance structure."""
-    features: list[str]
+    features: Annotated[list[str], FAIL_FAST]
     """The columns of a row, in order."""
-    ignored_features: list[str]
+    ignored_features: Annotated[list[str], FAIL_FAST]
     """Those of `features` that have no effect, because they were constant or redundant."""
-    classes: list[Label]
+    classes: Annotated[list[Label], FAIL_FAST]
     """The labels, in the order of every per-class list."""
-    counts: list[int | float] | None
+    counts: Annotated[list[int | float], FAIL_FAST] | None
     """Rows (or their weights) in each class. Null for a model given by its parameters."""
-    priors: list[float]
+    priors: Annotated[list[float], FAIL_FAST]
     """The prior probability of each class."""
     n_parameters: int
     """Free numbers in the priors, means and covariances."""
@@ -72,7 +73,7 @@ class Description(Schema):
     """How `auto` chose the variant, if it did."""
     dropped_rows: int
     """Rows that the write which made this version dropped, under `missing: "drop"`."""
-    notes: list[Note]
+    notes: Annotated[list[Note], FAIL_FAST]
     """What was repaired or looks doubtful."""
 
 

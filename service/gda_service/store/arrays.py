@@ -1,44 +1,63 @@
-"""Named arrays as one checked blob: a CRC-32 of the rest, a line of JSON shapes, and doubles.
+"""Named arrays as one run of little-endian doubles, in row-major order.
 
-The doubles are little-endian, in row-major order, and start at a multiple of 8 bytes.
+Of each symmetric matrix, only the lower triangle is kept, row by row.
 """
 
 import math
 import zlib
 from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
-import orjson
-from numpy.typing import ArrayLike
 
 from gda_service.core.types import Floats
 
-_DOUBLE = np.dtype("<f8")
-_CHECKSUM_BYTES = 4
+Arrays: TypeAlias = Mapping[str, Floats]
+Shapes: TypeAlias = Mapping[str, Sequence[int]]
+
+DOUBLE = np.dtype("<f8")
+_SYMMETRIC = ("covariance", "scatter")  # if they are stacks of matrices
 
 
-def pack(named: Mapping[str, ArrayLike]) -> bytes:
-    arrays = {name: np.asarray(array, _DOUBLE, order="C") for name, array in named.items()}
-    header = orjson.dumps({name: array.shape for name, array in arrays.items()})
-    header += b" " * (-(_CHECKSUM_BYTES + len(header) + 1) % _DOUBLE.itemsize) + b"\n"
-    parts = [memoryview(header), *(array.ravel().data for array in arrays.values())]
-    checksum = 0
-    for part in parts:
-        checksum = zlib.crc32(part, checksum)
-    return b"".join([checksum.to_bytes(_CHECKSUM_BYTES), *parts])
+class ChecksumError(ValueError):
+    """The data are not what was written."""
 
 
-def unpack(blob: bytes) -> dict[str, Floats]:
-    """Raises `ValueError` if the blob is damaged."""
-    if zlib.crc32(memoryview(blob)[_CHECKSUM_BYTES:]) != int.from_bytes(blob[:_CHECKSUM_BYTES]):
-        raise ValueError("its checksum does not match")
-    start = blob.index(b"\n", _CHECKSUM_BYTES) + 1
-    shapes = orjson.loads(blob[_CHECKSUM_BYTES:start])
-    return dict(zip(shapes, split(blob, list(shapes.values()), start), strict=True))
+def pack(arrays: Arrays) -> tuple[bytes, dict[str, Any]]:
+    """The blob, and its entry in the manifest."""
+    parts = (_triangles(a) if _is_symmetric(name, a.shape) else a for name, a in arrays.items())
+    blob = b"".join(np.ascontiguousarray(part, DOUBLE).ravel().data for part in parts)
+    return blob, {"crc32": zlib.crc32(blob), "shapes": {n: a.shape for n, a in arrays.items()}}
 
 
-def split(blob: bytes, shapes: Sequence[Sequence[int]], start: int = 0) -> list[Floats]:
-    """Consecutive arrays of doubles. The last shape may have a -1."""
-    ends = np.cumsum([math.prod(shape) for shape in shapes])
-    parts = np.split(np.frombuffer(blob, _DOUBLE, offset=start), ends[:-1])
-    return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
+def unpack(blob: bytes, entry: Mapping[str, Any]) -> dict[str, Floats]:
+    if zlib.crc32(blob) != entry["crc32"] or len(blob) != packed_bytes(entry["shapes"]):
+        raise ChecksumError
+    arrays, rest = {}, np.frombuffer(blob, DOUBLE)
+    for name, shape in entry["shapes"].items():
+        size = packed_bytes({name: shape}) // DOUBLE.itemsize
+        part, rest = rest[:size], rest[size:]
+        arrays[name] = _matrices(part, shape) if _is_symmetric(name, shape) else part.reshape(shape)
+    return arrays
+
+
+def packed_bytes(shapes: Shapes) -> int:
+    return DOUBLE.itemsize * sum(
+        shape[0] * math.comb(shape[1] + 1, 2) if _is_symmetric(name, shape) else math.prod(shape)
+        for name, shape in shapes.items()
+    )
+
+
+def _is_symmetric(name: str, shape: Sequence[int]) -> bool:
+    return name in _SYMMETRIC and len(shape) == 3 and 0 not in shape
+
+
+def _triangles(matrices: Floats) -> Floats:
+    return np.concatenate([matrices[:, i, : i + 1] for i in range(matrices.shape[1])], axis=1)
+
+
+def _matrices(triangles: Floats, shape: Sequence[int]) -> Floats:
+    matrices, rows, end = np.empty(shape), triangles.reshape(shape[0], -1), 0
+    for i in range(shape[1]):
+        matrices[:, i, : i + 1] = matrices[:, : i + 1, i] = rows[:, end : (end := end + i + 1)]
+    return matrices

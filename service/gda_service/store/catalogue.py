@@ -7,8 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
-from gda_service.core.statistics import Statistics
-from gda_service.errors import ConflictError, NotFoundError, UnavailableError, VanishedError
+from gda_service.errors import NotFoundError, UnavailableError, VanishedError
 from gda_service.store.database import Database
 from gda_service.store.reader import Reader
 from gda_service.store.versions import Ref, Stamp, Version
@@ -47,23 +46,18 @@ class Catalogue:
             return entry.version
         return None
 
-    def last_seen(self, ref: str) -> Version | None:
-        """What the reference last meant. For writers, who check it under their lock."""
-        entry = self._entries.get(ref)
-        return entry.version if entry else None
-
     def resolve(self, text: str) -> Version:
         """Asks the database, and loads the model if no other reference has."""
         ref, generation = Ref.parse(text), self.database.generation()
         try:
-            version = self.read(lambda reader: self.find(reader, ref))
+            version = self.read(lambda reader: self._load(reader, ref))
         except NotFoundError:
             self.forget(text)
             raise
         except UnavailableError:
-            if (known := self.last_seen(text)) is None or self.database.reachable:
+            if (entry := self._entries.get(text)) is None or self.database.reachable:
                 raise
-            return known
+            return entry.version
         self._remember(text, version, generation)
         return version
 
@@ -77,19 +71,15 @@ class Catalogue:
                     return query(reader)
             return query(reader)
 
-    def find(self, reader: Reader, ref: Ref) -> Version:
+    def _load(self, reader: Reader, ref: Ref) -> Version:
         key = ref.name, reader.require(ref)
         with self._lock:
             if (version := self._loaded.get(key)) is not None:
                 return version
-            turn = self._loading.setdefault(key, threading.Semaphore())
+            semaphore = self._loading.setdefault(key, threading.Semaphore())
         # Many requests may arrive for one large model; only the first should factorise it.
-        with turn:
+        with semaphore:
             return self._loaded.get(key) or self._share(reader.version(*key))
-
-    def with_statistics(self, reader: Reader, ref: Ref) -> tuple[Version, Statistics]:
-        version = require_statistics(self.find(reader, ref))
-        return version, version.statistics or reader.statistics(version)
 
     def offer(self, version: Version) -> None:
         """Keep a version that was just written, so that its first request finds it loaded."""
@@ -114,23 +104,13 @@ class Catalogue:
             return self._loaded.setdefault((version.name, version.stamp), version)
 
     def _remember(self, ref: str, version: Version, generation: Hashable) -> None:
-        model = version.model
-        names = len(model.features) + len(model.classes)
-        arrays = sum(part.nbytes for part in (model, version.statistics, version.relations) if part)
-        entry = _Entry(version, generation, arrays + _BYTES_PER_ENTRY + names * _BYTES_PER_NAME)
+        predictor = version.predictor
+        names = len(predictor.features) + len(predictor.classes)
+        size = predictor.nbytes + _BYTES_PER_ENTRY + names * _BYTES_PER_NAME
+        entry = _Entry(version, generation, size)
         with self._lock:
             replaced = self._entries.pop(ref, None)
             self._entries[ref] = entry
             self._room += (replaced.size if replaced else 0) - entry.size
             while self._room < 0 and len(self._entries) > 1:
                 self._room += self._entries.popitem(last=False)[1].size
-
-
-def require_statistics(version: Version) -> Version:
-    if version.description.counts is None:
-        raise ConflictError(
-            "no_statistics",
-            f"{version.name}@{version.number} was given by its parameters, so it has no statistics "
-            "to show, update or merge. Fit it from rows first.",
-        )
-    return version

@@ -1,117 +1,144 @@
-"""A version as plain data: a JSON description, and two blobs of named arrays.
+"""A version as plain data: a manifest, and two blobs of named arrays.
 
 `parameters` has what scoring needs, and `statistics` what updates and merges need besides. The
 final covariance is stored, so that a version answers the same even if a later release repairs
 singular data differently.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import fields, replace
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+import orjson
 
 from gda_service.core.model import Model
 from gda_service.core.relations import Relations
 from gda_service.core.statistics import ScatterLevel, Statistics
-from gda_service.core.types import Floats
+from gda_service.core.types import Bools, Floats
 from gda_service.core.variants import VARIANTS
-from gda_service.errors import UnavailableError
+from gda_service.learning.trained import Trained
+from gda_service.prediction.predictor import Predictor
 from gda_service.schemas.summary import Description
 from gda_service.store import format_1
-from gda_service.store.arrays import pack, unpack
-from gda_service.store.versions import Draft, Stamp, Version
+from gda_service.store.arrays import Arrays, pack, unpack
+from gda_service.store.manifest import level_of, public_fields, read_manifest, write_manifest
 
 FORMAT = 2
+# What decoding damaged data can raise.
+DECODING_ERRORS = ValueError, TypeError, LookupError
 
 
-def encode(draft: Draft) -> dict[str, object]:
-    """The columns of a version's row that hold the model."""
-    model, statistics = draft.model, draft.statistics
-    parameters: dict[str, ArrayLike] = {"means": model.means, "covariance": model.covariance}
-    if draft.distance_law is not None:
-        parameters["distance_law"] = draft.distance_law
-    if draft.relations:
-        parameters |= {f"relations.{name}": part for name, part in vars(draft.relations).items()}
-    rest = None
-    if statistics:
-        parameters |= {"sizes": statistics.sizes, "level": statistics.level}
+class Encoded(NamedTuple):
+    """Named as the columns that hold it."""
+
+    format: int
+    description: str  # the manifest
+    parameters: bytes
+    statistics: bytes | None  # None if there are none, or if they were not fetched
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A version's contents, with nothing factorised yet."""
+
+    description: Description
+    level: ScatterLevel | None  # None for a model given by its parameters
+    parameters: Arrays
+    sums: Arrays | None
+
+    @classmethod
+    def of(cls, trained: Trained) -> Self:
+        (predictor, statistics), model = trained, trained.predictor.model
+        parameters = {"means": model.means, "covariance": model.covariance}
+        optional = {"sizes": predictor.sizes, "distance_law": predictor.distance_law}
+        parameters |= {name: array for name, array in optional.items() if array is not None}
+        parameters |= _relation_arrays(predictor.relations)
+        if statistics is None:
+            return cls(predictor.description, None, parameters, None)
         sums = {name: getattr(statistics, name) for name in ("n_rows", "squares", "scatter")}
-        rest = pack({"ignored_means": statistics.means[:, model.ignored], **sums})
-    return {
-        "format": FORMAT,
-        # ASCII is safe in a database of any encoding.
-        "description": draft.description.model_dump_json(ensure_ascii=True),
-        "parameters": pack(parameters),
-        "statistics": rest,
-    }
+        sums["ignored_means"] = statistics.means[:, model.ignored]
+        return cls(predictor.description, statistics.level, parameters, sums)
 
-
-def check_format(format_version: int) -> None:
-    """A replica of a newer release may be writing to the same database."""
-    if format_version > FORMAT:
-        raise UnavailableError(
-            "newer_format",
-            f"This version is stored in format {format_version}, by a newer release. Upgrade "
-            "this server.",
+    @classmethod
+    def decode(cls, encoded: Encoded) -> Self:
+        format_version, text, parameters, sums = encoded
+        if format_version == 1:
+            description = Description.model_validate_json(text)
+            return cls(
+                description, *format_1.decode(description, parameters, sums)
+            )._with_relations()
+        manifest = read_manifest(text.encode())
+        blobs = manifest["blobs"]
+        return cls(
+            Description.model_validate(public_fields(manifest)),
+            level_of(manifest),
+            unpack(parameters, blobs["parameters"]),
+            None if sums is None else unpack(sums, blobs["statistics"]),
         )
 
+    def encode(self) -> Encoded:
+        blobs, sums = {}, None
+        parameters, blobs["parameters"] = pack(self.parameters)
+        if self.sums is not None:
+            sums, blobs["statistics"] = pack(self.sums)
+        return Encoded(
+            FORMAT, write_manifest(self.description, self.level, blobs), parameters, sums
+        )
 
-def decode(
-    name: str,
-    stamp: Stamp,
-    format_version: int,
-    described: str,
-    blob: bytes,
-    read_statistics: Callable[[Version], Statistics],
-) -> Version:
-    with reporting_damage(name, stamp.number):
-        check_format(format_version)
-        description = Description.model_validate_json(described)
-        arrays = format_1.parameters(description, blob) if format_version == 1 else unpack(blob)
-        ignored = set(description.ignored_features)
+    def predictor(self) -> Predictor:
+        description, arrays = self.description, self.parameters
         model = Model(
             VARIANTS[description.variant],
             tuple(description.features),
-            np.flatnonzero([feature not in ignored for feature in description.features]),
+            np.flatnonzero(~self._is_ignored()),
             tuple(description.classes),
             np.array(description.priors),
             arrays["means"],
             arrays["covariance"],
         )
-    training = _relations(arrays), arrays.get("sizes"), ScatterLevel(int(arrays.get("level", 0)))
-    version = Version(name, stamp, model, description, arrays.get("distance_law"), *training)
-    if format_version == 1 and ignored and description.counts:
-        return replace(version, relations=Relations.find(read_statistics(version), model.ignored))
-    return version
+        training = arrays.get("sizes"), arrays.get("distance_law"), _relations(arrays)
+        return Predictor(description, model, *training)
+
+    def statistics(self) -> Statistics:
+        description, is_ignored = self.description, self._is_ignored()
+        if self.sums is None or self.level is None:
+            raise ValueError("it has no statistics")
+        sums = dict(self.sums)
+        means = np.empty((len(description.classes), len(is_ignored)))
+        means[:, ~is_ignored] = self.parameters["means"]
+        means[:, is_ignored] = sums.pop("ignored_means")
+        features, classes = tuple(description.features), tuple(description.classes)
+        counts = np.array(description.counts, dtype=np.float64)
+        return Statistics(features, classes, self.level, counts, means=means, **sums)
+
+    def _is_ignored(self) -> Bools:
+        ignored = set(self.description.ignored_features)
+        return np.array([feature in ignored for feature in self.description.features])
+
+    def _with_relations(self) -> Self:
+        """Format 1 did not store them, but those of ignored features follow from its statistics."""
+        if not (self.description.ignored_features and self.sums):
+            return self
+        relations = Relations.find(self.statistics(), np.flatnonzero(self._is_ignored()))
+        return replace(self, parameters={**self.parameters, **_relation_arrays(relations)})
 
 
-def decode_statistics(version: Version, format_version: int, blob: bytes) -> Statistics:
-    model, description = version.model, version.description
-    with reporting_damage(version.name, version.number):
-        arrays = format_1.statistics(description, blob) if format_version == 1 else unpack(blob)
-        means = np.empty((len(model.classes), len(model.features)))
-        means[:, model.used], means[:, model.ignored] = model.means, arrays.pop("ignored_means")
-    counts = np.array(description.counts, dtype=np.float64)
-    return Statistics(model.features, model.classes, version.level, counts, means=means, **arrays)
+def summary_fields(format_version: int, text: str) -> dict[str, Any]:
+    """The fields of a `Description`, unvalidated, so that long lists of versions are quick."""
+    if format_version == 1:
+        return dict(orjson.loads(text))
+    return public_fields(read_manifest(text.encode()))
 
 
-@contextmanager
-def reporting_damage(name: str, number: int) -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, TypeError) as error:
-        raise UnavailableError(
-            "version_damaged",
-            f"{name}@{number} is damaged in the database, and cannot be read. Restore a backup, "
-            "or delete this version and fit it again.",
-        ) from error
+def _relation_arrays(relations: Relations | None) -> dict[str, Floats]:
+    return (
+        {f"relations.{name}": part for name, part in vars(relations).items()} if relations else {}
+    )
 
 
-def _relations(arrays: dict[str, Floats]) -> Relations | None:
+def _relations(arrays: Arrays) -> Relations | None:
     if "relations.centre" not in arrays:
         return None
-    parts = {field.name: arrays[f"relations.{field.name}"] for field in fields(Relations)}
-    positions = {name: parts.pop(name).astype(np.intp) for name in ("constants", "dependents")}
-    return Relations(**parts, **positions)  # type: ignore[arg-type]
+    parts: dict[str, Any] = {f.name: arrays[f"relations.{f.name}"] for f in fields(Relations)}
+    positions = {name: parts[name].astype(np.intp) for name in ("constants", "dependents")}
+    return Relations(**parts | positions)

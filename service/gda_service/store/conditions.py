@@ -1,6 +1,5 @@
 """What a caller may attach to a write: preconditions, and a key that makes a retry safe."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from gda_service.errors import InvalidError, PreconditionError
@@ -18,7 +17,7 @@ class Conditions:
     if_match: frozenset[str] | None = None
     if_none_match: frozenset[str] | None = None
     key: str | None = None
-    fingerprint: Callable[[], str] = str  # of a request with a key; it waits until that is known
+    fingerprint: str = ""  # of a request with a key
 
     def check(self, ref: Ref, current: Stamp | None) -> None:
         """`current` is the version that `ref`, the write's target, names now."""
@@ -42,7 +41,7 @@ class Conditions:
         if recorded is None:
             return None
         fingerprint, outcome = recorded
-        if fingerprint != self.fingerprint():
+        if fingerprint != self.fingerprint:
             raise InvalidError(
                 "idempotency_key_reused",
                 "This Idempotency-Key was used in the last 24 hours for a different request. Use "

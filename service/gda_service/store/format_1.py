@@ -1,38 +1,48 @@
-"""Reads format 1, whose blobs are bare doubles. The description fixes every shape.
+"""Reads format 1: a `Description` as JSON, which fixes every shape, and blobs with no checksum.
 
 With U used features, I ignored ones and D = U + I:
 
-    parameters = means (K, U), covariance (G, ...), spread of new rows (G, 3) if regularised
+    parameters = means (K, U), covariance (G, ...), distance law (G, 3) if regularised
     statistics = means (K, I), squares (K, D), scatter (0, 1 or K, D, D)
 """
+
+import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from gda_service.core.distance_law import LAW_TERMS
+from gda_service.core.statistics import ScatterLevel
 from gda_service.core.types import Floats
 from gda_service.core.variants import VARIANTS
 from gda_service.schemas.summary import Description
-from gda_service.store.arrays import split
+from gda_service.store.arrays import DOUBLE, Arrays
 
 
-def parameters(description: Description, blob: bytes) -> dict[str, Floats]:
-    """By their names in the present format."""
+def decode(
+    description: Description, parameters: bytes, statistics: bytes | None
+) -> tuple[ScatterLevel | None, Arrays, Arrays | None]:
+    """The level of its statistics, and both blobs' arrays by their names in the present format."""
     variant, n_classes = VARIANTS[description.variant], len(description.classes)
-    n_used = len(description.features) - len(description.ignored_features)
+    n_features, n_ignored = len(description.features), len(description.ignored_features)
+    n_used = n_features - n_ignored
     stack = variant.n_covariances(n_classes), *variant.structure.shape(n_used)
-    means, covariance, law = split(blob, [(n_classes, n_used), stack, (-1, LAW_TERMS)])
-    arrays = {"means": means, "covariance": covariance, "level": np.array(float(variant.level))}
-    if len(law):
-        arrays["distance_law"] = law
-    if description.counts:
-        arrays["sizes"] = np.array(description.counts, dtype=np.float64)
-    return arrays
+    means, covariance, law = _split(parameters, [(n_classes, n_used), stack, (-1, LAW_TERMS)])
+    arrays = {"means": means, "covariance": covariance} | (
+        {"distance_law": law} if len(law) else {}
+    )
+    if statistics is None:
+        return None, arrays, None
+    scatter = variant.level.matrices(n_classes), n_features, n_features
+    parts = _split(statistics, [(n_classes, n_ignored), (n_classes, n_features), scatter])
+    sums = dict(zip(("ignored_means", "squares", "scatter"), parts, strict=True))
+    # Rows were not counted apart from their weights.
+    arrays["sizes"] = sums["n_rows"] = np.array(description.counts, dtype=np.float64)
+    return variant.level, arrays, sums
 
 
-def statistics(description: Description, blob: bytes) -> dict[str, Floats]:
-    """By their names in the present format. Rows were not counted apart from their weights."""
-    n_classes, n_features = len(description.classes), len(description.features)
-    stack = VARIANTS[description.variant].level.matrices(n_classes), n_features, n_features
-    shapes = (n_classes, len(description.ignored_features)), (n_classes, n_features), stack
-    arrays = dict(zip(("ignored_means", "squares", "scatter"), split(blob, shapes), strict=True))
-    return arrays | {"n_rows": np.array(description.counts, dtype=np.float64)}
+def _split(blob: bytes, shapes: Sequence[Sequence[int]]) -> list[Floats]:
+    """Consecutive arrays. The last shape may have a -1."""
+    ends = np.cumsum([math.prod(shape) for shape in shapes])
+    parts = np.split(np.frombuffer(blob, DOUBLE), ends[:-1])
+    return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]

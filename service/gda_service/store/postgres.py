@@ -7,7 +7,7 @@ them by transaction.
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import count
 from typing import Any
 
@@ -38,10 +38,12 @@ _CONNECTION_DEFAULTS = {
     "application_name": "gda-service",
 }
 # A replica that freezes inside a write loses its lock, and others do not wait long for that.
-_WRITE_DEADLINES = sa.text(
-    "SELECT set_config('lock_timeout', '4s', true), "
+_BEGIN_WRITE = sa.text(
+    "SELECT txid_current(), set_config('lock_timeout', '4s', true), "
     f"set_config('idle_in_transaction_session_timeout', '{_IDLE_DEADLINE}s', true)"
 )
+_TRANSACTION_STATUS = sa.text("SELECT txid_status(:id)")
+_CONFIRMATION_SECONDS = 5
 # A row's `xmax` is the transaction that is changing it.
 _LOCK_HOLDER = sa.text(
     "SELECT pid, wait_event_type = 'Client' AS awaits_client, "
@@ -165,13 +167,33 @@ class PostgresDatabase(Database):
     @contextmanager
     def _begin(self, grows: bool) -> Iterator[sa.Connection]:
         try:
-            with self._connect() as connection, connection.begin():
-                connection.execute(_WRITE_DEADLINES)
+            with self._connect() as connection:
+                transaction = connection.scalar(_BEGIN_WRITE)
                 yield connection
+                try:
+                    connection.commit()
+                except sa.exc.DBAPIError as error:
+                    if not (error.connection_invalidated and self._was_committed(transaction)):
+                        raise
             self.reachable = True
         finally:
             # This replica sees its own writes at once, even one whose commit was not confirmed.
             self._generation = next(self._ticks)
+
+    def _was_committed(self, transaction: int) -> bool:
+        """Ask on another connection, since the answer to a COMMIT was lost with its own."""
+        deadline = time.monotonic() + _CONFIRMATION_SECONDS
+        while time.monotonic() < deadline:
+            with suppress(sa.exc.SQLAlchemyError, UnavailableError), self._connect() as connection:
+                status = connection.scalar(_TRANSACTION_STATUS, {"id": transaction})
+                if status in ("committed", "aborted"):
+                    return bool(status == "committed")
+            time.sleep(_POLL_SECONDS)
+        raise UnavailableError(
+            UNREACHABLE,
+            "The database went out of reach while committing, so this write may have been stored. "
+            "Look before you repeat it, unless it has an Idempotency-Key.",
+        )
 
     def _explained(self, error: BaseException | None) -> UnavailableError | None:
         state = getattr(error, "sqlstate", None) or ""

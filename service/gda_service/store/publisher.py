@@ -1,30 +1,32 @@
-"""Every change to the stored models, each as one transaction."""
+"""Every change to the stored models, each as one short transaction.
 
-import time
+A new version is built first, outside any transaction, as a `Draft`. If what it was built from has
+changed by the time it is added, the caller gets `OvertakenError` and builds it again.
+"""
+
 from collections.abc import Callable
-from contextlib import suppress
+from dataclasses import dataclass
 
+from gda_service.budget import Budget
+from gda_service.core.statistics import ScatterLevel, Statistics
 from gda_service.errors import ConflictError, InvalidError, LockedError, UnavailableError, listing
-from gda_service.learning.fit import Addition
-from gda_service.learning.merge import Merge, Part
-from gda_service.settings import Limits
-from gda_service.store import codec
+from gda_service.learning.trained import Trained
+from gda_service.prediction.predictor import Predictor
+from gda_service.schemas.summary import Description
 from gda_service.store.catalogue import Catalogue
+from gda_service.store.codec import Encoded, Stored
 from gda_service.store.conditions import Conditions
 from gda_service.store.database import STORAGE_FULL
 from gda_service.store.reader import Outcome, Reader
-from gda_service.store.versions import Draft, Ref, Stamp, Version
+from gda_service.store.versions import Ref, Stamp, Version
 from gda_service.store.writer import Writer
 
-# A model that takes longer to build is not built under the lock, unless it keeps being overtaken.
-_LONGEST_BUILD_UNDER_LOCK = 0.5
-_MOST_BUILDS = 8
 # Each lasts a few seconds.
 _MOST_WAITS_FOR_THE_LOCK = 15
 
 
-class _Overtaken(Exception):
-    """Leaves a transaction without committing, to build the model again outside it."""
+class OvertakenError(Exception):
+    """Another write changed what a draft was built from. Nothing was stored."""
 
 
 class _Replayed(Exception):
@@ -34,42 +36,69 @@ class _Replayed(Exception):
         self.outcome = outcome
 
 
+class Sources:
+    """Reads the stored versions that a new version of `name` is built from."""
+
+    def __init__(self, catalogue: Catalogue, name: str) -> None:
+        self._catalogue, self.name = catalogue, name
+        self.seen: set[tuple[Ref, Stamp | None]] = set()  # what the name's own refs pointed at
+        self.parent: int | None = None  # the first of its own versions that was read
+
+    def name_is_taken(self) -> bool:
+        newest = self._catalogue.read(lambda reader: reader.find(Ref(self.name)))
+        self.seen.add((Ref(self.name), newest))
+        return newest is not None
+
+    def load(self, ref: Ref, budget: Budget) -> tuple[Description, Statistics]:
+        def query(reader: Reader) -> tuple[Stamp, tuple[Description, Statistics]]:
+            stamp = reader.require(ref)
+            return stamp, reader.statistics(ref.name, stamp)
+
+        stamp, loaded = self._catalogue.read(query)
+        budget.reserve(4 * loaded[1].nbytes)
+        if ref.name == self.name:
+            self.seen.add((ref, stamp))
+            self.parent = self.parent or stamp.number
+        return loaded
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A version that lacks only its number."""
+
+    sources: Sources
+    predictor: Predictor
+    level: ScatterLevel | None
+    encoded: Encoded
+
+    @classmethod
+    def of(cls, trained: Trained, sources: Sources) -> "Draft":
+        stored = Stored.of(trained)
+        return cls(sources, trained.predictor, stored.level, stored.encode())
+
+
 class Publisher:
-    def __init__(self, catalogue: Catalogue, limits: Limits) -> None:
+    def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
-        self._limits = limits
 
-    def put(self, name: str, draft: Draft, keep: int | None, conditions: Conditions) -> Outcome:
-        """Store a model that owes nothing to the versions before it."""
-        columns = codec.encode(draft)
-        return self._add(name, lambda writer: (draft, columns), keep, conditions)
+    def add(self, draft: Draft, keep: int | None, conditions: Conditions) -> Outcome:
+        name, added = draft.sources.name, list[Stamp]()
 
-    def update(self, base: Ref, addition: Addition, conditions: Conditions) -> Outcome:
-        def build(reader: Reader) -> Draft:
-            return addition.draft(*self._catalogue.with_statistics(reader, base), self._limits)
+        def change(writer: Writer) -> Outcome:
+            conditions.check(Ref(name), writer.newest)
+            for ref, stamp in draft.sources.seen:
+                if stamp != (writer.newest if ref.is_bare else writer.find(ref)):
+                    raise OvertakenError
+            stamp, summary = writer.add_version(draft.encoded, draft.sources.parent)
+            if keep is not None:
+                writer.prune(keep)
+            added.append(stamp)
+            return Outcome(201 if writer.newest is None else 200, summary, stamp.number)
 
-        return self._derive(base.name, [base], build, addition.options.keep_versions, conditions)
-
-    def merge(self, name: str, merge: Merge, conditions: Conditions) -> Outcome:
-        def build(reader: Reader) -> Draft:
-            def load(ref: Ref) -> Part:
-                version, statistics = self._catalogue.with_statistics(reader, ref)
-                options, selection = version.description.options, version.description.selection
-                assert options is not None
-                return Part(statistics, options, selection, version)
-
-            for ref in dict.fromkeys(ref for ref in merge.sources if isinstance(ref, Ref)):
-                reader.require(ref)
-            if not (merge.options.replace or merge.includes(name)) and reader.find(Ref(name)):
-                raise ConflictError(
-                    "destination_exists",
-                    f'{name} exists and is not among "sources", so what it has learnt would be '
-                    'left out. Add it to them, or set "replace" to true.',
-                )
-            return merge.draft(name, load, self._limits)
-
-        own = [ref for ref in merge.sources if isinstance(ref, Ref) and ref.name == name]
-        return self._derive(name, own, build, merge.options.keep_versions, conditions)
+        outcome = self._transact(name, change, conditions, adds_version=True)
+        if not outcome.replayed:
+            self._catalogue.offer(Version(name, added[-1], draft.predictor, draft.level))
+        return outcome
 
     def delete(self, ref: Ref, force: bool, conditions: Conditions) -> Outcome:
         if ref.alias:
@@ -116,70 +145,6 @@ class Publisher:
         self._catalogue.forget(str(ref))
         return outcome
 
-    def _derive(
-        self,
-        name: str,
-        inputs: list[Ref],
-        build: Callable[[Reader], Draft],
-        keep: int | None,
-        conditions: Conditions,
-    ) -> Outcome:
-        """Store a model that is built from `inputs`, which are versions of the same name.
-
-        It is built outside the transaction, to keep that short. If another process has changed the
-        model meanwhile it is built again, so that every write counts once: inside, where none can,
-        if that is quick.
-        """
-        watched = list(dict.fromkeys([Ref(name), *inputs]))
-
-        def attempt(reader: Reader) -> tuple[list[Stamp | None], Draft]:
-            return [reader.find(ref) for ref in watched], build(reader)
-
-        def publish(may_give_way: bool) -> Outcome:
-            started = time.monotonic()
-            seen, draft = self._catalogue.read(attempt)
-            columns = codec.encode(draft)
-            is_slow = time.monotonic() - started > _LONGEST_BUILD_UNDER_LOCK
-
-            def prepare(writer: Writer) -> tuple[Draft, dict[str, object]]:
-                now = [writer.newest, *(writer.find(ref) for ref in watched[1:])]
-                if now == seen and draft.parent in (None, *(each.number for each in now if each)):
-                    return draft, columns
-                if is_slow and may_give_way:
-                    raise _Overtaken
-                rebuilt = build(writer)
-                return rebuilt, codec.encode(rebuilt)
-
-            return self._add(name, prepare, keep, conditions)
-
-        for _ in range(_MOST_BUILDS - 1):
-            with suppress(_Overtaken):
-                return publish(may_give_way=True)
-        return publish(may_give_way=False)
-
-    def _add(
-        self,
-        name: str,
-        prepare: Callable[[Writer], tuple[Draft, dict[str, object]]],
-        keep: int | None,
-        conditions: Conditions,
-    ) -> Outcome:
-        added: list[Version] = []
-
-        def change(writer: Writer) -> Outcome:
-            conditions.check(Ref(name), writer.newest)
-            draft, columns = prepare(writer)
-            stamp, summary = writer.add_version(columns, draft.parent)
-            if keep is not None:
-                writer.prune(keep)
-            added.append(Version.of_draft(name, stamp, draft))
-            return Outcome(201 if writer.newest is None else 200, summary, stamp.number)
-
-        outcome = self._transact(name, change, conditions, adds_version=True)
-        if added:
-            self._catalogue.offer(added[0])
-        return outcome
-
     def _transact(
         self,
         name: str,
@@ -188,7 +153,7 @@ class Publisher:
         *,
         adds_version: bool,
     ) -> Outcome:
-        database, fingerprint = self._catalogue.database, conditions.fingerprint()
+        database = self._catalogue.database
 
         def attempt() -> Outcome:
             try:
@@ -199,7 +164,7 @@ class Publisher:
                         raise _Replayed(replayed)
                     outcome = change(writer)
                     if key is not None:
-                        writer.record(key, fingerprint, outcome)
+                        writer.record(key, conditions.fingerprint, outcome)
             except _Replayed as earlier:
                 return earlier.outcome
             return outcome

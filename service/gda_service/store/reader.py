@@ -2,17 +2,19 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import orjson
 import sqlalchemy as sa
 
 from gda_service.core.statistics import Statistics
-from gda_service.errors import NotFoundError, VanishedError, quote
-from gda_service.store import codec
+from gda_service.errors import NotFoundError, UnavailableError, VanishedError, quote
+from gda_service.schemas.summary import Description
+from gda_service.store.codec import DECODING_ERRORS, FORMAT, Encoded, Stored, summary_fields
 from gda_service.store.schema import aliases, models, replies, versions
-from gda_service.store.versions import Ref, Stamp, Version
+from gda_service.store.versions import Ref, Stamp, Version, no_statistics
 
 _LARGEST_PAGE_BYTES = 4 << 20
 
@@ -27,8 +29,15 @@ _NEWEST = _STAMPS.where(_of_name).order_by(versions.c.number.desc()).limit(1)
 _NUMBERED = _STAMPS.where(_of_version)
 _ALIASED = _STAMPS.join(aliases).where(aliases.c.name == NAME, aliases.c.alias == ALIAS)
 _of_stamp = sa.and_(_of_version, versions.c.created_at == sa.bindparam("the_time"))
-_MODEL = sa.select(*versions.c["format", "description", "parameters"]).where(_of_stamp)
-_STATISTICS = sa.select(*versions.c["format", "statistics"]).where(_of_stamp)
+_PARTS = versions.c["format", "description", "parameters"]
+_WHOLE = sa.select(*_PARTS, versions.c.statistics).where(_of_stamp)
+# Format 1 needs its statistics even for scoring.
+_FOR_SCORING = sa.select(*_PARTS, sa.case((versions.c.format == 1, versions.c.statistics))).where(
+    _of_stamp
+)
+_SIZE = sa.select(
+    sa.func.length(versions.c.parameters), sa.func.length(versions.c.statistics)
+).where(_of_stamp)
 _SUMMARIES = sa.select(
     *versions.c["name", "number", "parent", "created_at", "format", "description"]
 )
@@ -79,14 +88,27 @@ class Reader:
         return stamp
 
     def version(self, name: str, stamp: Stamp) -> Version:
-        row = self._one(_MODEL, name, stamp)
-        return codec.decode(
-            name, stamp, row.format, row.description, row.parameters, self.statistics
-        )
+        encoded = Encoded(*self._one(_FOR_SCORING, name, stamp))
+        with _decoding(name, stamp.number, encoded.format):
+            stored = Stored.decode(encoded)
+            return Version(name, stamp, stored.predictor(), stored.level)
 
-    def statistics(self, version: Version) -> Statistics:
-        row = self._one(_STATISTICS, version.name, version.stamp)
-        return codec.decode_statistics(version, row.format, row.statistics)
+    def whole(self, name: str, stamp: Stamp) -> Stored:
+        encoded = Encoded(*self._one(_WHOLE, name, stamp))
+        with _decoding(name, stamp.number, encoded.format):
+            stored = Stored.decode(encoded)
+            if (stored.level is None) != (stored.sums is None):
+                raise ValueError("its statistics are absent")
+            return stored
+
+    def statistics(self, name: str, stamp: Stamp) -> tuple[Description, Statistics]:
+        if (stored := self.whole(name, stamp)).level is None:
+            raise no_statistics(name, stamp.number)
+        return stored.description, stored.statistics()
+
+    def size(self, ref: Ref) -> int:
+        """The bytes of a version's arrays, which are not read."""
+        return sum(size or 0 for size in self._one(_SIZE, ref.name, self.require(ref)))
 
     def summary(self, name: str, stamp: Stamp) -> bytes:
         return self._summaries([self._one(_SUMMARY, name, stamp)])[0]
@@ -136,18 +158,7 @@ class Reader:
 
     def _summaries(self, rows: list[Any]) -> list[bytes]:
         pointing = self.aliases(rows[0].name, rows[-1].name)
-        codec.check_format(max(row.format for row in rows))
-        return [
-            summary_json(
-                row.name,
-                row.number,
-                row.parent,
-                row.created_at,
-                row.description,
-                pointing[row.name, row.number],
-            )
-            for row in rows
-        ]
+        return [summary_json(row._mapping, pointing[row.name, row.number]) for row in rows]
 
     def _not_found(self, ref: Ref) -> NotFoundError:
         if ref.is_bare or self.find(Ref(ref.name)) is None:
@@ -164,15 +175,28 @@ class Reader:
         )
 
 
-def summary_json(
-    name: str,
-    number: int,
-    parent: int | None,
-    created_at: str,
-    description: str,
-    pointing: Iterable[str] = (),
-) -> bytes:
-    """A `Summary`: the version's identity, then its stored description."""
-    identity = {"name": name, "version": number, "parent": parent, "aliases": list(pointing)}
-    with codec.reporting_damage(name, number):
-        return orjson.dumps(identity | {"created_at": created_at} | orjson.loads(description))
+def summary_json(row: Mapping[str, Any], pointing: Iterable[str] = ()) -> bytes:
+    """A `Summary`, from a version's row and the aliases that point there."""
+    identity = {"name": row["name"], "version": row["number"], "parent": row["parent"]}
+    identity |= {"aliases": list(pointing), "created_at": row["created_at"]}
+    with _decoding(row["name"], row["number"], row["format"]):
+        return orjson.dumps(identity | summary_fields(row["format"], row["description"]))
+
+
+@contextmanager
+def _decoding(name: str, number: int, format_version: int) -> Iterator[None]:
+    try:
+        # A replica of a newer release may be writing to the same database.
+        if format_version > FORMAT:
+            raise UnavailableError(
+                "newer_format",
+                f"{name}@{number} is stored in format {format_version}, by a newer release. "
+                "Upgrade this server.",
+            )
+        yield
+    except DECODING_ERRORS as error:
+        raise UnavailableError(
+            "version_damaged",
+            f"{name}@{number} is damaged in the database, and cannot be read. Restore a backup, "
+            f"or remove it with DELETE /models/{name}@{number} and fit it again.",
+        ) from error

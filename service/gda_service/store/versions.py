@@ -1,33 +1,16 @@
-"""A model on its way into the store, a stored one, and the references that name it."""
+"""A stored version of a model, and the references that name it."""
 
 import re
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from gda_service.core.model import Model
-from gda_service.core.relations import Relations
-from gda_service.core.statistics import ScatterLevel, Statistics
-from gda_service.core.types import Floats
-from gda_service.errors import InvalidError, quote
+from gda_service.core.statistics import ScatterLevel
+from gda_service.errors import ConflictError, InvalidError, quote
+from gda_service.prediction.predictor import Predictor
 from gda_service.schemas.base import ALIAS_PATTERN, REF_PATTERN
-from gda_service.schemas.summary import Description
 
 _REF = re.compile(REF_PATTERN)
 _ALIAS = re.compile(ALIAS_PATTERN)
-# Small statistics stay in memory for the next update; fetching large ones costs little beside it.
-_LARGEST_KEPT_STATISTICS = 256 << 10
-
-
-@dataclass(frozen=True)
-class Draft:
-    """A finished model that has no name or number yet."""
-
-    model: Model
-    description: Description
-    statistics: Statistics | None  # None for a model given by its parameters
-    distance_law: Floats | None = None  # of new rows, if the covariance is regularised
-    relations: Relations | None = None
-    parent: int | None = None
 
 
 class Stamp(NamedTuple):
@@ -43,28 +26,8 @@ class Version:
 
     name: str
     stamp: Stamp
-    model: Model
-    description: Description
-    distance_law: Floats | None  # of new rows, if the covariance is regularised
-    relations: Relations | None
-    sizes: Floats | None  # as in `Statistics`; None for a model given by its parameters
-    level: ScatterLevel  # of its statistics
-    statistics: Statistics | None = None  # if they are at hand; otherwise the store has them
-
-    @classmethod
-    def of_draft(cls, name: str, stamp: Stamp, draft: Draft) -> Self:
-        statistics = draft.statistics
-        return cls(
-            name,
-            stamp,
-            draft.model,
-            draft.description,
-            draft.distance_law,
-            draft.relations,
-            statistics.sizes if statistics else None,
-            statistics.level if statistics else ScatterLevel.VARIANCES,
-            statistics if statistics and statistics.nbytes <= _LARGEST_KEPT_STATISTICS else None,
-        )
+    predictor: Predictor
+    level: ScatterLevel | None  # of its statistics, which stay in the store; None if it has none
 
     @property
     def number(self) -> int:
@@ -95,6 +58,14 @@ class Ref(NamedTuple):
 
     def __str__(self) -> str:
         return self.name if self.is_bare else f"{self.name}@{self.alias or self.number}"
+
+
+def no_statistics(name: str, number: int) -> ConflictError:
+    return ConflictError(
+        "no_statistics",
+        f"{name}@{number} was given by its parameters, so it has no statistics to show, update or "
+        "merge. Fit it from rows first.",
+    )
 
 
 def bare_name(text: str) -> str:

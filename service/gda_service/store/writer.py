@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 import sqlalchemy as sa
 
 from gda_service.errors import ConflictError
+from gda_service.store.codec import Encoded
 from gda_service.store.reader import ALIAS, NAME, NUMBER, Outcome, Reader, summary_json
 from gda_service.store.schema import aliases, models, replies, versions
 from gda_service.store.versions import Ref, Stamp
@@ -54,14 +55,13 @@ class Writer(Reader):
         # A statement of its own: on PostgreSQL the one that waited for the lock has an older view.
         self.newest = self.find(Ref(name))
 
-    def add_version(self, columns: dict[str, object], parent: int | None) -> tuple[Stamp, bytes]:
-        """Store what `codec.encode` gave as the next version, whose summary is returned too."""
+    def add_version(self, encoded: Encoded, parent: int | None) -> tuple[Stamp, bytes]:
+        """Store the next version. Its summary is returned too."""
         created_at = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
         stamp = Stamp(self._number, created_at)
-        row = {"name": self.name, "parent": parent, **stamp._asdict()}
-        self._connection.execute(_ADD_VERSION, row | columns)
-        description = str(columns["description"])
-        return stamp, summary_json(self.name, stamp.number, parent, created_at, description)
+        row = {"name": self.name, "parent": parent, **stamp._asdict(), **encoded._asdict()}
+        self._connection.execute(_ADD_VERSION, row)
+        return stamp, summary_json(row)
 
     def prune(self, keep: int) -> None:
         """Delete all but the newest `keep` of the versions that have no alias."""

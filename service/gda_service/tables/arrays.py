@@ -13,10 +13,9 @@ from numpy.typing import NDArray
 from gda_service.core.linalg import SHORT_ROW, is_by_column
 from gda_service.core.types import Floats
 from gda_service.errors import InvalidError
-from gda_service.tables.csv.grid import no_rows
+from gda_service.tables.files import File
 from gda_service.tables.labels import Labels, scalars
-from gda_service.tables.payload import Payload, unreadable
-from gda_service.tables.table import Fault, Layout, Source, Table, numbered_from
+from gda_service.tables.table import Fault, Layout, Source, Table, no_rows, numbered_from
 
 CELLS_AT_ONCE = 2_000_000
 _CACHED_CELLS = 200_000
@@ -34,7 +33,7 @@ class ArraySource(Source):
         if array.ndim == 1:
             array = array[:, None] if flat_is_a_column else array[None]
         self._array, self._whole = array, whole
-        self.width = array.shape[1]
+        self.n_rows, self.width = array.shape
 
     def tables(self, layout: Layout) -> Iterator[Table]:
         first, width = layout.positions[0] if layout.positions else 0, len(layout.positions)
@@ -103,33 +102,33 @@ def find_gaps(table: Table) -> None:
             ]
 
 
-def load_npy(payload: Payload) -> NDArray[Any]:
+def load_npy(file: File) -> NDArray[Any]:
     """A view of the file's numbers. Objects are refused unread, since reading them runs code."""
-    with payload.open() as file:
+    with file.open() as stream:
         try:
             read_header = (
                 npy.read_array_header_1_0
-                if npy.read_magic(file) == (1, 0)
+                if npy.read_magic(stream) == (1, 0)
                 else npy.read_array_header_2_0
             )
-            shape, by_column, dtype = read_header(file)
+            shape, by_column, dtype = read_header(stream)
         except (ValueError, TypeError, SyntaxError, RecursionError, tokenize.TokenError):
-            raise unreadable(payload, "Write it with numpy.save") from None
-        offset = file.tell()
+            raise file.unreadable("Write it with numpy.save") from None
+        offset = stream.tell()
     if dtype.kind not in "biuf" or dtype.itemsize > 8 or len(shape) not in (1, 2):
         raise InvalidError(
             "invalid_array",
             f"The array has {len(shape)} axes of {str(dtype)[:40]}. Send one or two axes of "
             "numbers or booleans; objects, text and records are not read.",
         )
-    if min(shape) < 0 or math.prod(shape) * dtype.itemsize != payload.size - offset:
-        raise unreadable(payload, "Its length does not match its shape, so send the whole file")
+    if min(shape) < 0 or math.prod(shape) * dtype.itemsize != file.size - offset:
+        raise file.unreadable("Its length does not match its shape, so send the whole file")
     if not min(shape):
         raise no_rows()
     order: Literal["C", "F"] = "F" if by_column else "C"
-    if isinstance(payload.content, bytes):
-        return np.frombuffer(payload.content, dtype, offset=offset).reshape(shape, order=order)
-    return np.memmap(payload.content, dtype, "r", offset, shape, order)
+    if isinstance(file.content, bytes):
+        return np.frombuffer(file.content, dtype, offset=offset).reshape(shape, order=order)
+    return np.memmap(file.content, dtype, "r", offset, shape, order)
 
 
 def npy_bytes(array: Floats) -> bytes:

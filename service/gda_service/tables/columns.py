@@ -4,33 +4,29 @@ from typing import Any
 
 import numpy as np
 
-from gda_service.api.http.json_encoding import Rendered, to_json
-from gda_service.schemas.rows import ColumnOptions, FileOptions
+from gda_service.budget import OPERATIONS_PER_CELL_READ, Budget
 from gda_service.tables.csv.cells import MISSING_TEXTS
-from gda_service.tables.csv.grid import no_rows
-from gda_service.tables.dataset import open_source
+from gda_service.tables.dataset import FEWER_ROWS, Dataset
 from gda_service.tables.names import default_names, tidy
-from gda_service.tables.payload import Payload
-from gda_service.tables.table import Layout
+from gda_service.tables.table import Layout, no_rows
 
 MOST_DISTINCT = 1000
 _ROWS_AT_ONCE = 20_000
+_OPERATIONS_PER_TEXT = 10 * OPERATIONS_PER_CELL_READ
 _EXAMPLES = 3
 _LONGEST_EXAMPLE = 60
 
 
-def describe_columns(payload: Payload) -> Rendered:
+def describe_columns(dataset: Dataset, budget: Budget) -> dict[str, Any]:
     """Every column is read as a feature; those that turn out to be text are read again, as such."""
-    options = ColumnOptions.model_validate(
-        payload.options(FileOptions, besides=("rows",)).model_dump()
-    )
-    source = open_source(payload, options, flat_is_a_column=True)
+    source = dataset.open()
     names = tuple(source.columns or default_names(source.width))
     missing, seen = np.zeros(len(names), dtype=int), [dict[Any, None]() for _ in names]
     text: set[str] = set()
     n_rows = 0
     for table in source.tables(Layout(names, range(len(names)))) if names else ():
         n_rows += len(table)
+        budget.spend(table.values.size * OPERATIONS_PER_CELL_READ, FEWER_ROWS)
         text.update(fault.column for fault in table.faults)
         missing += np.isnan(table.values).sum(axis=0)
         for column, distinct in zip(table.values.T, seen, strict=True):
@@ -45,7 +41,8 @@ def describe_columns(payload: Payload) -> Rendered:
         missing[texts] = 0
         for position in texts:
             seen[position].clear()
-        for table in open_source(payload, options, True).tables(Layout((), (), texts=texts)):
+        for table in dataset.open().tables(Layout((), (), texts=texts)):
+            budget.spend(len(table) * len(texts) * _OPERATIONS_PER_TEXT, FEWER_ROWS)
             for position, cells in zip(texts, table.texts, strict=True):
                 filled = [
                     _example(cell) if isinstance(cell, list | dict) else cell
@@ -73,7 +70,7 @@ def describe_columns(payload: Payload) -> Rendered:
         }
         for position, (name, distinct) in enumerate(zip(names, seen, strict=True))
     ]
-    return Rendered(to_json({"n_rows": n_rows, "columns": columns}), n_rows)
+    return {"n_rows": n_rows, "columns": columns}
 
 
 def _example(value: object) -> str:

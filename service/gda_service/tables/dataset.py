@@ -1,175 +1,179 @@
-"""The one path from a payload to tables."""
+"""Rows in any form, read as batches of `Table`."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import wraps
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
 
 import numpy as np
 
+from gda_service.budget import BYTES_PER_CELL, OPERATIONS_PER_CELL_READ, Budget
 from gda_service.core.types import Floats, Label
 from gda_service.errors import Cause, InvalidError, counted
 from gda_service.schemas.rows import ColumnOptions, LabelOptions
-from gda_service.tables.arrays import ArraySource, all_finite, load_npy
+from gda_service.settings import Limits
+from gda_service.tables.arrays import ArraySource, load_npy
 from gda_service.tables.csv.cells import LateTextLabelError
-from gda_service.tables.csv.grid import no_rows
-from gda_service.tables.files import Format
+from gda_service.tables.files import File, Format
 from gda_service.tables.json.lines import NdjsonSource
 from gda_service.tables.json.rows import json_source
-from gda_service.tables.labels import Labels, check_same_type, is_exact
+from gda_service.tables.labels import Labels, check_same_type
 from gda_service.tables.layout import plan
-from gda_service.tables.payload import Payload
 from gda_service.tables.read_ahead import read_ahead
-from gda_service.tables.table import Layout, Source, Table
+from gda_service.tables.table import Source, Table, no_rows
 
-Options = TypeVar("Options", bound=ColumnOptions)
 T = TypeVar("T")
 
-
-def row_options(payload: Payload, schema: type[Options]) -> Options:
-    """The options that came with rows."""
-    labelled = issubclass(schema, LabelOptions)
-    return payload.options(schema, besides=("rows", "labels") if labelled else ("rows",))
+FEWER_ROWS = "Send fewer rows at once."
 
 
-def bare_matrix(payload: Payload, width: int) -> Floats | None:
-    """The rows, if they are all that was sent and need nothing done: no options, names or gaps."""
-    fields = payload.fields()
-    rows = fields.get("rows") if len(fields) == 1 and not payload.query else None
-    if isinstance(rows, np.ndarray) and rows.shape[1:] == (width,) and all_finite(rows):
-        return rows
-    return None
+@dataclass(slots=True)
+class Dataset:
+    """Rows, with the options that say what their columns are. It can be read more than once."""
 
+    rows: object  # a `File`, a `Source`, an array, or lists or records of JSON's values
+    options: ColumnOptions
+    limits: Limits
+    labels: object = None  # a list with one for each row, unless a column has them
+    n_read: int = field(default=0, init=False)  # rows, in the latest reading
+    _n_rows: int = field(default=0, init=False)  # 0 if the format does not say
+    _labels_are_text: bool = field(default=False, init=False)
 
-def read_tables(
-    payload: Payload,
-    options: ColumnOptions,
-    features: tuple[str, ...] | None,
-    classes: Sequence[Label] = (),
-) -> Iterator[Table]:
-    """Rows for a new model, or for one that has `features` and `classes`."""
-    flat_is_a_column = features is None or len(options.features or features) == 1
-    source = open_source(payload, options, flat_is_a_column)
-    layout = plan(source, options, features, classes)
-    if layout.has_roles and _needs_exact_integers(
-        payload.fields().get("rows"), source.width, layout
-    ):
-        source = json_source(payload.fields(plainly=True)["rows"], flat_is_a_column)
-    tables = checked_tables(source, layout, options)
-    return (
-        read_ahead(tables) if payload.is_spooled and payload.format is not Format.JSON else tables
-    )
+    @property
+    def n_unread(self) -> int:
+        """The rows that are known to be still to come."""
+        return max(self._n_rows - self.n_read, 0)
 
+    def tables(
+        self, features: tuple[str, ...] | None, classes: Sequence[Label] = ()
+    ) -> Iterator[Table]:
+        """For a new model, or for one that has `features` and `classes`.
 
-def checked_tables(source: Source, layout: Layout, options: ColumnOptions) -> Iterator[Table]:
-    """At least one table, and none with a cell that is not a number."""
-    table = None
-    for table in source.tables(layout):
-        if table.faults:
-            raise table.fault_error(
-                getattr(options, "missing", "error"), isinstance(options, LabelOptions)
-            )
-        yield table
-    if table is None:
-        raise no_rows()
+        There is at least one table, and every feature's cell is a number or a gap.
+        """
+        options = self.options
+        source = self.open(features is None or len(options.features or features) == 1)
+        layout = plan(source, options, features, classes)
+        layout.labels_are_text = self._labels_are_text
+        self.n_read, self._n_rows = 0, source.n_rows or 0
+        tables = source.tables(layout)
+        is_large = isinstance(self.rows, File) and self.rows.is_on_disk
+        for table in read_ahead(tables) if is_large else tables:
+            if table.faults:
+                missing = getattr(options, "missing", "error")
+                raise table.fault_error(missing, isinstance(options, LabelOptions))
+            self.n_read += len(table)
+            yield table
+        if not self.n_read:
+            raise no_rows()
 
+    def labelled(
+        self, features: tuple[str, ...] | None = None, classes: Sequence[Label] = ()
+    ) -> Iterator[Table]:
+        """Like `tables`, for rows that must have labels."""
+        options = self.options
+        assert isinstance(options, LabelOptions)
+        self._check_labels_given(options)
+        for table in self.tables(features, classes):
+            weights = options.weights if isinstance(options.weights, str) else "weight"
+            table.role_names = options.target or "label", weights
+            if self.labels is not None:
+                table.labels = Labels.of_values(self._share_of(table, self.labels, "labels"))
+            if isinstance(options.weights, list):
+                table.weights = np.array(self._share_of(table, options.weights, "weights"))
+            if table.weights is not None:
+                _check_weights(table, table.weights)
+            if classes and table.labels:
+                check_same_type(table.labels.distinct, classes)
+            yield table
 
-def read_labelled(
-    payload: Payload,
-    options: LabelOptions,
-    features: tuple[str, ...] | None = None,
-    classes: Sequence[Label] = (),
-) -> Iterator[Table]:
-    """Like `read_tables`, for rows that must have labels."""
-    listed = payload.fields().get("labels")
-    if payload.format is not Format.JSON and (
-        options.target is None or isinstance(options.weights, list)
-    ):
-        raise InvalidError(
-            "no_labels",
-            'With a file, name the column of labels in "target", and any of weights in "weights".',
-        )
-    if (listed is None) == (options.target is None):
-        raise InvalidError(
-            "no_labels" if listed is None else "labels_twice",
-            'Give either "labels", a list with one per row, or "target", the name of their column.',
-        )
-    for table in read_tables(payload, options, features, classes):
-        weights = options.weights if isinstance(options.weights, str) else "weight"
-        table.role_names = options.target or "label", weights
-        if listed is not None:
-            table.labels = Labels.of_values(_one_per_row(listed, "labels", table))
-        if isinstance(options.weights, list):
-            table.weights = np.array(_one_per_row(options.weights, "weights", table))
-        if table.weights is not None:
-            _check_weights(table, table.weights)
-        if classes and table.labels:
-            check_same_type(table.labels.distinct, classes)
-        yield table
+    def metered(
+        self, tables: Iterable[Table], budget: Budget, operations: float, reply_cells: int = 0
+    ) -> Iterator[Table]:
+        """Charge for each of this dataset's tables before it is used. The amounts are per row."""
+        n_id_cells = 0
+        for table in tables:
+            if reply_cells:
+                n_id_cells += _cells_to_echo(table.ids) if table.ids else 0
+                n_rows = self.n_read + self.n_unread
+                budget.reserve_reply(n_rows * reply_cells + n_id_cells, FEWER_ROWS)
+            per_row = operations + OPERATIONS_PER_CELL_READ * len(table.features)
+            budget.spend(len(table) * per_row, FEWER_ROWS, later=self.n_unread * per_row)
+            yield table
 
+    def inferring_label_type(self, read: Callable[[], T]) -> T:
+        """Call `read`, which reads text labels with no model to say what type they have.
 
-def typing_labels(operation: Callable[[Payload], T]) -> Callable[[Payload], T]:
-    """For operations that read a file with no model to say what type its labels have.
-
-    The first batch decides, and in the rare case that a later one disagrees, all is read again.
-    """
-
-    @wraps(operation)
-    def run(payload: Payload) -> T:
+        The first batch decides. In the rare case that a later one disagrees, all are read as text.
+        """
         try:
-            return operation(payload)
+            return read()
         except LateTextLabelError:
-            payload.labels_are_text = True
-        return operation(payload)
+            self._labels_are_text = True
+        return read()
 
-    return run
+    def open(self, flat_is_a_column: bool = True) -> Source:
+        """`flat_is_a_column` says whether a flat list is many rows of one feature, or one row."""
+        if isinstance(self.rows, File):
+            source = _file_source(self.rows, self.options, flat_is_a_column)
+        elif isinstance(self.rows, Source):
+            source = self.rows
+        else:
+            source = json_source(self.rows, flat_is_a_column)
+        # Besides the features there may be a label, a weight, an identifier and a group.
+        if source.width > self.limits.max_features + 4:
+            self.limits.check("max_features", source.width, "columns", "Send fewer.")
+        return source
+
+    def _check_labels_given(self, options: LabelOptions) -> None:
+        is_file = isinstance(self.rows, File)
+        if is_file and (options.target is None or isinstance(options.weights, list)):
+            raise InvalidError(
+                "no_labels",
+                'With a file, name the column of labels in "target", and any of weights in '
+                '"weights".',
+            )
+        if (self.labels is None) == (options.target is None):
+            raise InvalidError(
+                "no_labels" if self.labels is None else "labels_twice",
+                'Give either "labels", a list with one per row, or "target", the name of their '
+                "column.",
+            )
+
+    def _share_of(self, table: Table, values: object, name: str) -> list[object]:
+        """The latest table's part of a list that has an item for each row."""
+        if isinstance(values, list) and len(values) == self._n_rows:
+            return values[self.n_read - len(table) : self.n_read]
+        fault = f"has {counted(len(values), 'item')}" if isinstance(values, list) else None
+        fault = fault or "is not a list"
+        raise InvalidError(
+            "wrong_length",
+            f'"{name}" {fault}, for {counted(self._n_rows, "row")}. Send a list with one per row.',
+            [Cause((name,), fault)],
+        )
 
 
-def open_source(payload: Payload, options: ColumnOptions, flat_is_a_column: bool) -> Source:
+def _file_source(file: File, options: ColumnOptions, flat_is_a_column: bool) -> Source:
     """The libraries that read files are imported on first use, to keep start-up short."""
-    source: Source
-    match payload.format:
-        case Format.JSON:
-            source = json_source(payload.fields().get("rows"), flat_is_a_column)
+    match file.format:
         case Format.NPY:
-            source = ArraySource(load_npy(payload), flat_is_a_column)
+            return ArraySource(load_npy(file), flat_is_a_column)
         case Format.NDJSON:
-            source = NdjsonSource(payload)
+            return NdjsonSource(file)
         case Format.CSV:
             from gda_service.tables.csv.source import CsvSource
 
-            source = CsvSource(payload, options)
+            return CsvSource(file, options)
         case Format.XLSX:
             from gda_service.tables.binary.xlsx import XlsxSource
 
-            source = XlsxSource(payload, options)
-        case Format.PARQUET | Format.ARROW:
-            from gda_service.tables.binary.arrow import ArrowSource
+            return XlsxSource(file, options)
+    from gda_service.tables.binary.arrow_files import ArrowFileSource
 
-            source = ArrowSource(payload)
-    # Besides the features there may be a label, a weight, an identifier and a group.
-    if source.width > payload.limits.max_features + 4:
-        payload.limits.check("max_features", source.width, "columns", "Send fewer.")
-    return source
+    return ArrowFileSource(file)
 
 
-def _needs_exact_integers(rows: Any, width: int, layout: Layout) -> bool:
-    """An array of doubles would turn the identifier 7 into 7.0, and round very long ones."""
-    if not isinstance(rows, np.ndarray):
-        return False
-    if layout.id is not None or layout.groups is not None:
-        return True
-    return layout.target is not None and not is_exact(rows.reshape(-1, width)[:, layout.target])
-
-
-def _one_per_row(values: object, field: str, table: Table) -> list[object]:
-    if isinstance(values, list) and len(values) == len(table):
-        return values
-    fault = f"has {counted(len(values), 'item')}" if isinstance(values, list) else "is not a list"
-    raise InvalidError(
-        "wrong_length",
-        f'"{field}" {fault}, for {counted(len(table), "row")}. Send a list with one per row.',
-        [Cause((field,), fault)],
-    )
+def _cells_to_echo(ids: Sequence[object]) -> int:
+    return len(ids) + sum(len(each) for each in ids if isinstance(each, str)) // BYTES_PER_CELL
 
 
 def _check_weights(table: Table, weights: Floats) -> None:

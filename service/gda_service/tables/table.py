@@ -28,6 +28,10 @@ class Fault(NamedTuple):
     value: object
 
 
+def no_rows() -> InvalidError:
+    return InvalidError("no_rows", "The file has no rows. Send a header and at least one row.")
+
+
 def json_place(row: int) -> Place:
     return Place(("rows", row), f"rows[{row}]")
 
@@ -49,10 +53,18 @@ class Table:
     ids: list[object] | None = None
     groups: list[object] | None = None
     texts: Sequence[list[object]] = ()  # the columns in `Layout.texts`
-    faults: Sequence[Fault] = ()  # a source reports these, and no reader gets past them
+    faults: Sequence[Fault] = ()  # cells that are not numbers, which `Dataset` refuses
 
     def __len__(self) -> int:
         return len(self.values)
+
+    def refuse_gaps(self, missing: str) -> None:
+        """By default a gap is an error, so that a dead sensor never reads as a healthy one."""
+        if self.has_gaps and missing == "error":
+            remedy = (
+                'Fill them in, or set "missing" to "marginalize" to use the other features alone.'
+            )
+            raise self.gap_error(np.isnan(self.values), self.features, remedy)
 
     def fault_error(self, missing: str, labelled: bool) -> InvalidError:
         """Name every cause at once: each faulty column, and any gaps that would be refused next."""
@@ -105,10 +117,7 @@ class Layout:
     listed: Sequence[str] = ()  # the labels in the `classes` option
     texts: Sequence[int] = ()  # further columns to read as they stand
     takes_all: bool = False  # whether any further column would have been a feature too
-
-    @property
-    def has_roles(self) -> bool:
-        return not (self.target is self.id is self.groups is None)
+    labels_are_text: bool = False  # found out on an earlier reading
 
     @property
     def numeric_positions(self) -> Sequence[int]:
@@ -119,6 +128,7 @@ class Source(ABC):
     """Rows in some format, with their columns known and their cells not yet read."""
 
     width: int
+    n_rows: int | None = None  # None unless the format says before they are read
     columns: Sequence[str] | None = None  # None when the format has no names
     hint: str = ""  # to add when a column is not found
 

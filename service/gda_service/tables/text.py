@@ -5,15 +5,15 @@ from collections.abc import Iterator
 
 from gda_service.errors import UnreadableError
 from gda_service.settings import MIB
-from gda_service.tables.payload import Payload, undecodable
+from gda_service.tables.files import File
 
 BLOCK_CHARACTERS = 4 * MIB
 LONGEST_LINE = 16 * MIB
 
 
-def text_blocks(payload: Payload, size: int | None = None) -> Iterator[str]:
+def text_blocks(file: File, size: int | None = None) -> Iterator[str]:
     """Blocks of about `size` characters. Every line ends in a line feed, whatever it ended in."""
-    with io.TextIOWrapper(payload.open(), payload.charset or "utf-8") as text:
+    with io.TextIOWrapper(file.open(), file.charset or "utf-8") as text:
         try:
             block = text.read(size or BLOCK_CHARACTERS).removeprefix("\ufeff")
             while block:
@@ -27,8 +27,8 @@ def text_blocks(payload: Payload, size: int | None = None) -> Iterator[str]:
                     block += rest if rest.endswith("\n") else rest + "\n"
                 # No text has these, but UTF-16 read as UTF-8 does.
                 if "\0" in block:
-                    raise undecodable(payload.charset)
+                    raise file.undecodable()
                 yield block
                 block = text.read(size or BLOCK_CHARACTERS)
         except UnicodeError:
-            raise undecodable(payload.charset) from None
+            raise file.undecodable() from None

@@ -2,36 +2,35 @@
 
 import textwrap
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gda_service.analysis.boundaries import boundary
+from gda_service.analysis.checks import used_columns
 from gda_service.analysis.plots import sheets
 from gda_service.analysis.plots.sheets import NO_CLASS, Picture
 from gda_service.analysis.plots.views import View, in_window
-from gda_service.api.http.json_encoding import Rendered, to_json
+from gda_service.analysis.projection import fisher_projection
+from gda_service.budget import Budget
 from gda_service.core.types import Floats, Ints
 from gda_service.errors import InvalidError, counted
-from gda_service.operations.insight import fisher_projection, used_columns
+from gda_service.prediction.predictor import Predictor
 from gda_service.schemas.plots import PlotOptions, PlotRowsOptions
-from gda_service.store.versions import Version
-from gda_service.tables.dataset import read_labelled, read_tables
+from gda_service.tables.dataset import Dataset
 from gda_service.tables.labels import label_text
 from gda_service.tables.names import fold
-from gda_service.tables.payload import Payload
 from gda_service.tables.table import Table
 
 MOST_ROWS_DRAWN = 2000
+_OPERATIONS_PER_ROW = 1000  # in floating-point operations: sampling it takes a sort
 _CAPTION_CHARACTERS_PER_INCH = 14
 
 
 class Subject(NamedTuple):
-    """All that a helper process needs, which is little however large the model is."""
+    """All that drawing needs, which is little however large the model is."""
 
-    name: str
-    number: int
     features: tuple[str, ...]
     view: View
     is_chosen: bool  # whether "features" named the axes
@@ -61,8 +60,10 @@ class _Scatter:
         self.classes = np.concatenate([self.classes, classes[complete]])[kept]
 
 
-def choose_subject(version: Version, options: PlotOptions | PlotRowsOptions) -> Subject:
-    model, names = version.model, _named_axes(options)
+def choose_subject(
+    predictor: Predictor, name: str, options: PlotOptions | PlotRowsOptions, budget: Budget
+) -> Subject:
+    model, names = predictor.model, _named_axes(options)
     n_used = len(model.used)
     if n_used == 0:
         raise InvalidError(
@@ -79,7 +80,7 @@ def choose_subject(version: Version, options: PlotOptions | PlotRowsOptions) -> 
         if n_others := n_used - len(columns):
             shown += f", with {counted(n_others, 'feature')} marginalised"
     else:
-        view = View.of_projection(model, fisher_projection(version))
+        view = View.of_projection(model, fisher_projection(predictor, budget))
         kind = "plane" if len(view.steps) == 2 else "axis"
         shown = f"the Fisher {kind} of {n_used:,} features"
     remarks = [f"{model.variant.name}, {counted(len(model.classes), 'class', 'classes')}."]
@@ -87,19 +88,22 @@ def choose_subject(version: Version, options: PlotOptions | PlotRowsOptions) -> 
         remarks.append("Other directions are marginalised.")
     if len(model.classes) == 2:
         remarks.append(_boundary_remark(view))
-    title = f"{version.name}@{version.number}: {shown}"
-    return Subject(version.name, version.number, model.features, view, bool(names), title, remarks)
+    return Subject(model.features, view, bool(names), f"{name}: {shown}", remarks)
 
 
-def render_plot(
-    subject: Subject, options: PlotOptions | PlotRowsOptions, payload: Payload | None
-) -> Rendered:
+def plot(
+    subject: Subject,
+    options: PlotOptions | PlotRowsOptions,
+    dataset: Dataset | None,
+    budget: Budget,
+) -> tuple[bytes | dict[str, Any], int]:
+    """The picture, or for `json` its fields; and the number of rows that were read."""
     from gda_service.analysis.plots.drawing import draw
 
     view, classes = subject.view, subject.view.model.classes
     scatter = _Scatter(np.empty((0, len(view.steps))))
-    if payload and isinstance(options, PlotRowsOptions):
-        _gather(scatter, subject, options, payload)
+    if dataset:
+        _gather(scatter, subject, dataset, budget)
     sheet = sheets.WIDE if options.layout == "wide" else sheets.narrow(len(classes))
     with np.errstate(over="ignore"):
         window = view.window(scatter.points, sheet.aspect)
@@ -111,10 +115,8 @@ def render_plot(
     picture = Picture(in_window(view.model, window), window, sheet, subject.title, caption, *rows)
     labels = [label_text(label) for label in classes]
     if options.format != "json":
-        return Rendered(draw(picture, labels, options.format), scatter.n_rows)
+        return draw(picture, labels, options.format), scatter.n_rows
     document = {
-        "model": subject.name,
-        "version": subject.number,
         "svg": draw(picture, labels, "svg").decode(),
         "description": f"{subject.title}. {remarks}",
         "colours": [sheets.colour(k) for k in range(len(classes))],
@@ -129,7 +131,7 @@ def render_plot(
             )
         ],
     }
-    return Rendered(to_json(document), scatter.n_rows)
+    return document, scatter.n_rows
 
 
 def _named_axes(options: PlotOptions | PlotRowsOptions) -> list[str]:
@@ -153,12 +155,10 @@ def _boundary_remark(view: View) -> str:
     return f"The decision changes at {values}."
 
 
-def _gather(
-    scatter: _Scatter, subject: Subject, options: PlotRowsOptions, payload: Payload
-) -> None:
+def _gather(scatter: _Scatter, subject: Subject, dataset: Dataset, budget: Budget) -> None:
     view = subject.view
     position = {label: k for k, label in enumerate(view.model.classes)}
-    for table in _tables(subject, options, payload):
+    for table in _tables(subject, dataset, budget):
         values = table.values
         if table.features == subject.features:
             values = values.take(view.columns, axis=1)
@@ -171,22 +171,24 @@ def _gather(
         scatter.add(view.coordinates(values[present]), classes[present])
 
 
-def _tables(subject: Subject, options: PlotRowsOptions, payload: Payload) -> Iterator[Table]:
-    def read(options: PlotRowsOptions, features: tuple[str, ...]) -> Iterator[Table]:
-        if options.target is None and payload.fields().get("labels") is None:
-            return read_tables(payload, options, features)
-        return read_labelled(payload, options, features, subject.view.model.classes)
+def _tables(subject: Subject, dataset: Dataset, budget: Budget) -> Iterator[Table]:
+    def read(dataset: Dataset, features: tuple[str, ...]) -> Iterator[Table]:
+        if dataset.labels is None and getattr(dataset.options, "target", None) is None:
+            tables = dataset.tables(features)
+        else:
+            tables = dataset.labelled(features, subject.view.model.classes)
+        return dataset.metered(tables, budget, _OPERATIONS_PER_ROW)
 
     if subject.is_chosen:
         try:
-            yield from read(options, subject.view.model.features)
+            yield from read(dataset, subject.view.model.features)
             return
         except InvalidError as error:
             # Lists that are not just the chosen features may be whole rows of the model.
             if error.code != "wrong_width":
                 raise
-        options = options.model_copy(update={"features": None})
-    yield from read(options, subject.features)
+        dataset = replace(dataset, options=dataset.options.model_copy(update={"features": None}))
+    yield from read(dataset, subject.features)
 
 
 def _row_remarks(scatter: _Scatter, n_outside: int) -> Iterator[str]:

@@ -2,24 +2,24 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
+from gda_service.analysis.boundaries import describe_boundary
 from gda_service.analysis.plots import geometry
 from gda_service.analysis.plots.views import Window, in_window
-from gda_service.api.http.json_encoding import Rendered, render
 from gda_service.core.model import Model
 from gda_service.core.structures import FULL
 from gda_service.core.types import Floats
 from gda_service.core.variants import VARIANTS
 from gda_service.errors import Cause
-from gda_service.operations.insight import describe_boundary
 from gda_service.schemas.plots import SketchRequest
 from gda_service.schemas.validation import invalid
 from gda_service.tables.names import default_names
 
 
-def render_sketch(request: SketchRequest) -> Rendered:
+def sketch_classes(request: SketchRequest) -> dict[str, Any]:
     model = _constrained(request)
     n_axes = len(model.used)
     window = Window(np.zeros(n_axes), np.full(n_axes, 2 * request.reach))
@@ -30,7 +30,7 @@ def render_sketch(request: SketchRequest) -> Rendered:
         blank | drawn | {"covariance": dense[k % len(dense)]} for k, drawn in enumerate(shapes)
     ]
     found = describe_boundary(model, 0, 1)
-    return render({"boundary": found, "n_parameters": model.n_parameters, "items": items})
+    return {"boundary": found, "n_parameters": model.n_parameters, "items": items}
 
 
 def _constrained(request: SketchRequest) -> Model:

@@ -1,30 +1,81 @@
-"""A bound on the heavy work in flight, counted in bytes. Used on the event loop only."""
+"""A bound on the memory of the requests in flight, and each request's budget within it."""
 
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+from gda_service.budget import Budget
 from gda_service.errors import UnavailableError
+from gda_service.settings import Limits
 
-# Requests below this are never counted or refused.
-HEAVY_BYTES = 256 << 10
+# A request that needs less is never counted or refused.
+LIGHT_BYTES = 4 << 20
+
+
+class AbandonedError(Exception):
+    """Stops a job whose request has ended."""
 
 
 class Admission:
     def __init__(self, most_bytes: int) -> None:
-        self._most = most_bytes
-        self._in_flight = 0
+        self._most, self._in_flight = most_bytes, 0
+        self._lock = threading.Lock()
 
-    def grow(self, held: int, wanted: int) -> int:
-        """Raise one request's share from `held` to `wanted`, and return what it then holds."""
-        if wanted <= max(held, HEAVY_BYTES):
-            return held
-        others = self._in_flight - held
-        # A request within the other limits must be able to run, if only on its own.
-        if others and others + wanted > self._most:
-            raise UnavailableError(
-                "overloaded",
-                "The server has as much heavy work as it can hold (GDA_MAX_INFLIGHT_BYTES). "
-                "Try again shortly.",
-            )
-        self._in_flight = others + wanted
-        return wanted
+    def grow(self, held: int, wanted: int) -> None:
+        """Raise one request's share from `held` to `wanted`, or refuse."""
+        with self._lock:
+            others = self._in_flight - held
+            # A request within the other limits must be able to run, if only on its own.
+            if others and others + wanted > self._most:
+                raise UnavailableError(
+                    "overloaded",
+                    "The server has as much heavy work as it can hold (GDA_MAX_INFLIGHT_BYTES). "
+                    "Try again shortly.",
+                )
+            self._in_flight = others + wanted
 
     def release(self, held: int) -> None:
-        self._in_flight -= held
+        with self._lock:
+            self._in_flight -= held
+
+
+class RequestBudget(Budget):
+    """It holds the memory of the request's body, and that of its largest step so far."""
+
+    def __init__(self, limits: Limits, admission: Admission) -> None:
+        super().__init__(limits)
+        self._admission = admission
+        self._body_bytes = self._held = 0
+        self._is_closed = False
+        self.job: Future[Any] | None = None  # the latest that was given a thread
+        self.interrupt: Callable[[], None] | None = None  # ends a job that has no checkpoints
+
+    def checkpoint(self) -> None:
+        if self._is_closed:
+            raise AbandonedError
+
+    def reserve(self, n_bytes: float) -> None:
+        self.checkpoint()
+        if (wanted := self._body_bytes + int(n_bytes)) > max(self._held, LIGHT_BYTES):
+            self._admission.grow(self._held, wanted)
+            self._held = wanted
+
+    def reserve_body(self, size: int, memory: int) -> None:
+        self.input_bytes, self._body_bytes = size, memory
+        self.reserve(0)
+
+    def close(self) -> None:
+        """Stop any job that is still running. The memory counts until it has stopped."""
+        self._is_closed = True
+        if interrupt := self.interrupt:
+            interrupt()
+        if self.job:
+            self.job.add_done_callback(self._release)
+        else:
+            self._release()
+
+    def _release(self, _: object = None) -> None:
+        self._admission.release(self._held)
+        # An error's traceback would otherwise keep the job's arrays in a reference cycle.
+        self.job = None

@@ -1,42 +1,44 @@
 """Score the small requests that arrive together in one pass.
 
-A small request's time goes on calls, not arithmetic, and those that the event loop picked up in the
-same turn can share them. None ever waits for another to arrive, and each gets the reply, bit for
+A small request's time goes on calls, not arithmetic, and those that the event loop picked up in one
+iteration can share them. None ever waits for another to arrive, and each gets the reply, bit for
 bit, that it would have got alone.
 """
 
 import asyncio
+from collections.abc import Sequence
 from typing import TypeAlias
 
-from gda_service.api.execution import placement as costs
-from gda_service.api.http.json_encoding import Rendered
-from gda_service.api.metrics import Metrics
-from gda_service.prediction.outputs import classify_together, reply_cells_per_row
-from gda_service.schemas.scoring import PredictOptions
+import numpy as np
+
+from gda_service.api.execution.placement import Place, place_to_score
+from gda_service.api.http.json_encoding import to_json
+from gda_service.api.http.replies import Reply
+from gda_service.api.metrics import Metrics, count_by_class
+from gda_service.core.types import Floats
+from gda_service.errors import GdaError
+from gda_service.prediction.predictor import Predictor
+from gda_service.schemas.scoring import PosteriorOptions, PredictOptions
 from gda_service.store.catalogue import Catalogue
-from gda_service.tables.files import Format
+from gda_service.store.versions import Version
 from gda_service.tables.payload import Payload
 
-_LARGEST_BYTES = 128 << 10
-_PLAIN_FORMATS = (Format.JSON, Format.NPY)
 _Key: TypeAlias = tuple[str, type[PredictOptions]]
 
-
-def is_small(payload: Payload) -> bool:
-    """Whether it can be parsed on the event loop."""
-    return payload.size <= _LARGEST_BYTES and payload.format in _PLAIN_FORMATS
+# These change how rows are read, but not how they are scored.
+_ORDINARY_OPTIONS = frozenset({"model", "features", "ignore"})
 
 
 class Batcher:
     def __init__(self, catalogue: Catalogue, metrics: Metrics) -> None:
         self._catalogue = catalogue
         self._metrics = metrics
-        self._waiting: dict[_Key, list[tuple[Payload, asyncio.Future[Rendered | None]]]] = {}
+        self._waiting: dict[_Key, list[tuple[Payload, asyncio.Future[Reply | None]]]] = {}
 
     def submit(
         self, payload: Payload, ref: str, schema: type[PredictOptions]
-    ) -> asyncio.Future[Rendered | None]:
-        """The reply, or None if the request must go alone: a bad one gets its error so."""
+    ) -> asyncio.Future[Reply | None]:
+        """The reply, or None if the request must go alone, as one that has an error does."""
         loop = asyncio.get_running_loop()
         if (batch := self._waiting.get((ref, schema))) is None:
             batch = self._waiting[ref, schema] = []
@@ -47,17 +49,59 @@ class Batcher:
 
     def _run(self, ref: str, schema: type[PredictOptions]) -> None:
         batch = self._waiting.pop((ref, schema))
-        payloads = [payload for payload, _ in batch]
-        replies: dict[int, Rendered] = {}
+        replies: dict[int, Reply] = {}
         try:
             # Every request here arrived before this look-up, so one is fresh enough for all.
-            if (version := self._catalogue.cached(ref)) is not None:
-                largest = max(payloads, key=lambda payload: payload.size)
-                per_row = reply_cells_per_row(schema, version.model)
-                if costs.scoring(largest, version.model, per_row, absolute=False)[0].is_brief:
-                    replies, predicted = classify_together(payloads, version, schema, ref)
-                    self._metrics.count_predictions(version, predicted)
+            if version := self._catalogue.cached(ref):
+                replies = self._answer([payload for payload, _ in batch], version, schema, ref)
+        except GdaError:
+            pass
         finally:
             for position, (_, future) in enumerate(batch):
                 if not future.cancelled():
                     future.set_result(replies.get(position))
+
+    def _answer(
+        self, payloads: Sequence[Payload], version: Version, schema: type[PredictOptions], ref: str
+    ) -> dict[int, Reply]:
+        """By position, for the requests that ask nothing special."""
+        predictor, with_probabilities = version.predictor, schema is PosteriorOptions
+        cells = predictor.cells_per_label + with_probabilities * len(predictor.classes)
+        largest = max(payloads, key=lambda payload: payload.size)
+        if place_to_score(largest, predictor, cells - 1, may_use_loop=True) is not Place.LOOP:
+            return {}
+        most_rows = min(largest.limits.max_reply_cells // cells, predictor.model.kernel.block_rows)
+        blocks = {
+            position: rows
+            for position, payload in enumerate(payloads)
+            if (rows := _ordinary_rows(payload, predictor, schema, ref)) is not None
+            and len(rows) <= most_rows
+        }
+        if not blocks:
+            return {}
+        predicted, scores = predictor.classify_together(list(blocks.values()))
+        self._metrics.count_predictions(version, count_by_class(predicted))
+        labels = predictor.labels_at(predicted).tolist()
+        matrix = np.ascontiguousarray(scores.probabilities()) if with_probabilities else None
+        fields = {"model": version.name, "version": version.number, "classes": predictor.classes}
+        replies, end = {}, 0
+        for position, block in blocks.items():
+            at = slice(end, end := end + len(block))
+            fields["labels"] = labels[at]
+            if matrix is not None:
+                fields["probabilities"] = matrix[at]
+            replies[position] = Reply(to_json(fields), n_rows=len(block))
+        return replies
+
+
+def _ordinary_rows(
+    payload: Payload, predictor: Predictor, schema: type[PredictOptions], ref: str
+) -> Floats | None:
+    """None if they have gaps, or the request asks for something special."""
+    if (rows := payload.bare_matrix(len(predictor.features))) is not None:
+        return rows
+    options = payload.options(schema)
+    if not (options.model_fields_set <= _ORDINARY_OPTIONS and options.model in (None, ref)):
+        return None
+    table, *others = payload.dataset(options).tables(predictor.features)
+    return None if others or table.has_gaps else table.values

@@ -1,96 +1,135 @@
-"""Where work runs, so that a large request never stalls the small ones.
+"""Runs jobs, database reads and database writes, each kind behind a bounded queue of its own.
 
-Threads alone would not do: parsing and writing JSON hold the interpreter lock. Work that would hold
-it long at a stretch goes to a helper process, and only the briefest stays on the event loop. One
-long job at a time, if it holds the lock in short turns, gets a thread and is spared the copying.
+Requests wait on the event loop, never in a thread. One that is cancelled simply leaves its queue.
 """
 
 import asyncio
-from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
-from typing import NamedTuple, TypeVar
+from collections.abc import AsyncIterator, Callable, Hashable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, suppress
+from typing import Any, TypeVar
+from weakref import WeakSet, WeakValueDictionary
 
-from gda_service.api.execution.process_pool import Helpers
-from gda_service.api.execution.write_queue import WriteQueues
-from gda_service.turns import LONGEST_TURN, TurnTooLongError, take_turns
+from gda_service.api.execution.admission import RequestBudget
+from gda_service.api.execution.placement import Place
+from gda_service.api.execution.process_pool import ProcessPool
+from gda_service.errors import UnavailableError
+from gda_service.settings import Settings
+from gda_service.store.database import UNREACHABLE, unreachable
+from gda_service.store.publisher import OvertakenError
 
 T = TypeVar("T")
-_LONGEST_ON_THE_LOOP = 0.004
-_LONGEST_LIGHT_WORK = 0.03
-_LONGEST_IN_THE_SHORT_QUEUE = 0.25
+
+# Few threads may compete with the event loop for the GIL. Those of the database mostly wait.
+_JOB_THREADS, _READ_THREADS, _WRITE_THREADS = 4, 8, 16
+# Longer than a write can wait for the database.
+_LONGEST_CLOSING_SECONDS = 120
 
 
-class Cost(NamedTuple):
-    """Rough seconds of work."""
+class _Queue:
+    """A semaphore that refuses once too many are waiting for it."""
 
-    locked: float  # holding the interpreter lock at a stretch
-    free: float = 0.0  # in NumPy's products, which release it
-    in_turns: float = 0.0  # holding it a millisecond or so at a time
+    def __init__(self, width: int, most_waiting: int) -> None:
+        self._semaphore, self._room = asyncio.Semaphore(width), most_waiting
+        self.n_failures = 0  # to reach the database, or to get its lock
 
-    @property
-    def is_brief(self) -> bool:
-        return sum(self) < _LONGEST_ON_THE_LOOP
+    async def __aenter__(self) -> None:
+        if self._room == 0:
+            raise UnavailableError(
+                "overloaded",
+                "The server has too many requests like this one waiting (GDA_MAX_QUEUED_JOBS). "
+                "Try again shortly.",
+            )
+        self._room -= 1
+        try:
+            await self._semaphore.acquire()
+        finally:
+            self._room += 1
 
-    @property
-    def needs_helper(self) -> bool:
-        return self.locked > LONGEST_TURN
-
-    def off_the_loop(self) -> "Cost":
-        return self._replace(free=max(self.free, _LONGEST_ON_THE_LOOP))
+    async def __aexit__(self, *_: object) -> None:
+        self._semaphore.release()
 
 
-class Workers:
-    def __init__(self, n_processes: int) -> None:
-        self._helpers = Helpers(n_processes)
-        # Each kind of waiting has its own threads, so that none can starve another. Few may
-        # compete with the event loop for the lock.
-        self._short = ThreadPoolExecutor(2, "gda-short", take_turns)
-        self._long = ThreadPoolExecutor(1, "gda-long", take_turns)
-        self._light = ThreadPoolExecutor(8, "gda-light", take_turns)
-        self._arithmetic = ThreadPoolExecutor(8, "gda-arithmetic", take_turns)
-        self._long_is_taken = False
-        self._reads = ThreadPoolExecutor(8, "gda-read")
-        self._writes = WriteQueues()
+class _Pool(_Queue):
+    def __init__(self, name: str, n_threads: int, most_waiting: int) -> None:
+        super().__init__(n_threads, most_waiting)
+        self.threads = ThreadPoolExecutor(n_threads, f"gda-{name}")
 
-    async def compute(self, cost: Cost, operation: Callable[..., T], *arguments: object) -> T:
-        if cost.is_brief:
-            return operation(*arguments)
-        if threads := self._threads_for(cost):
-            self._long_is_taken |= threads is self._long
-            try:
-                with suppress(TurnTooLongError):
-                    loop = asyncio.get_running_loop()
-                    return await loop.run_in_executor(threads, operation, *arguments)
-            finally:
-                self._long_is_taken &= threads is not self._long
-        return await self._helpers.run(operation, *arguments)
 
-    def _threads_for(self, cost: Cost) -> ThreadPoolExecutor | None:
-        held = cost.locked + cost.in_turns
-        if held > LONGEST_TURN:
-            return None if cost.needs_helper or self._long_is_taken else self._long
-        if held > _LONGEST_ON_THE_LOOP and cost.free < _LONGEST_IN_THE_SHORT_QUEUE:
-            return self._short
-        return self._light if sum(cost) < _LONGEST_LIGHT_WORK else self._arithmetic
+class Executor:
+    def __init__(self, settings: Settings) -> None:
+        most = self._most_waiting = settings.max_queued_jobs
+        self._jobs = {
+            Place.SHORT: _Pool("short", _JOB_THREADS, most),
+            Place.LONG: _Pool("long", _JOB_THREADS, most),
+            Place.PROCESS: _Pool("process", settings.helper_processes, most),
+        }
+        self._reads = _Pool("read", _READ_THREADS, most)
+        self._writes = _Pool("write", _WRITE_THREADS, most)
+        self._processes = ProcessPool()
+        self._queues: WeakValueDictionary[Hashable, _Queue] = WeakValueDictionary()
+        self._requests: WeakSet[asyncio.Task[Any]] = WeakSet()
+
+    async def run(
+        self,
+        place: Place,
+        job: Callable[..., T],
+        arguments: tuple[object, ...],
+        budget: RequestBudget,
+    ) -> T:
+        """Call `job(*arguments, budget)`. Closing the budget stops it."""
+        self._this_request()
+        async with (pool := self._jobs[place]):
+            if place is Place.PROCESS:
+                budget.job = pool.threads.submit(self._processes.run, job, arguments, budget)
+            else:
+                budget.job = pool.threads.submit(job, *arguments, budget)
+            result: T = await asyncio.wrap_future(budget.job)
+        return result
 
     async def read(self, query: Callable[..., T], *arguments: object) -> T:
-        return await asyncio.wrap_future(self.start_reading(query, *arguments))
+        async with self._reads:
+            return await asyncio.wrap_future(self._reads.threads.submit(query, *arguments))
 
-    def start_reading(self, query: Callable[..., T], *arguments: object) -> Future[T]:
-        return self._reads.submit(query, *arguments)
+    async def write(self, name: str, transaction: Callable[..., T], *arguments: object) -> T:
+        """Once it has begun it is not cancelled, so that the reply says what really happened."""
+        request = self._this_request()
+        # Otherwise the writes to one locked model would take every thread.
+        async with self.one_at_a_time(("write", name)), self._writes:
+            future = asyncio.wrap_future(self._writes.threads.submit(transaction, *arguments))
+            while not future.done():
+                with suppress(asyncio.CancelledError):
+                    await asyncio.wait([future])
+            # A cancelled request must not go on to build its version again.
+            if request.cancelling() and isinstance(future.exception(), OvertakenError):
+                raise asyncio.CancelledError
+            return future.result()
 
-    async def write(self, name: str, change: Callable[..., T], *arguments: object) -> T:
-        """Add a version to a model."""
-        return await self._writes.run((name, "versions"), change, *arguments)
+    @asynccontextmanager
+    async def one_at_a_time(self, key: Hashable) -> AsyncIterator[None]:
+        """Among those that give the same key."""
+        queue = self._queues.setdefault(key, _Queue(1, self._most_waiting))
+        n_failures = queue.n_failures
+        async with queue:
+            # If the one ahead gave up on the database, do not wait as long again.
+            if queue.n_failures != n_failures:
+                raise unreachable()
+            try:
+                yield
+            except UnavailableError as error:
+                queue.n_failures += error.code == UNREACHABLE
+                raise
 
-    async def repoint(self, name: str, change: Callable[..., T], *arguments: object) -> T:
-        """Move an alias or delete. A rollback must not wait for a version that is being built."""
-        return await self._writes.run((name, "pointers"), change, *arguments)
+    async def close(self) -> None:
+        """The server has cancelled any requests that are left. Let them send their replies."""
+        if left := [request for request in self._requests if not request.done()]:
+            await asyncio.wait(left, timeout=_LONGEST_CLOSING_SECONDS)
+        for pool in (*self._jobs.values(), self._reads, self._writes):
+            pool.threads.shutdown(wait=False, cancel_futures=True)
+        self._processes.close()
 
-    def close(self) -> None:
-        """Let writes that have begun finish; the rest has no one left to answer."""
-        self._writes.close()
-        for threads in (self._short, self._long, self._light, self._arithmetic, self._reads):
-            threads.shutdown(wait=False, cancel_futures=True)
-        self._helpers.close()
+    def _this_request(self) -> "asyncio.Task[Any]":
+        request = asyncio.current_task()
+        assert request is not None
+        self._requests.add(request)
+        return request

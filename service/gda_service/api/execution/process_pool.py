@@ -1,98 +1,142 @@
-"""Processes, started when first needed, for work that would stall the server."""
+"""Helper processes, each started when first needed. One that dies loses only its own job.
 
-import asyncio
-import gc
+A thread streams the pickled job to its helper and waits for the result. So a large body or model
+never holds the GIL for long, as it would if a pool made one string of it first.
+"""
+
+import logging.config
 import multiprocessing
 import os
+import pickle
 import signal
+import socket
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
-from contextlib import ExitStack
-from dataclasses import replace
+from contextlib import suppress
+from io import BufferedRWPair
 from typing import Any, TypeVar
 
-from gda_service.api.execution.process_setup import tune_memory
-from gda_service.api.http.json_encoding import Rendered, pieces_of, size_of
-from gda_service.api.http.spool import LARGEST_IN_MEMORY, Spool, reply_file
-from gda_service.api.orphans import when_parent_exits
-from gda_service.errors import UnavailableError
-from gda_service.logs import logger
-from gda_service.tables.payload import Payload
+from gda_service.api.execution.admission import LIGHT_BYTES, RequestBudget
+from gda_service.api.execution.process_setup import tune_memory, when_parent_exits
+from gda_service.budget import Budget
+from gda_service.errors import GdaError, UnavailableError
+from gda_service.logs import logger, logging_config
 
 T = TypeVar("T")
 
 
-class Helpers:
-    def __init__(self, n_processes: int) -> None:
-        self._n_processes = n_processes
-        self._processes: ProcessPoolExecutor | None = None
+class ProcessPool:
+    """There are as many helpers as there are threads that call `run` at once."""
 
-    async def run(self, operation: Callable[..., T], *arguments: object) -> T:
-        with ExitStack() as files:
-            sent = [await _by_file(argument, files) for argument in arguments]
-            result: T = await self._in_process(operation, sent)
-        return result
+    def __init__(self) -> None:
+        self._idle: list[_Helper] = []
 
-    def close(self) -> None:
-        if self._processes:
-            for child in multiprocessing.active_children():
-                child.terminate()
-            self._processes.shutdown(cancel_futures=True)
-            # The server ends by its signal, with no exit handlers to release the pool's semaphores.
-            self._processes = None
-            gc.collect()
-
-    async def _in_process(self, operation: Callable[..., Any], arguments: list[object]) -> Any:
+    def run(self, job: Callable[..., T], arguments: tuple[object, ...], budget: RequestBudget) -> T:
+        helper = self._take()
+        budget.interrupt = helper.process.kill
         try:
-            future = self._pool().submit(_run_in_helper, operation, *arguments)
-        except BrokenProcessPool:
-            # A helper died while idle, which is no fault of this request.
-            self._processes = None
-            future = self._pool().submit(_run_in_helper, operation, *arguments)
-        try:
-            return await asyncio.wrap_future(future)
-        except BrokenProcessPool:
+            budget.checkpoint()
+            outcome = helper.run(job, arguments, budget)
+            budget.interrupt = None
+            budget.checkpoint()  # It may have been killed just as it answered.
+        except BaseException as error:
+            budget.interrupt = None
+            helper.close()
+            budget.checkpoint()
+            if not isinstance(error, OSError | EOFError | pickle.UnpicklingError):
+                raise
             logger.error("A helper process died")
             raise UnavailableError(
                 "helper_died",
                 "The process that was handling this request died, perhaps for want of memory. "
                 "Nothing was stored. Try again, or send fewer rows at once.",
             ) from None
+        self._idle.append(helper)
+        if isinstance(outcome, Exception):
+            raise outcome
+        result: T = outcome
+        return result
 
-    def _pool(self) -> ProcessPoolExecutor:
-        if self._processes is None:
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
+
+    def _take(self) -> "_Helper":
+        with suppress(IndexError):
+            while not (helper := self._idle.pop()).process.is_alive():
+                helper.close()
+            return helper
+        return _Helper()
+
+
+class _Helper:
+    def __init__(self) -> None:
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
             # Forking would copy other threads' locks, and the database's connections.
-            context = multiprocessing.get_context("spawn")
-            self._processes = ProcessPoolExecutor(self._n_processes, context, _start_helper)
-        return self._processes
+            spawn = multiprocessing.get_context("spawn")
+            self.process = spawn.Process(target=_serve, args=[theirs], daemon=True)
+            self.process.start()
+            self._stream = ours.makefile("rwb")
+
+    def run(self, job: Callable[..., Any], arguments: tuple[object, ...], budget: Budget) -> Any:
+        """The job's result, or its exception. Meanwhile it may ask for memory."""
+        _send(self._stream, (job, arguments, budget.limits, budget.input_bytes, budget.operations))
+        while not isinstance(message := pickle.load(self._stream), tuple):
+            try:
+                budget.reserve(message)
+                _send(self._stream, None)
+            except GdaError as refusal:
+                _send(self._stream, refusal)
+        outcome, budget.operations = message
+        return outcome
+
+    def close(self) -> None:
+        self.process.kill()
+        self.process.join()
+        with suppress(OSError):
+            self._stream.close()
 
 
-async def _by_file(argument: object, files: ExitStack) -> object:
-    """The server would hold the lock while it pickled a large body, so that goes as a file."""
-    if not isinstance(argument, Payload):
-        return argument
-    if argument.is_spooled or argument.size <= LARGEST_IN_MEMORY:
-        return argument
-    spool = Spool()
-    files.callback(spool.discard)
-    await asyncio.to_thread(spool.write, argument.read())
-    return replace(argument, content=spool.finish())
+class _HelperBudget(Budget):
+    """Asks the server before it uses more memory."""
+
+    stream: BufferedRWPair
+    _granted: float = LIGHT_BYTES
+
+    def reserve(self, n_bytes: float) -> None:
+        if n_bytes > self._granted:
+            _send(self.stream, n_bytes)
+            if refusal := pickle.load(self.stream):
+                raise refusal
+            self._granted = n_bytes
 
 
-def _start_helper() -> None:
+def _serve(connection: socket.socket) -> None:
     tune_memory()
-    # Where they share a core, the small requests go first.
+    logging.config.dictConfig(logging_config("error"))
+    # Where they share a core, the server's small requests go first.
     os.nice(5)
-    # Ctrl-C reaches the whole process group, and the server decides when work stops.
+    # Ctrl-C reaches the whole process group, but the server decides when work stops.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     when_parent_exits(lambda: os._exit(1))
+    stream = connection.makefile("rwb")
+    with suppress(EOFError, ConnectionError):
+        while True:
+            _run_job(stream)
 
 
-def _run_in_helper(operation: Callable[..., object], *arguments: object) -> object:
-    result = operation(*arguments)
-    # The server would hold the lock while it unpickled a large reply.
-    match result:
-        case Rendered(bytes() | list() as body) if size_of(body) > LARGEST_IN_MEMORY:
-            return result._replace(body=reply_file(pieces_of(body)))
-    return result
+def _run_job(stream: BufferedRWPair) -> None:
+    job, arguments, limits, input_bytes, operations = pickle.load(stream)
+    budget = _HelperBudget(limits)
+    budget.stream, budget.input_bytes, budget.operations = stream, input_bytes, operations
+    try:
+        _send(stream, (job(*arguments, budget), budget.operations))
+    except Exception as error:
+        if not isinstance(error, GdaError):
+            logger.error("Unexpected error in a helper process", exc_info=error)
+        _send(stream, (error, budget.operations))
+
+
+def _send(stream: BufferedRWPair, message: object) -> None:
+    pickle.dump(message, stream, pickle.HIGHEST_PROTOCOL)
+    stream.flush()

@@ -1,8 +1,11 @@
-"""Set up a process's memory for large bodies."""
+"""What the server's workers and its helper processes both do as they start."""
 
 import ctypes
 import gc
+import multiprocessing
 import platform
+import threading
+from collections.abc import Callable
 
 from gda_service.settings import MIB
 
@@ -25,3 +28,14 @@ def tune_memory() -> None:
         mallopt(_M_TOP_PAD, _KEPT_FOR_REUSE)
         # In one heap, though: with one for each thread, every large file left more memory behind.
         mallopt(_M_ARENA_MAX, 1)
+
+
+def when_parent_exits(action: Callable[[], object]) -> None:
+    """A child process outlives a parent that is killed, unless it watches for that."""
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            action()
+
+    threading.Thread(target=watch, daemon=True).start()

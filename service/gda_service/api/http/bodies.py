@@ -1,32 +1,41 @@
 """Receive a request's body within the limits: into memory or, if it is large, a temporary file."""
 
 import asyncio
+import io
 from email.message import Message
 from functools import lru_cache
-from pathlib import Path
 from typing import NamedTuple
 
 from gda_service.api.call import Call
+from gda_service.api.execution.admission import LIGHT_BYTES
+from gda_service.api.execution.placement import COMPRESSED, Place
 from gda_service.api.http.decoding import Form, Inflater, Sink
 from gda_service.api.http.spool import Spool
-from gda_service.api.http.uploads import Upload
-from gda_service.errors import MediaTypeError, quote
-from gda_service.schemas.validation import Query
+from gda_service.budget import Budget
+from gda_service.errors import MediaTypeError, UnreadableError, quote
+from gda_service.schemas.rows import ColumnOptions
 from gda_service.settings import MIB, Limits
 from gda_service.tables.files import (
     KNOWN_SUFFIXES,
     READ_WHOLE,
+    ROW_FORMATS,
     Format,
     format_of_media_type,
     format_of_name,
+    standard_charset,
 )
-from gda_service.tables.payload import Payload, standard_charset
+from gda_service.tables.payload import Payload
 
 FORM = "multipart/form-data"
-_LARGEST_FILE_IN_MEMORY = 48 * MIB
+# The key under which the connection puts its error in a request's scope, if the body stalls.
+STALLED = "gda.stalled"
+_LARGEST_IN_MEMORY = 48 * MIB
+_LARGEST_COUNTED = MIB
 _DECODED_AT_ONCE = 4 * MIB
 # A file that is read in batches takes about this much memory, however long it is.
 _STREAMED_BYTES = 128 * MIB
+# One that is read whole takes twice its size if it is plain numbers, and otherwise five times.
+_PARSED_BYTES_PER_BYTE = 4
 
 
 class _Kind(NamedTuple):
@@ -35,24 +44,61 @@ class _Kind(NamedTuple):
     boundary: str = ""
 
 
-async def read_payload(call: Call, *, files: bool = False, any_type: bool = False) -> Payload:
-    """JSON or, with `files`, any format of rows. `any_type` ignores the declared type."""
-    kind = _kind_of(None if any_type else call.headers.get(b"content-type"), files)
+async def read_payload(
+    call: Call, *, files: bool = False, as_format: Format | None = None
+) -> Payload:
+    """JSON or, with `files`, any format of rows. `as_format` overrides the declared type."""
+    kind = _Kind(as_format) if as_format else _kind_of(call.headers.get(b"content-type"), files)
     query, limits = call.query(), call.services.limits
     declared = int(call.headers.get(b"content-length", 0))
-    _check_size(limits, kind.format, declared)
-    call.reserve(_memory_for(kind.format, declared))
-    # What is read whole must be in memory anyway, and a thread shares that with no copy.
-    most = declared if kind.format is Format.JSON else _LARGEST_FILE_IN_MEMORY
-    plain = kind.format if declared and b"content-encoding" not in call.headers else None
-    if plain and declared <= most:
-        content = await Upload(call.scope, call.receive).rest()
-        payload = Payload(content, len(content), plain, kind.charset, query, limits)
+    _admit(call, kind.format, declared)
+    is_plain = 0 < declared <= _LARGEST_IN_MEMORY and b"content-encoding" not in call.headers
+    if kind.format and is_plain:
+        content = await _Upload(call).rest()
+        payload = Payload(content, len(content), kind.format, kind.charset, limits, query)
     else:
         payload = await _Decoder(call, kind).read()
     if files and "charset" in payload.query:
         payload.charset = standard_charset(payload.query["charset"][0])
+    # Larger ones are taken to be long jobs anyway.
+    if payload.format in COMPRESSED and payload.size <= _LARGEST_COUNTED:
+        payload.n_cells = await call.run(Place.SHORT, _count_cells, payload)
     return payload
+
+
+def _count_cells(payload: Payload, _: Budget) -> int | None:
+    source = payload.dataset(ColumnOptions()).open()
+    return None if source.n_rows is None else source.n_rows * source.width
+
+
+class _Upload:
+    __slots__ = ("_receive", "_scope", "more", "size")
+
+    def __init__(self, call: Call) -> None:
+        self._scope, self._receive = call.scope, call.receive
+        self.size, self.more = 0, True
+
+    async def next_chunk(self) -> bytes:
+        message = await self._receive()
+        if message["type"] == "http.disconnect":
+            raise UnreadableError("disconnected", "The connection closed before the body ended.")
+        if STALLED in self._scope:
+            raise self._scope[STALLED]
+        chunk: bytes = message.get("body", b"")
+        self.more = message.get("more_body", False)
+        self.size += len(chunk)
+        return chunk
+
+    async def rest(self) -> bytes:
+        """All that is still to come. Each chunk is copied while it is in the CPU's cache."""
+        first = await self.next_chunk()
+        if not self.more:
+            return first
+        whole = io.BytesIO()
+        whole.write(first)
+        while self.more:
+            whole.write(await self.next_chunk())
+        return whole.getvalue()
 
 
 class _Decoder:
@@ -77,18 +123,17 @@ class _Decoder:
                 )
 
     async def read(self) -> Payload:
-        await self._decode(Upload(self._call.scope, self._call.receive))
+        await self._decode(_Upload(self._call))
         query = dict(self._call.query())
         for name, values in self._form.fields.items() if self._form else ():
             query[name] = [*query.get(name, ()), *values]
-        return self._payload(self._spool.finish(), self._spool.size, query)
-
-    def _payload(self, content: bytes | Path, size: int, query: Query) -> Payload:
         body_format, charset, _ = self._kind
         assert body_format is not None
-        return Payload(content, size, body_format, charset, query, self._limits)
+        return Payload(
+            self._spool.finish(), self._spool.size, body_format, charset, self._limits, query
+        )
 
-    async def _decode(self, upload: Upload) -> None:
+    async def _decode(self, upload: _Upload) -> None:
         parts: list[bytes] = []
         decoded, busy = 0, None
         try:
@@ -96,7 +141,7 @@ class _Decoder:
                 parts.append(await upload.next_chunk())
                 _check_size(self._limits, self._kind.format, upload.size)
                 if upload.size - decoded >= _DECODED_AT_ONCE or not upload.more:
-                    # One lot is decoded and written while the next arrives.
+                    # One part is decoded and written while the next arrives.
                     await self._settle(busy)
                     busy = asyncio.ensure_future(asyncio.to_thread(self._write, parts, upload.more))
                     parts, decoded = [], upload.size
@@ -108,7 +153,7 @@ class _Decoder:
     async def _settle(self, busy: "asyncio.Future[None] | None") -> None:
         if busy is not None:
             await busy
-        self._call.reserve(_memory_for(self._kind.format, self._spool.size))
+        _admit(self._call, self._kind.format, self._spool.size)
 
     def _write(self, parts: list[bytes], more: bool) -> None:
         for part in parts:
@@ -138,7 +183,7 @@ def _kind_of(header: bytes | None, files: bool) -> _Kind:
         return _Kind(None, boundary=message.get_boundary(""))
     found = format_of_media_type(media_type)
     if found is None or (found is not Format.JSON and not files):
-        known = [*(member.value for member in Format), FORM] if files else [Format.JSON.value]
+        known = [*(member.value for member in ROW_FORMATS), FORM] if files else [Format.JSON.value]
         raise MediaTypeError(
             "unsupported_media_type",
             f"This route does not read {quote(media_type)}. Set Content-Type to "
@@ -147,8 +192,12 @@ def _kind_of(header: bytes | None, files: bool) -> _Kind:
     return _Kind(found, standard_charset(message.get_content_charset()))
 
 
-def _memory_for(body_format: Format | None, size: int) -> int:
-    return size if body_format in READ_WHOLE else min(size, _STREAMED_BYTES)
+def _admit(call: Call, body_format: Format | None, size: int) -> None:
+    _check_size(call.services.limits, body_format, size)
+    is_whole = body_format in READ_WHOLE
+    memory = _PARSED_BYTES_PER_BYTE * size if is_whole else min(size, _STREAMED_BYTES)
+    if memory > LIGHT_BYTES:
+        call.budget.reserve_body(size, memory)
 
 
 def _check_size(limits: Limits, body_format: Format | None, size: int) -> None:

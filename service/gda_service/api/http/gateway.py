@@ -1,5 +1,6 @@
 """What every request passes through: guards, errors, request ids, metrics and logs."""
 
+import asyncio
 import logging
 import re
 import secrets
@@ -16,7 +17,7 @@ from gda_service.api.http.guards import Access, Guards
 from gda_service.api.http.replies import Outbox, Reply
 from gda_service.api.http.spool import was_cleaned_away
 from gda_service.api.services import Services
-from gda_service.errors import GdaError, UnavailableError
+from gda_service.errors import GdaError, UnavailableError, UnreadableError
 from gda_service.logs import logger
 
 _PLAIN_ID = re.compile(rb"[A-Za-z0-9_.:=/+-]{1,128}")
@@ -47,15 +48,15 @@ class Gateway:
             # A write has happened by now, so a full disk must not turn its reply into a refusal.
             if reply.is_long and endpoint.access is not Access.WRITE:
                 await self._outbox.add(reply)
-        except Exception as error:
-            failure = _as_ours(error, request_id.decode())
+        except (Exception, asyncio.CancelledError) as error:
+            failure = _as_ours(error, call, request_id.decode())
             reply = endpoint.on_error(failure)
         finally:
             call.close()
         reply.raw_headers += (b"x-request-id", request_id), _NO_SNIFFING
         status, seconds = reply.status_code, perf_counter() - started
         metrics = self._services.metrics
-        metrics.count_request(endpoint.method, endpoint.path, status, seconds, call.n_rows)
+        metrics.count_request(endpoint.method, endpoint.path, status, seconds, reply.n_rows)
         if self._logs_all or status >= 500 or (endpoint.access is Access.WRITE and status < 300):
             # The query and an error's detail may hold users' values, so neither is logged.
             fields = {
@@ -96,7 +97,13 @@ class Shortcut:
         return await self._app(scope, receive, send)
 
 
-def _as_ours(error: Exception, request_id: str) -> GdaError:
+def _as_ours(error: Exception | asyncio.CancelledError, call: Call, request_id: str) -> GdaError:
+    if isinstance(error, asyncio.CancelledError):
+        if call.client_left:
+            return UnreadableError("disconnected", "The connection closed before the reply.")
+        return UnavailableError(
+            "shutting_down", "The server is shutting down. Nothing was stored. Try again."
+        )
     if isinstance(error, GdaError):
         # Its traceback would keep the request's arrays alive until the next garbage collection.
         return error.with_traceback(None)

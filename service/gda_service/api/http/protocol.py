@@ -7,8 +7,8 @@ from typing import Any
 import httptools
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
+from gda_service.api.http.bodies import STALLED
 from gda_service.api.http.problems import problem
-from gda_service.api.http.uploads import STALLED
 from gda_service.errors import GdaError, HeadTooLargeError, StalledError
 
 # Closing with bytes unread resets the connection, so first give the client time to read.
@@ -163,8 +163,8 @@ class BoundedProtocol(HttpToolsProtocol):
             return
         reply = problem(error)
         fields = b"".join(b"%b: %b\r\n" % field for field in reply.raw_headers)
-        assert isinstance(reply.content, bytes)
-        self.transport.write(STATUS_LINE[reply.status_code] + fields + b"\r\n" + reply.content)
+        assert isinstance(reply.content, list)
+        self.transport.write(STATUS_LINE[reply.status_code] + fields + b"\r\n" + reply.content[0])
         self.transport.write_eof()
         self.flow.pause_reading()
         self.loop.call_later(_LINGER_SECONDS, self.transport.close)

@@ -1,16 +1,19 @@
 """Responses, built with as little work as will do."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 from weakref import WeakSet
 
 from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
-from gda_service.api.http.json_encoding import Body, pieces_of, size_of
+from gda_service.api.http.json_encoding import json_pieces
 from gda_service.api.http.spool import reply_file
 from gda_service.settings import MIB
+from gda_service.store.versions import Version
+from gda_service.tables.json.integers import writable
 
 JSON = b"application/json"
 _CHUNK_BYTES = MIB
@@ -20,15 +23,21 @@ _MOST_WAITING_BYTES = 64 * MIB
 class Reply(Response):
     def __init__(
         self,
-        body: Body = b"",
+        body: bytes | list[bytes] = b"",
         status: int = 200,
         media_type: bytes = JSON,
         headers: Iterable[tuple[bytes, bytes]] = (),
+        *,
+        n_rows: int = 0,
     ) -> None:
-        """A `Path` is a temporary file, which is deleted once it is sent."""
         self.status_code = status
         self.background = None
-        self.content, self.size = body, size_of(body)
+        # A `Path` is a temporary file, which is deleted once it is sent.
+        self.content: list[bytes] | Path = [body] if isinstance(body, bytes) else body
+        self.size = len(body) if isinstance(body, bytes) else sum(map(len, body))
+        # For the metrics: the rows that were read, and how many were given each class.
+        self.n_rows = n_rows
+        self.predicted: Iterable[tuple[int, int]] = ()
         self.raw_headers = [*headers]
         if status not in (204, 304):
             length = b"%d" % self.size
@@ -49,14 +58,22 @@ class Reply(Response):
                     await send(_part(chunk))
             return await send({"type": "http.response.body"})
         await send(start)
-        if isinstance(self.content, bytes) and not self.is_long:
-            return await send({"type": "http.response.body", "body": self.content})
+        if not self.is_long:
+            return await send({"type": "http.response.body", "body": b"".join(self.content)})
         # The server waits for a slow reader between chunks, but would buffer a whole body.
-        for piece in pieces_of(self.content):
+        for piece in self.content:
             for at in range(0, len(piece), _CHUNK_BYTES):
                 await send(_part(piece[at : at + _CHUNK_BYTES]))
                 await asyncio.sleep(0)  # A fast reader would never make the loop wait.
         return await send({"type": "http.response.body"})
+
+
+def reply_of(version: Version, fields: Mapping[str, Any], n_rows: int = 0) -> Reply:
+    """A JSON reply that names the version which answered."""
+    document = {"model": version.name, "version": version.number, **fields}
+    if "ids" in fields:
+        document["ids"] = list(map(writable, fields["ids"]))
+    return Reply(json_pieces(document), n_rows=n_rows)
 
 
 def _part(chunk: bytes) -> Message:
@@ -76,4 +93,4 @@ class Outbox:
         if reply.size + sum(other.size for other in self._in_memory) <= _MOST_WAITING_BYTES:
             self._in_memory.add(reply)
         else:
-            reply.content = await asyncio.to_thread(reply_file, pieces_of(reply.content))
+            reply.content = await asyncio.to_thread(reply_file, reply.content)

@@ -13,7 +13,7 @@ from typing import IO
 from gda_service.settings import MIB
 from gda_service.store.database import storage_full
 
-LARGEST_IN_MEMORY = 10 * MIB
+_LARGEST_IN_MEMORY = 10 * MIB
 _PREFIX = "gda-body-"
 _REPLY_PREFIX = "gda-reply-"
 
@@ -21,16 +21,16 @@ _REPLY_PREFIX = "gda-reply-"
 class Spool:
     """Collects bytes in memory and, once there are many, in a private file."""
 
-    def __init__(self, check_size: Callable[[int], None] = lambda size: None) -> None:
+    def __init__(self, check_size: Callable[[int], None]) -> None:
         self.size = 0
-        self.check_size = check_size
+        self._check_size = check_size
         self._memory = io.BytesIO()
         self._file: IO[bytes] | None = None
 
     def write(self, chunk: bytes) -> None:
         self.size += len(chunk)
-        self.check_size(self.size)
-        if self._file is None and self.size <= LARGEST_IN_MEMORY:
+        self._check_size(self.size)
+        if self._file is None and self.size <= _LARGEST_IN_MEMORY:
             self._memory.write(chunk)
             return
         with _needing_room():

@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gda_service.api.http.json_encoding import Rendered, labels_at, tally, to_json
-from gda_service.core.model import Model
+from gda_service.api.http.json_encoding import json_pieces
+from gda_service.api.http.replies import Reply
+from gda_service.api.metrics import count_by_class
+from gda_service.budget import Budget
 from gda_service.core.types import Ints, Label
 from gda_service.errors import InvalidError
-from gda_service.prediction.outputs import score_tables
+from gda_service.prediction.predictor import Predictor
 from gda_service.schemas.kserve import (
     Datatype,
     InferenceRequest,
@@ -24,11 +26,12 @@ from gda_service.schemas.scoring import ScoringOptions
 from gda_service.schemas.validation import read_options, validate
 from gda_service.store.versions import Version
 from gda_service.tables.binary.tensors import tensor_source, with_data
-from gda_service.tables.dataset import checked_tables
+from gda_service.tables.dataset import Dataset
 from gda_service.tables.json.document import parse_tensors
-from gda_service.tables.layout import plan
 from gda_service.tables.payload import Payload
 
+BINARY = "application/octet-stream"
+HEADER_LENGTH = "Inference-Header-Content-Length"
 _LABEL_TYPES: dict[type, Datatype] = {str: "BYTES", int: "INT64", bool: "BOOL"}
 _OPTIONS = tuple(name for name in RequestParameters.model_fields if name != "binary_data_output")
 
@@ -74,56 +77,65 @@ def _outputs(request: InferenceRequest) -> dict[OutputName, bool]:
     return outputs or {"predict": by_default}
 
 
-def infer(payload: Payload, version: Version, length: int, header: Header | None) -> Rendered:
-    """`length` is that of the body's JSON, and `header` is given if that has been read already.
-
-    The reply's JSON is one line, so that any binary tensors start after the first line feed.
-    """
+def infer(
+    payload: Payload, version: Version, length: int, header: Header | None, budget: Budget
+) -> Reply:
+    """`length` is that of the body's JSON, and `header` is given if that has been read already."""
     request, data, options, outputs = header or read_header(payload, length)
-    model, limits = version.model, payload.limits
+    predictor, limits = version.predictor, payload.limits
     binary = memoryview(payload.read() if length < payload.size else b"")[length:]
-    source = tensor_source(with_data(request.inputs, data, binary, limits), model.features)
-    tables = checked_tables(source, plan(source, options, model.features), options)
+    source = tensor_source(with_data(request.inputs, data, binary, limits), predictor.features)
     wanted = ("probabilities",) * ("predict_proba" in outputs)
-    predicted, named = score_tables(version, tables, options, wanted, limits)
-
+    predicted, named = predictor.classify(Dataset(source, options, limits), options, wanted, budget)
     tensors, raw = [], []
     for name, is_binary in outputs.items():
-        tensor = _output(name, model, len(predicted))
+        tensor = _output(name, predictor, len(predicted))
         values: Any
         if name == "predict":
-            values = (_label_bytes if is_binary else labels_at)(model.classes, predicted)
+            values = (
+                _label_bytes(predictor.classes, predicted)
+                if is_binary
+                else predictor.labels_at(predicted)
+            )
         else:
             values = np.ascontiguousarray(named["probabilities"], "<f8").ravel()
         if is_binary:
-            raw.append(memoryview(values))
-            tensor["parameters"] = {"binary_data_size": raw[-1].nbytes}
+            raw.append(bytes(memoryview(values)))
+            tensor["parameters"] = {"binary_data_size": len(raw[-1])}
         else:
             tensor["data"] = values
         tensors.append(tensor)
-    reply = {"model_name": version.name, "model_version": str(version.number), "outputs": tensors}
-    text = to_json(reply if request.id is None else reply | {"id": request.id})
-    body = b"".join([text, b"\n", *raw]) if raw else text
-    return Rendered(body, len(predicted), tally(predicted))
+    fields = {"model_name": version.name, "model_version": str(version.number), "outputs": tensors}
+    text = json_pieces(fields if request.id is None else fields | {"id": request.id})
+    reply = Reply(text, n_rows=len(predicted))
+    if raw:
+        headers = [(HEADER_LENGTH.lower().encode(), b"%d" % reply.size)]
+        reply = Reply([*text, *raw], 200, BINARY.encode(), headers, n_rows=len(predicted))
+    reply.predicted = count_by_class(predicted)
+    return reply
 
 
 def describe_model(version: Version, numbers: Sequence[int]) -> ModelMetadata:
-    model = version.model
+    predictor = version.predictor
     return ModelMetadata(
         name=version.name,
         versions=list(map(str, sorted({*numbers, version.number}))),
-        platform=f"gda_{model.variant.name}",
-        inputs=[TensorMetadata(name="rows", datatype="FP64", shape=[-1, len(model.features)])],
+        platform=f"gda_{predictor.description.variant}",
+        inputs=[TensorMetadata(name="rows", datatype="FP64", shape=[-1, len(predictor.features)])],
         outputs=[
-            TensorMetadata(**_output(name, model, -1)) for name in ("predict", "predict_proba")
+            TensorMetadata(**_output(name, predictor, -1)) for name in ("predict", "predict_proba")
         ],
     )
 
 
-def _output(name: str, model: Model, n_rows: int) -> dict[str, Any]:
+def _output(name: str, predictor: Predictor, n_rows: int) -> dict[str, Any]:
     if name == "predict":
-        return {"name": name, "datatype": _LABEL_TYPES[type(model.classes[0])], "shape": [n_rows]}
-    return {"name": name, "datatype": "FP64", "shape": [n_rows, len(model.classes)]}
+        return {
+            "name": name,
+            "datatype": _LABEL_TYPES[type(predictor.classes[0])],
+            "shape": [n_rows],
+        }
+    return {"name": name, "datatype": "FP64", "shape": [n_rows, len(predictor.classes)]}
 
 
 def _label_bytes(classes: Sequence[Label], positions: Ints) -> bytes:

@@ -1,8 +1,7 @@
-"""The Open Inference Protocol (KServe V2), with Triton's binary tensors."""
+"""The protocol's routes, under /v2."""
 
 import re
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import orjson
@@ -11,12 +10,13 @@ from pydantic import BaseModel
 from gda_service import __version__
 from gda_service.api.call import Call
 from gda_service.api.endpoint import Handler, Routes, Section
+from gda_service.api.execution.placement import place_to_score
 from gda_service.api.http.bodies import read_payload
 from gda_service.api.http.guards import Access
-from gda_service.api.http.json_encoding import Body, pieces_of
 from gda_service.api.http.problems import HEADERS, status_of
 from gda_service.api.http.replies import Reply
 from gda_service.api.kserve import inference
+from gda_service.api.kserve.inference import BINARY, HEADER_LENGTH
 from gda_service.errors import GdaError, UnreadableError
 from gda_service.schemas.base import NoOptions
 from gda_service.schemas.kserve import (
@@ -34,8 +34,6 @@ from gda_service.tables.files import Format
 from gda_service.tables.payload import Payload
 
 PREFIX = "/v2"
-BINARY = "application/octet-stream"
-HEADER_LENGTH = "Inference-Header-Content-Length"
 _HEADER_LENGTH = HEADER_LENGTH.lower().encode()
 _LONGEST_JSON_ON_THE_LOOP = 128 << 10
 _MOST_VERSIONS = 100
@@ -83,21 +81,19 @@ async def infer(call: Call) -> Reply:
     With binary tensors, a request or reply is its JSON followed by their bytes, and the header
     `Inference-Header-Content-Length` gives the length of the JSON.
     """
-    payload, version = await read_payload(call, any_type=True), await _version(call)
+    payload, version = await read_payload(call, as_format=Format.JSON), await _version(call)
     length, header = _header_length(call, payload), None
     if isinstance(payload.content, bytes) and length <= _LONGEST_JSON_ON_THE_LOOP:
         header = inference.read_header(payload, length)
         if length < payload.size:
             payload.format = Format.NPY  # For its cost: only raw numbers are left to read.
     per_class = header is None or "predict_proba" in header.outputs
-    cells = 1 + per_class * len(version.model.classes)
-    brief = header is not None and header.options.missing == "error"
-    rendered = await call.score(
-        payload, version, cells, inference.infer, length, header, brief=brief
-    )
-    if (json_length := await _json_length(call, rendered.body, header)) is None:
-        return Reply(rendered.body)
-    return Reply(rendered.body, 200, BINARY.encode(), [(_HEADER_LENGTH, b"%d" % json_length)])
+    cells = per_class * len(version.predictor.classes) / (10 if length < payload.size else 1)
+    is_plain = header is not None and header.options.missing == "error"
+    place = place_to_score(payload, version.predictor, cells, may_use_loop=is_plain)
+    reply = await call.run(place, inference.infer, payload, version, length, header)
+    call.services.metrics.count_predictions(version, reply.predicted)
+    return reply
 
 
 @_of_model("GET", "", "Describe a model's tensors", reply=ModelMetadata)
@@ -176,23 +172,6 @@ def _header_length(call: Call, payload: Payload) -> int:
             f"which has {payload.size:,} in all. Correct it or, for JSON alone, leave it out.",
         )
     return int(given)
-
-
-async def _json_length(call: Call, body: Body, header: inference.Header | None) -> int | None:
-    """That of a reply's first line, if binary tensors follow it."""
-    if header is not None and not any(header.outputs.values()):
-        return None
-    if not isinstance(body, Path):
-        return pieces_of(body)[0].find(b"\n") + 1 or None
-
-    def measure() -> int | None:
-        with body.open("rb") as file:
-            while part := file.readline(1 << 20):
-                if part.endswith(b"\n"):
-                    return file.tell()
-        return None
-
-    return await call.services.workers.read(measure)
 
 
 def _reply(document: BaseModel) -> Reply:

@@ -14,13 +14,13 @@ from gda_service.api.endpoint import Endpoint, Section
 from gda_service.api.http.bodies import FORM
 from gda_service.api.http.guards import Access
 from gda_service.api.http.problems import PROBLEM_JSON
-from gda_service.api.kserve.routes import BINARY, HEADER_LENGTH
+from gda_service.api.kserve.inference import BINARY, HEADER_LENGTH
 from gda_service.api.publishing import IDEMPOTENCY_KEY_PATTERN
 from gda_service.schemas.base import ALIAS_PATTERN, NAME_PATTERN, REF_PATTERN
 from gda_service.schemas.kserve import InferenceError, InferenceRequest
 from gda_service.schemas.rows import Rows
 from gda_service.schemas.service import Problem
-from gda_service.tables.files import Format
+from gda_service.tables.files import ROW_FORMATS, Format
 
 Json: TypeAlias = dict[str, Any]
 
@@ -51,7 +51,7 @@ _WRITE_HEADERS = {
 _FILE = {"type": "string", "format": "binary"}
 _FILE_BODIES: Json = {
     FORM: {"schema": {"type": "object", "properties": {"file": _FILE}, "required": ["file"]}},
-    **{member.value: {"schema": _FILE} for member in Format if member is not Format.JSON},
+    **{member.value: {"schema": _FILE} for member in ROW_FORMATS if member is not Format.JSON},
 }
 _SUCCESSES = {
     200: "Done.",
@@ -173,6 +173,8 @@ def _operation(endpoint: Endpoint) -> Json:
         if endpoint.body is InferenceRequest:
             files = {BINARY: {"schema": _FILE}}
         operation["requestBody"] = {"required": True, "content": content | files}
+    if endpoint.file_body:
+        operation["requestBody"] = {"required": True, "content": {BINARY: {"schema": _FILE}}}
     operation["responses"] = dict(_responses(endpoint))
     if endpoint.access is not Access.OPEN:
         operation["security"] = [{"key": []}, {}]
@@ -224,6 +226,8 @@ def _as_query(schema: Json) -> Json:
 
 def _responses(endpoint: Endpoint) -> Iterator[tuple[str, Json]]:
     content: Json = {media_type: {} for media_type in endpoint.other_replies}
+    if endpoint.other_replies == (BINARY,) and not endpoint.reply:
+        content = {BINARY: {"schema": _FILE}}
     if endpoint.reply:
         as_json = {"application/json": {"schema": _reference(endpoint.reply)}}
         # The first is what a caller gets without asking, and what generated clients expect.
@@ -239,7 +243,7 @@ def _responses(endpoint: Endpoint) -> Iterator[tuple[str, Json]]:
         failures |= {401, 503}
     if "{" in endpoint.path or endpoint.hot:
         failures |= {404, 409, 413}
-    if endpoint.body:
+    if endpoint.body or endpoint.file_body:
         failures |= {408, 413, 415}
     if endpoint.access is Access.WRITE or 304 in endpoint.statuses:
         failures.add(412)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from gda_service.api.http.json_encoding import Rendered, render
+from gda_service.api.http.json_encoding import to_json
 from gda_service.api.openapi.document import Json, OpenApi
 from gda_service.core.model import Model
 from gda_service.schemas.rows import FileOptions
@@ -24,9 +24,9 @@ _LABEL = {"$ref": "#/components/schemas/Label"}
 _ROW = {"$ref": "#/components/schemas/Row"}
 
 
-def render_model_openapi(general: OpenApi, ref: str, version: Version) -> Rendered:
+def model_openapi(general: OpenApi, ref: str, version: Version) -> bytes:
     """Cut from the service's own document, so that the two cannot drift apart."""
-    document, model = orjson.loads(general.text()), version.model
+    document, model = orjson.loads(general.text()), version.predictor.model
     actions = _ACTIONS if len(model.classes) > 1 else _ACTIONS[:2]
     operations = {a: document["paths"][f"/models/{{ref}}/{a}"]["post"] for a in actions}
     components = document["components"]
@@ -48,7 +48,7 @@ def render_model_openapi(general: OpenApi, ref: str, version: Version) -> Render
         f"Classify rows with version {version.number} of this `{model.variant.name}` model. "
         "The example is the mean of its commonest class."
     )
-    return render(
+    return to_json(
         {
             "openapi": document["openapi"],
             "info": {"title": ref, "version": str(version.number), "description": introduction},
@@ -114,8 +114,8 @@ def _typical_row(model: Model) -> list[float]:
 
 
 def _reply_to(row: list[float], version: Version, action: str) -> dict[str, Any]:
-    classes = version.model.classes
-    ((_, scores),) = version.model.score(np.array([row]))
+    classes = version.predictor.classes
+    (position,), scores = version.predictor.classify_together([np.array([row])])
     reply = {"model": version.name, "version": version.number, "classes": classes}
     more = {"probabilities": scores.probabilities()} if action == "posterior" else {}
-    return reply | {"labels": [classes[scores.best()[0]]]} | more
+    return reply | {"labels": [classes[position]]} | more

@@ -1,17 +1,25 @@
 """Ask a model why it decided, how good it is, and what it has learnt."""
 
-import math
+from collections.abc import Callable
+from typing import Any
 
+from gda_service.analysis.boundaries import list_boundaries, page_operations
+from gda_service.analysis.distribution import describe_distribution
+from gda_service.analysis.explanation import explain as explain_rows
+from gda_service.analysis.projection import axes_operations
+from gda_service.analysis.projection import project as project_rows
+from gda_service.analysis.sampling import draw_rows, drawing_operations
 from gda_service.api.call import Call
 from gda_service.api.endpoint import Routes, Section
-from gda_service.api.execution import placement as costs
+from gda_service.api.execution.placement import place_for, place_to_read, place_to_score
 from gda_service.api.http.bodies import read_payload
-from gda_service.api.http.json_encoding import cells_per_label
-from gda_service.api.http.replies import Reply
+from gda_service.api.http.json_encoding import json_pieces
+from gda_service.api.http.replies import Reply, reply_of
 from gda_service.api.routes.examples import LEAVES, NEW_LEAF
-from gda_service.learning import compare as comparing
-from gda_service.operations import insight
-from gda_service.prediction import evaluation as evaluating
+from gda_service.budget import Budget
+from gda_service.learning.compare import Study, read_study
+from gda_service.learning.compare import compare as compare_variants
+from gda_service.prediction.evaluation import evaluate as evaluate_rows
 from gda_service.schemas.analysis import (
     BoundaryOptions,
     BoundaryPage,
@@ -34,10 +42,13 @@ from gda_service.schemas.evaluation import (
 )
 from gda_service.schemas.rows import ColumnOptions, Columns, ColumnsRequest, FileOptions
 from gda_service.schemas.scoring import ScoringOptions
+from gda_service.store.versions import Version
 from gda_service.tables.columns import describe_columns
 from gda_service.tables.payload import Payload
 
 routes = Routes()
+
+_Question = Callable[..., dict[str, Any]]
 
 
 @routes.add(
@@ -58,8 +69,10 @@ async def explain(call: Call) -> Reply:
     They add up exactly, and depend on neither the columns' order nor their units.
     """
     payload, version = await read_payload(call, files=True), await call.version(call.path["ref"])
-    cells = len(version.model.features) + 5 * insight.EXPLANATION_CELLS
-    return Reply((await call.score(payload, version, cells, insight.explain)).body)
+    place = place_to_score(
+        payload, version.predictor, len(version.predictor.features) + 30, absolute=True
+    )
+    return await call.run(place, _about_rows, explain_rows, version, payload, ScoringOptions)
 
 
 @routes.add(
@@ -76,10 +89,9 @@ async def explain(call: Call) -> Reply:
 async def evaluate(call: Call) -> Reply:
     """Errors, log-loss and the confusion matrix, with precision and recall for each class."""
     payload, version = await read_payload(call, files=True), await call.version(call.path["ref"])
-    fixed = len(version.model.classes) ** 2
-    return Reply(
-        (await call.score(payload, version, 0, evaluating.evaluate, fixed_cells=fixed)).body
-    )
+    confusion = 1000 * len(version.predictor.classes) ** 2
+    place = place_to_score(payload, version.predictor, 0, fixed_operations=confusion)
+    return await call.run(place, _about_rows, evaluate_rows, version, payload, EvaluateOptions)
 
 
 @routes.add(
@@ -99,10 +111,8 @@ async def compare(call: Call) -> Reply:
     for which it cannot be exact gets 10 folds, and a note.
     """
     payload = await read_payload(call, files=True)
-    cost = costs.reading(payload, free=math.inf)
-    rendered = await call.services.workers.compute(cost, comparing.compare, payload)
-    call.n_rows = rendered.n_rows
-    return Reply(rendered.body)
+    study, options, n_rows = await call.run(place_to_read(payload), _read_study, payload)
+    return await call.run(place_for(study.operations), _compared, study, options, n_rows)
 
 
 @routes.add(
@@ -121,8 +131,7 @@ async def list_columns(call: Call) -> Reply:
     Nothing is stored.
     """
     payload = await read_payload(call, files=True)
-    cost = costs.reading(payload, free=math.inf)
-    return Reply((await call.services.workers.compute(cost, describe_columns, payload)).body)
+    return await call.run(place_to_read(payload), _columns, payload)
 
 
 @routes.add(
@@ -142,12 +151,10 @@ async def project(call: Call) -> Reply:
     They are those of `lda` in R's MASS. Diagonal variants use the pooled variances alone.
     """
     payload, version = await read_payload(call, files=True), await call.version(call.path["ref"])
-    n_classes, n_features = version.model.means.shape
-    n_axes = min(n_classes - 1, n_features)
-    rendered = await call.score(
-        payload, version, n_axes, insight.project, fixed_cells=n_axes * n_features, in_pieces=True
-    )
-    return Reply(rendered.body)
+    model = version.predictor.model
+    n_axes, finding_axes = min(model.means.shape), axes_operations(model)
+    place = place_to_score(payload, version.predictor, n_axes, fixed_operations=finding_axes)
+    return await call.run(place, _about_rows, project_rows, version, payload, ColumnOptions)
 
 
 @routes.add(
@@ -163,15 +170,9 @@ async def project(call: Call) -> Reply:
 async def sample(call: Call) -> Reply:
     """Random rows from the model's Gaussians, with their labels."""
     payload, version = await read_payload(call), await call.version(call.path["ref"])
-    request = await call.services.workers.compute(
-        costs.reading(payload), Payload.options, payload, SampleRequest
-    )
-    model = version.model
-    cells = request.n * (len(model.features) + cells_per_label(model.classes))
-    flops = model.covariance.size * (request.n + len(model.used)) + 1e6 * len(model.covariance)
-    return await call.render(
-        cells, 'Ask for a smaller "n".', insight.render_sample, version, request, flops=flops
-    )
+    request = await call.body_options(payload, SampleRequest)
+    place = place_for(drawing_operations(version.predictor.model, request.n))
+    return await call.run(place, _about_model, draw_rows, version, request)
 
 
 @routes.add(
@@ -185,12 +186,8 @@ async def sample(call: Call) -> Reply:
 async def get_boundary(call: Call) -> Reply:
     """For each pair of classes, the equation of their log-odds and the shape where it is zero."""
     options, version = call.options(BoundaryOptions), await call.version(call.path["ref"])
-    n_pairs, cells = insight.boundary_page(version.model, options)
-    flops = n_pairs * (20 * cells * len(version.model.used) + 1e7)
-    remedy = "A quadratic boundary has a cell for every pair of features; use /parameters."
-    return await call.render(
-        n_pairs * cells, remedy, insight.render_boundaries, version, options, flops=flops
-    )
+    place = place_for(page_operations(version.predictor.model, options))
+    return await call.run(place, _about_model, list_boundaries, version, options)
 
 
 @routes.add(
@@ -205,6 +202,35 @@ async def get_boundary(call: Call) -> Reply:
 async def get_distribution(call: Call) -> Reply:
     """In each class: the mean, the deviation, the chance of a range, and a central interval."""
     options, version = call.options(DistributionOptions), await call.version(call.path["ref"])
-    n_classes = len(version.model.classes)
-    arguments = insight.render_distribution, version, options
-    return await call.render(6 * n_classes, "Raise the limit.", *arguments, flops=1e5 * n_classes)
+    place = place_for(1e5 * len(version.predictor.classes))
+    return await call.run(place, _about_model, describe_distribution, version, options)
+
+
+def _about_rows(
+    question: _Question,
+    version: Version,
+    payload: Payload,
+    schema: type[ColumnOptions],
+    budget: Budget,
+) -> Reply:
+    dataset = payload.dataset(options := payload.options(schema))
+    answer = question(version.predictor, dataset, options, budget)
+    return reply_of(version, answer, dataset.n_read)
+
+
+def _about_model(question: _Question, version: Version, options: object, budget: Budget) -> Reply:
+    return reply_of(version, question(version.predictor, options, budget))
+
+
+def _read_study(payload: Payload, budget: Budget) -> tuple[Study, CompareOptions, int]:
+    dataset = payload.dataset(options := payload.options(CompareOptions))
+    return read_study(dataset, options, budget), options.without_weights(), dataset.n_read
+
+
+def _compared(study: Study, options: CompareOptions, n_rows: int, budget: Budget) -> Reply:
+    return Reply(json_pieces(compare_variants(study, options, budget)), n_rows=n_rows)
+
+
+def _columns(payload: Payload, budget: Budget) -> Reply:
+    options = ColumnOptions.model_validate(payload.options(FileOptions).model_dump())
+    return Reply(json_pieces(describe_columns(payload.dataset(options), budget)))

@@ -9,7 +9,7 @@ from gda_service.api.endpoint import Routes
 from gda_service.api.http.guards import Access
 from gda_service.api.http.replies import Reply
 from gda_service.api.openapi.document import OpenApi
-from gda_service.api.openapi.model_document import render_model_openapi
+from gda_service.api.openapi.model_document import model_openapi
 from gda_service.errors import NotFoundError, quote
 from gda_service.schemas.base import NoOptions
 from gda_service.store.versions import Ref
@@ -42,15 +42,14 @@ def routes(openapi: OpenApi) -> Routes:
 
     @declared.add("GET", "/openapi.json", access=Access.OPEN)
     async def schema(call: Call) -> Reply:
-        return Reply(await call.services.workers.read(openapi.text))
+        return Reply(await call.services.executor.read(openapi.text))
 
     @declared.add("GET", "/models/{ref}/openapi.json")
     async def model_schema(call: Call) -> Reply:
         call.options(NoOptions)
         ref = str(Ref.parse(call.path["ref"]))
         version = await call.version(ref)
-        rendered = await call.services.workers.read(render_model_openapi, openapi, ref, version)
-        return Reply(rendered.body)
+        return Reply(await call.services.executor.read(model_openapi, openapi, ref, version))
 
     declared.add("GET", "/", access=Access.OPEN)(page)
     declared.add("GET", "/docs", access=Access.OPEN)(swagger_ui)
@@ -84,7 +83,7 @@ async def static_file(call: Call) -> Reply:
     name = call.path["file"]
     if (file := _static_files().get(name)) is None:
         raise NotFoundError("no_such_route", f"There is no file {quote(name)}.")
-    content = await call.services.workers.read(file.read_bytes)
+    content = await call.services.executor.read(file.read_bytes)
     return Reply(content, media_type=_MEDIA_TYPES[name.rpartition(".")[2]], headers=[_UNCACHED])
 
 

@@ -1,25 +1,36 @@
-"""Models that keep learning: updates, merges, versions and aliases."""
+"""Models that keep learning: updates, and merges of their statistics."""
+
+from collections import Counter
 
 from gda_service.api.call import Call
 from gda_service.api.endpoint import Routes, Section
-from gda_service.api.execution import placement as costs
-from gda_service.api.http.bodies import read_payload
+from gda_service.api.execution.placement import place_for, place_to_read
 from gda_service.api.http.guards import Access
+from gda_service.api.http.json_encoding import json_pieces
 from gda_service.api.http.negotiation import tagged, unmodified
 from gda_service.api.http.replies import Reply
-from gda_service.api.publishing import write
-from gda_service.errors import ConflictError, InvalidError, LimitError
-from gda_service.learning.fit import read_addition, read_base
-from gda_service.learning.merge import read_merge
-from gda_service.operations.exports import render_statistics
+from gda_service.api.publishing import Write, writes
+from gda_service.budget import Budget
+from gda_service.core.statistics import ScatterLevel
+from gda_service.core.types import Note
+from gda_service.errors import ConflictError, InvalidError, listing
+from gda_service.learning.accumulate import Totals
+from gda_service.learning.documents import statistics_document
+from gda_service.learning.merge import FEWER_SOURCES, OPERATIONS_PER_BYTE, Part, part_of_document
+from gda_service.learning.merge import merge as merge_parts
+from gda_service.learning.sizes import building_operations, statistics_bytes
+from gda_service.learning.trained import Trained
+from gda_service.learning.update import add_totals, read_addition
 from gda_service.schemas.base import NoOptions
 from gda_service.schemas.fitting import UpdateOptions, UpdateRequest
 from gda_service.schemas.merging import MergeOptions, MergeRequest, StatisticsDocument
-from gda_service.schemas.summary import AliasRequest, NumberedPageOptions, Summary, SummaryPage
-from gda_service.store.catalogue import require_statistics
-from gda_service.store.conditions import Conditions
-from gda_service.store.reader import Outcome
-from gda_service.store.versions import Ref, Version, alias_name, bare_name
+from gda_service.schemas.summary import (
+    Description,
+    Summary,
+)
+from gda_service.store.catalogue import Catalogue
+from gda_service.store.publisher import Sources
+from gda_service.store.versions import Ref, Version, no_statistics
 from gda_service.tables.payload import Payload
 
 routes = Routes()
@@ -37,36 +48,42 @@ routes = Routes()
     reply=Summary,
     hot=True,
 )
-async def update(call: Call) -> Reply:
+@writes(files=True)
+async def update(write: Write) -> Reply:
     """Store the model of all the rows so far and these, exactly as one fit would give it.
 
     The cost does not depend on the rows already seen. New classes are welcome; if the model has
     explicit `priors` or `classes`, restate them.
     """
-    name, payload = bare_name(call.path["name"]), await read_payload(call, files=True)
-    workers, publisher = call.services.workers, call.services.publisher
+    call, payload = write.call, write.payload
+    options = (await call.body_options(payload, UpdateOptions)).without_weights()
+    base = Ref.parse(write.name if options.base is None else f"{write.name}@{options.base}")
+    version = await call.version(str(base))
+    form = version.predictor.description, _level(version)
+    place = place_to_read(payload, may_use_loop=_is_tiny(payload, version))
+    totals = await call.run(place, _read_addition, payload, *form)
+    operations = building_operations(_level(version), *_shape(version))
+    return await write.publish(
+        operations, options.keep_versions, _updated, base, totals, options, n_rows=totals.n_rows
+    )
 
-    async def change(conditions: Conditions) -> Outcome:
-        given = await workers.compute(costs.options(payload), read_base, payload)
-        base = Ref.parse(name if given is None else f"{name}@{given}")
-        known = call.services.catalogue.last_seen(str(base)) or await call.version(str(base))
-        try:
-            return await add_rows(base, known, conditions)
-        except (ConflictError, InvalidError, LimitError):
-            # Not asking the store first saves a query; but then a refit may be the real cause.
-            if (present := await call.version(str(base))).stamp == known.stamp:
-                raise
-        return await add_rows(base, present, conditions)
 
-    async def add_rows(base: Ref, version: Version, conditions: Conditions) -> Outcome:
-        model = require_statistics(version).model
-        call.reserve(model.nbytes)
-        shape = model.variant, version.level, model.features, model.classes
-        addition = await workers.compute(costs.training(payload), read_addition, payload, *shape)
-        call.n_rows = addition.gaps.n_rows
-        return await workers.write(name, publisher.update, base, addition, conditions)
+def _read_addition(
+    payload: Payload, base: Description, level: ScatterLevel, budget: Budget
+) -> Totals:
+    options = payload.options(UpdateOptions)
+    return read_addition(payload.dataset(options), options, base, level, budget)
 
-    return await write(call, payload, change)
+
+def _updated(
+    base: Ref, totals: Totals, options: UpdateOptions, sources: Sources, budget: Budget
+) -> Trained:
+    return add_totals(*sources.load(base, budget), totals, options, budget)
+
+
+def _is_tiny(payload: Payload, version: Version) -> bool:
+    """Whether summing its rows is sure to take less time than handing them to a thread."""
+    return payload.size < 1024 and len(version.predictor.features) <= 32
 
 
 @routes.add(
@@ -80,16 +97,22 @@ async def update(call: Call) -> Reply:
 async def get_statistics(call: Call) -> Reply:
     """Counts, means and scatter, with the fit options. Any server's `merge` accepts them."""
     call.options(NoOptions)
-    version = require_statistics(await call.version(call.path["ref"]))
+    version = await call.version(call.path["ref"])
+    level = _level(version)
     if reply := unmodified(call, Ref.parse(call.path["ref"]), version.stamp):
         return reply
-    n_classes, n_features = len(version.model.classes), len(version.model.features)
-    cells = n_features * (2 * n_classes + version.level.matrices(n_classes) * n_features)
-    call.reserve(8 * cells)
-    statistics = await call.read(lambda reader: reader.statistics(version))
-    remedy = "Raise the limit to export a model of this size."
-    reply = await call.render(cells, remedy, render_statistics, statistics, version.description)
+    cells = statistics_bytes(level, *_shape(version)) // 8
+    call.budget.reserve_reply(cells, "Export the model instead, or raise the limit.")
+    reply = await call.run(place_for(0, cells), _statistics, call.services.catalogue, version)
     return tagged(reply, version.stamp)
+
+
+def _statistics(catalogue: Catalogue, version: Version, _: Budget) -> Reply:
+    about, statistics = catalogue.read(
+        lambda reader: reader.statistics(version.name, version.stamp)
+    )
+    assert about.options is not None
+    return Reply(json_pieces(statistics_document(statistics, about.options, about.selection)))
 
 
 @routes.add(
@@ -105,79 +128,71 @@ async def get_statistics(call: Call) -> Reply:
     reply=Summary,
     statuses=(200, 201),
 )
-async def merge(call: Call) -> Reply:
+@writes()
+async def merge(write: Write) -> Reply:
     """Store the model of all the sources' rows together, exactly as one fit would give it.
 
     With one source this copies a model, imports a document, or refits under other options without
     the rows.
     """
-    name, payload = bare_name(call.path["name"]), await read_payload(call)
-    workers, publisher = call.services.workers, call.services.publisher
-
-    async def change(conditions: Conditions) -> Outcome:
-        request = await workers.compute(costs.training(payload), read_merge, payload)
-        if isinstance(first := request.sources[0], Ref):
-            call.reserve((await call.version(str(first))).model.nbytes)
-        return await workers.write(name, publisher.merge, name, request, conditions)
-
-    return await write(call, payload, change)
-
-
-@routes.add(
-    "GET",
-    "/models/{name}/versions",
-    Section.LEARN,
-    "List versions",
-    options=NumberedPageOptions,
-    reply=SummaryPage,
-)
-async def list_versions(call: Call) -> Reply:
-    """A model's versions, oldest first."""
-    name, page = bare_name(call.path["name"]), call.options(NumberedPageOptions)
-    return Reply(await call.read(lambda reader: reader.version_page(name, page.after, page.limit)))
+    call = write.call
+    given, options = await call.run(place_to_read(write.payload), _read_sources, write.payload)
+    refs = [source for source in given if isinstance(source, Ref)]
+    stored = await call.read(lambda reader: {ref: reader.size(ref) for ref in dict.fromkeys(refs)})
+    sizes = [stored[each] if isinstance(each, Ref) else each.statistics.nbytes for each in given]
+    call.budget.spend(0, FEWER_SOURCES, later=OPERATIONS_PER_BYTE * sum(sizes[1:]))
+    # At most, the largest source is one full covariance, whose factors then take the longest.
+    operations = OPERATIONS_PER_BYTE * sum(sizes) + 10 * (max(sizes) / 8) ** 1.5
+    return await write.publish(operations, options.keep_versions, _merged, given, options)
 
 
-@routes.add(
-    "PUT",
-    "/models/{name}/aliases/{alias}",
-    Section.LEARN,
-    "Point an alias at a version",
-    access=Access.WRITE,
-    body=AliasRequest,
-    example={"version": 1},
-    reply=Summary,
-)
-async def set_alias(call: Call) -> Reply:
-    """Make or move an alias, to release a version or to roll one back.
-
-    `If-Match` and `If-None-Match` apply to the version that the alias points at now.
-    """
-    ref, payload = _alias_ref(call), await read_payload(call)
-    workers, publisher = call.services.workers, call.services.publisher
-    request = await workers.compute(costs.reading(payload), Payload.options, payload, AliasRequest)
-    return await write(
-        call,
-        payload,
-        lambda given: workers.repoint(ref.name, publisher.set_alias, ref, request.version, given),
-    )
+def _read_sources(payload: Payload, budget: Budget) -> tuple[list[Ref | Part], MergeOptions]:
+    request = payload.options(MergeRequest)
+    if request.variant == "auto":
+        raise InvalidError(
+            "auto_needs_rows",
+            '"auto" cross-validates on rows, and a merge has only statistics. Name a variant.',
+        )
+    given = [
+        Ref.parse(source)
+        if isinstance(source, str)
+        else part_of_document(source, at, budget.limits)
+        for at, source in enumerate(request.sources)
+    ]
+    options = request.model_dump(include=request.model_fields_set - {"sources"})
+    return given, MergeOptions.model_validate(options)
 
 
-@routes.add(
-    "DELETE",
-    "/models/{name}/aliases/{alias}",
-    Section.LEARN,
-    "Remove an alias",
-    access=Access.WRITE,
-    statuses=(204,),
-)
-async def remove_alias(call: Call) -> Reply:
-    """The version that it pointed at stays."""
-    call.options(NoOptions)
-    ref, workers, publisher = _alias_ref(call), call.services.workers, call.services.publisher
-    return await write(
-        call, None, lambda given: workers.repoint(ref.name, publisher.set_alias, ref, None, given)
-    )
+def _merged(
+    given: list[Ref | Part], options: MergeOptions, sources: Sources, budget: Budget
+) -> Trained:
+    names = Counter(source.name for source in given if isinstance(source, Ref))
+    if not (options.replace or sources.name in names) and sources.name_is_taken():
+        raise ConflictError(
+            "destination_exists",
+            f'{sources.name} exists and is not among "sources", so what it has learnt would be '
+            'left out. Add it to them, or set "replace" to true.',
+        )
+    notes = []
+    if repeated := [name for name, count in names.items() if count > 1]:
+        message = f"{listing(repeated)} is a source more than once: shared rows count twice."
+        notes.append(Note("overlapping_sources", message))
+    parts = (_loaded(each, sources, budget) if isinstance(each, Ref) else each for each in given)
+    return merge_parts(parts, options, notes, budget)
 
 
-def _alias_ref(call: Call) -> Ref:
-    return Ref(bare_name(call.path["name"]), alias=alias_name(call.path["alias"]))
+def _loaded(ref: Ref, sources: Sources, budget: Budget) -> Part:
+    about, statistics = sources.load(ref, budget)
+    assert about.options is not None
+    earlier = about if ref.name == sources.name else None
+    return Part(statistics, about.options, about.selection, earlier)
+
+
+def _level(version: Version) -> ScatterLevel:
+    if version.level is None:
+        raise no_statistics(version.name, version.number)
+    return version.level
+
+
+def _shape(version: Version) -> tuple[int, int]:
+    return len(version.predictor.classes), len(version.predictor.features)

@@ -1,24 +1,32 @@
 """Fit, list, describe and delete models."""
 
+from collections.abc import Collection
+
 from gda_service.api.call import Call
 from gda_service.api.endpoint import Routes, Section
-from gda_service.api.execution import placement as costs
-from gda_service.api.http.bodies import read_payload
+from gda_service.api.execution.placement import place_for, place_to_read
 from gda_service.api.http.guards import Access
+from gda_service.api.http.json_encoding import json_pieces
 from gda_service.api.http.negotiation import tagged, unmodified
 from gda_service.api.http.replies import Reply
-from gda_service.api.publishing import write
+from gda_service.api.publishing import Write, writes
 from gda_service.api.routes.examples import LEAVES, TYPED_IN
-from gda_service.learning.fit import read_training
-from gda_service.learning.parameters import read_parameters
-from gda_service.operations.exports import render_parameters
+from gda_service.budget import Budget
+from gda_service.core.model import Model
+from gda_service.learning.accumulate import Totals
+from gda_service.learning.documents import parameters_document
+from gda_service.learning.fit import fit_totals, fitting_operations, read_totals
+from gda_service.learning.parameters import from_parameters
+from gda_service.learning.trained import Trained
 from gda_service.schemas.base import NoOptions
 from gda_service.schemas.fitting import FitOptions, FitRequest, WriteOptions
-from gda_service.schemas.parameters import ParameterOptions, Parameters
+from gda_service.schemas.parameters import ParameterOptions, Parameters, read_variant
 from gda_service.schemas.summary import DeleteOptions, ModelPageOptions, Summary, SummaryPage
-from gda_service.store.conditions import Conditions
-from gda_service.store.reader import Outcome, Reader
-from gda_service.store.versions import Ref, bare_name
+from gda_service.schemas.validation import read_options
+from gda_service.store.publisher import Sources
+from gda_service.store.reader import Reader
+from gda_service.store.versions import Ref
+from gda_service.tables.payload import Payload
 
 routes = Routes()
 
@@ -36,24 +44,27 @@ routes = Routes()
     statuses=(200, 201),
     hot=True,
 )
-async def fit(call: Call) -> Reply:
+@writes(files=True)
+async def fit(write: Write) -> Reply:
     """Fit a model to labelled rows, and store it as this name's newest version.
 
     The bare name answers from it at once, so production callers should use an alias. If the fit
     fails, the version before it keeps serving.
     """
-    name, payload = bare_name(call.path["ref"]), await read_payload(call, files=True)
-    workers, publisher = call.services.workers, call.services.publisher
+    totals, options = await write.call.run(
+        place_to_read(write.payload), _read_totals, write.payload
+    )
+    operations, keep = fitting_operations(totals, options), options.keep_versions
+    return await write.publish(operations, keep, _fitted, totals, options, n_rows=totals.n_rows)
 
-    async def change(conditions: Conditions) -> Outcome:
-        training = await workers.compute(costs.training(payload), read_training, payload)
-        call.n_rows = training.gaps.n_rows
-        call.reserve(2 * training.statistics.nbytes)
-        return await workers.write(
-            name, lambda: publisher.put(name, training.draft(), training.keep_versions, conditions)
-        )
 
-    return await write(call, payload, change)
+def _read_totals(payload: Payload, budget: Budget) -> tuple[Totals, FitOptions]:
+    options = payload.options(FitOptions)
+    return read_totals(payload.dataset(options), options, budget), options.without_weights()
+
+
+def _fitted(totals: Totals, options: FitOptions, _: Sources, budget: Budget) -> Trained:
+    return fit_totals(totals, options, budget)
 
 
 @routes.add(
@@ -69,21 +80,21 @@ async def fit(call: Call) -> Reply:
     reply=Summary,
     statuses=(200, 201),
 )
-async def put_parameters(call: Call) -> Reply:
+@writes()
+async def put_parameters(write: Write) -> Reply:
     """Store priors, means and covariances that were typed in, or taken from another tool.
 
     Whatever `GET` gives here is accepted. Such a model has no statistics, so it cannot be updated.
     """
-    name, payload = bare_name(call.path["ref"]), await read_payload(call)
-    workers, publisher = call.services.workers, call.services.publisher
+    trained, options = await write.call.run(place_to_read(write.payload), _given, write.payload)
+    return await write.publish_built(trained, options.keep_versions)
 
-    async def change(conditions: Conditions) -> Outcome:
-        given = await workers.compute(costs.training(payload), read_parameters, payload)
-        return await workers.write(
-            name, lambda: publisher.put(name, given.draft(), given.keep_versions, conditions)
-        )
 
-    return await write(call, payload, change)
+def _given(payload: Payload, budget: Budget) -> tuple[Trained, WriteOptions]:
+    fields = {name: value for name, value in payload.fields().items() if value is not None}
+    in_body = {name: fields.pop(name) for name in WriteOptions.model_fields if name in fields}
+    options = read_options(WriteOptions, in_body, payload.query)
+    return from_parameters(read_variant(fields), budget), options
 
 
 @routes.add(
@@ -125,12 +136,15 @@ async def get_parameters(call: Call) -> Reply:
     version = await call.version(call.path["ref"])
     if reply := unmodified(call, Ref.parse(call.path["ref"]), version.stamp):
         return reply
-    model = version.model
+    model = version.predictor.model
     cells = model.means.size + model.covariance.size * (1 + ("precision" in include))
-    flops = model.covariance.size * len(model.used) * ("precision" in include)
-    remedy = "Raise the limit to export a model of this size."
-    reply = await call.render(cells, remedy, render_parameters, model, include, flops=flops)
-    return tagged(reply, version.stamp)
+    call.budget.reserve_reply(cells, "Export the model instead, or raise the limit.")
+    place = place_for(model.covariance.size * len(model.used) * ("precision" in include), cells)
+    return tagged(await call.run(place, _parameters, model, include), version.stamp)
+
+
+def _parameters(model: Model, include: Collection[str], _: Budget) -> Reply:
+    return Reply(json_pieces(parameters_document(model, include)))
 
 
 @routes.add(
@@ -142,10 +156,9 @@ async def get_parameters(call: Call) -> Reply:
     options=DeleteOptions,
     statuses=(204,),
 )
-async def delete(call: Call) -> Reply:
+@writes(body=False)
+async def delete(write: Write) -> Reply:
     """`name` deletes every version, and `name@3` one. Their numbers are never used again."""
+    call = write.call
     ref, force = Ref.parse(call.path["ref"]), call.options(DeleteOptions).force
-    workers, publisher = call.services.workers, call.services.publisher
-    return await write(
-        call, None, lambda given: workers.repoint(ref.name, publisher.delete, ref, force, given)
-    )
+    return await write.commit(call.services.publisher.delete, ref, force)

@@ -1,17 +1,19 @@
 """Pictures of a stored model, and of two classes that are typed in."""
 
-import math
+from typing import Any
 
-from gda_service.analysis.plots.plot import choose_subject, render_plot
-from gda_service.analysis.plots.sketch import render_sketch
+from gda_service.analysis.plots.plot import Subject, choose_subject, plot
+from gda_service.analysis.plots.sketch import sketch_classes
+from gda_service.analysis.projection import axes_operations
 from gda_service.api.call import Call
 from gda_service.api.endpoint import Routes, Section
-from gda_service.api.execution import placement as costs
-from gda_service.api.execution.executor import Cost
+from gda_service.api.execution.placement import Place, place_for
 from gda_service.api.http.bodies import read_payload
+from gda_service.api.http.json_encoding import to_json
 from gda_service.api.http.negotiation import prefers
 from gda_service.api.http.replies import JSON, Reply
 from gda_service.api.routes.examples import LEAVES
+from gda_service.budget import Budget
 from gda_service.schemas.plots import (
     Plot,
     PlotOptions,
@@ -20,20 +22,17 @@ from gda_service.schemas.plots import (
     Sketch,
     SketchRequest,
 )
-from gda_service.settings import MIB
-from gda_service.tables.dataset import row_options
 from gda_service.tables.payload import Payload
 
 routes = Routes()
+
+_Options = PlotOptions | PlotRowsOptions
 _MEDIA_TYPES = {"png": b"image/png", "svg": b"image/svg+xml", "json": JSON}
 # Some generators of clients skip image types, and would take a PNG for JSON.
 _BYTES = "application/octet-stream"
 _PICTURE = {"reply": Plot, "other_replies": ("image/png", "image/svg+xml", _BYTES)}
 # An SVG opened by itself is a document of this origin. Matplotlib styles it inline.
 _POLICY = (b"content-security-policy", b"default-src 'none'; style-src 'unsafe-inline'; sandbox")
-# Claiming this much bounds the queue of pictures that wait for a helper.
-_BYTES_PER_PICTURE = 4 * MIB
-_IN_A_THREAD = Cost(0).off_the_loop()
 
 
 @routes.add(
@@ -65,9 +64,7 @@ async def plot_rows(call: Call) -> Reply:
     Of more than 2,000 rows a random sample is drawn. The caption counts what is left out.
     """
     payload = await read_payload(call, files=True)
-    cost = costs.options(payload)
-    options = await call.services.workers.compute(cost, row_options, payload, PlotRowsOptions)
-    return await _draw(call, options, payload)
+    return await _draw(call, await call.body_options(payload, PlotRowsOptions), payload)
 
 
 @routes.add(
@@ -85,19 +82,32 @@ async def sketch(call: Call) -> Reply:
     The covariances become what that variant would learn from such classes: pooled by the priors
     if it shares one, and without correlations if it has none. Nothing is stored.
     """
-    workers, payload = call.services.workers, await read_payload(call)
-    request = await workers.compute(costs.reading(payload), Payload.options, payload, SketchRequest)
-    return Reply((await workers.compute(_IN_A_THREAD, render_sketch, request)).body)
+    request = await call.body_options(await read_payload(call), SketchRequest)
+    return await call.run(Place.SHORT, _sketched, request)
 
 
-async def _draw(
-    call: Call, options: PlotOptions | PlotRowsOptions, payload: Payload | None
-) -> Reply:
-    workers, version = call.services.workers, await call.version(call.path["ref"])
-    call.reserve(call.held + _BYTES_PER_PICTURE)
-    # Reduced to two axes here, a large model need not be copied to the helper and factorised again.
-    subject = await workers.compute(_IN_A_THREAD, choose_subject, version, options)
-    rendered = await workers.compute(Cost(math.inf), render_plot, subject, options, payload)
-    call.n_rows = rendered.n_rows
+def _sketched(request: SketchRequest, _: Budget) -> Reply:
+    return Reply(to_json(sketch_classes(request)))
+
+
+async def _draw(call: Call, options: _Options, payload: Payload | None) -> Reply:
+    version = await call.version(call.path["ref"])
+    name, identity = (
+        f"{version.name}@{version.number}",
+        {"model": version.name, "version": version.number},
+    )
+    # Reduced to two axes here, a large model need not be copied to the helper.
+    place = place_for(axes_operations(version.predictor.model))
+    subject = await call.run(place, choose_subject, version.predictor, name, options)
+    # Matplotlib's settings are global, and it holds the GIL.
+    picture, n_rows = await call.run(Place.PROCESS, _plotted, subject, options, payload)
     media_type = _BYTES.encode() if prefers(call, _BYTES) else _MEDIA_TYPES[options.format]
-    return Reply(rendered.body, media_type=media_type, headers=[_POLICY])
+    body = picture if isinstance(picture, bytes) else to_json(identity | picture)
+    return Reply(body, 200, media_type, [_POLICY], n_rows=n_rows)
+
+
+def _plotted(
+    subject: Subject, options: _Options, payload: Payload | None, budget: Budget
+) -> tuple[bytes | dict[str, Any], int]:
+    dataset = payload.dataset(options) if payload and isinstance(options, PlotRowsOptions) else None
+    return plot(subject, options, dataset, budget)

@@ -2,18 +2,15 @@
 
 from gda_service.api.call import Call
 from gda_service.api.endpoint import Routes, Section
-from gda_service.api.execution import placement as costs
-from gda_service.api.execution.batcher import is_small
+from gda_service.api.execution.placement import is_small, place_to_score
 from gda_service.api.http.bodies import read_payload
 from gda_service.api.http.negotiation import prefers
-from gda_service.api.http.replies import Reply
+from gda_service.api.http.replies import Reply, reply_of
+from gda_service.api.metrics import count_by_class
 from gda_service.api.routes.examples import NEW_LEAF
-from gda_service.prediction.outputs import (
-    classify,
-    has_hidden_work,
-    read_model_option,
-    reply_cells_per_row,
-)
+from gda_service.budget import Budget
+from gda_service.errors import InvalidError
+from gda_service.prediction.outputs import RELATIVE_OUTPUTS, cells_per_row
 from gda_service.schemas.scoring import (
     Posterior,
     PosteriorOptions,
@@ -22,7 +19,10 @@ from gda_service.schemas.scoring import (
     PredictOptions,
     PredictRequest,
 )
+from gda_service.store.versions import Version
+from gda_service.tables.arrays import npy_bytes
 from gda_service.tables.files import Format
+from gda_service.tables.payload import Payload
 
 routes = Routes()
 _NPY = Format.NPY.value.encode()
@@ -79,25 +79,66 @@ async def posterior(call: Call) -> Reply:
 
 
 async def _classify(call: Call, schema: type[PredictOptions]) -> Reply:
-    workers, payload = call.services.workers, await read_payload(call, files=True)
-    if (ref := call.path.get("ref")) is None:
-        ref = await workers.compute(costs.options(payload), read_model_option, payload, schema)
+    payload = await read_payload(call, files=True)
+    if (ref := call.path.get("ref") or (await call.body_options(payload, schema)).model) is None:
+        raise InvalidError(
+            "no_model", 'Give "model": a name, or name@version or name@alias. See GET /models.'
+        )
     as_npy = schema is PosteriorOptions and prefers(call, Format.NPY.value)
     small = is_small(payload)
-    if (
-        small
-        and not as_npy
-        and (rendered := await call.services.batcher.submit(payload, ref, schema))
-    ):
-        call.n_rows = rendered.n_rows
-        return Reply(rendered.body)
+    if small and not as_npy and (reply := await call.services.batcher.submit(payload, ref, schema)):
+        return reply
     version = await call.version(ref)
-    brief = small and not has_hidden_work(payload, schema)
+    # A large body's options are not known until its job has parsed it.
+    options = payload.options(schema) if small else schema()
+    outputs = _outputs(options)
     # A matrix of doubles is copied, not spelt out, so it costs about a tenth as much.
-    cells = reply_cells_per_row(schema, version.model) // (10 if as_npy else 1)
-    rendered = await call.score(
-        payload, version, cells, classify, schema, ref, as_npy, brief=brief, in_pieces=not as_npy
+    cells = cells_per_row(outputs, len(version.predictor.classes)) / (10 if as_npy else 1)
+    place = place_to_score(
+        payload,
+        version.predictor,
+        cells,
+        absolute=not RELATIVE_OUTPUTS.issuperset(outputs),
+        may_use_loop=small and options.missing == "error" and "typicality" not in outputs,
     )
+    reply = await call.run(place, _classified, payload, version, schema, ref, as_npy)
+    call.services.metrics.count_predictions(version, reply.predicted)
+    return reply
+
+
+def _classified(
+    payload: Payload,
+    version: Version,
+    schema: type[PredictOptions],
+    ref: str,
+    as_npy: bool,
+    budget: Budget,
+) -> Reply:
+    options, predictor = payload.options(schema), version.predictor
+    if options.model not in (None, ref):
+        raise InvalidError(
+            "two_models", 'The path and "model" name different models. Leave "model" out.'
+        )
+    wanted = _outputs(options)
+    if as_npy and (len(wanted) > 1 or options.id):
+        raise InvalidError(
+            "npy_has_no_extras",
+            'A .npy reply holds only probabilities. Drop "include" and "id", or accept JSON.',
+        )
+    positions, outputs = predictor.classify(payload.dataset(options), options, wanted, budget)
     if as_npy:
-        return Reply(rendered.body, 200, _NPY, [(b"gda-model-version", b"%d" % version.number)])
-    return Reply(rendered.body)
+        headers = [(b"gda-model-version", b"%d" % version.number)]
+        reply = Reply(
+            npy_bytes(outputs["probabilities"]), 200, _NPY, headers, n_rows=len(positions)
+        )
+    else:
+        fields = {"classes": predictor.classes, "labels": predictor.labels_at(positions)}
+        reply = reply_of(version, fields | outputs, len(positions))
+    reply.predicted = count_by_class(positions)
+    return reply
+
+
+def _outputs(options: PredictOptions) -> tuple[str, ...]:
+    if isinstance(options, PosteriorOptions):
+        return ("probabilities", *dict.fromkeys(options.include or ()))
+    return ()

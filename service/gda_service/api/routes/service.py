@@ -56,5 +56,5 @@ async def metrics(call: Call) -> Reply:
             size = services.database.size() if services.database.reachable else None
         return services.metrics.exposition(size)
 
-    text = await services.workers.read(exposition)
+    text = await services.executor.read(exposition)
     return Reply(text, media_type=CONTENT_TYPE_PLAIN_0_0_4.encode())

@@ -3,16 +3,18 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from gda_service.budget import Budget
 from gda_service.core.fitting import fit
 from gda_service.core.grouping import rows_by_code
 from gda_service.core.regularisation import CovarianceSpec
 from gda_service.core.statistics import ScatterLevel, Statistics
 from gda_service.core.types import Floats, Ints, Label
 from gda_service.prediction.tally import Tally
+from gda_service.tables.batches import Batch
 
 
 class Averaging(NamedTuple):
@@ -32,6 +34,13 @@ class Sample:
     codes: Ints  # (N,): positions in `classes`
     weights: Floats | None = None
     chances: Floats | None = None  # (N,): each row's chance of being here, if rows were drawn
+
+    @classmethod
+    def of_batch(
+        cls, batch: Batch, classes: Sequence[Label], chances: Floats | None = None
+    ) -> Self:
+        rows = batch.values, batch.codes_in(classes), batch.weights
+        return cls(batch.features, tuple(classes), *rows, chances)
 
     def __getitem__(self, rows: Ints) -> "Sample":
         optional = (None if each is None else each[rows] for each in (self.weights, self.chances))
@@ -76,11 +85,18 @@ def stratified_folds(codes: Ints, groups: Ints | None, n_folds: int, seed: int) 
 
 
 def cross_validate(
-    sample: Sample, folds: Sequence[Ints], specs: Sequence[CovarianceSpec], priors: Floats
+    sample: Sample,
+    folds: Sequence[Ints],
+    specs: Sequence[CovarianceSpec],
+    priors: Floats,
+    budget: Budget,
 ) -> list[Tally]:
     """One tally per spec. Every fold keeps `priors`, over the classes that it still has."""
     level = max(spec.variant.level for spec in specs)
-    parts = [sample[rows].statistics(level) for rows in folds]
+    parts = []
+    for rows in folds:
+        budget.checkpoint()
+        parts.append(sample[rows].statistics(level))
     position = {label: k for k, label in enumerate(sample.classes)}
     tallies = [Tally(len(position)) for _ in specs]
     for rows, others in zip(folds, _all_but_each(parts, []), strict=True):
@@ -92,6 +108,7 @@ def cross_validate(
         for spec, tally in zip(specs, tallies, strict=True):
             model = fit(others, spec, priors[present] / priors[present].sum()).model
             for at, scores in model.score(held_out.values):
+                budget.checkpoint()
                 log_truth = np.where(winnable[at], scores.log_probability_of(truth[at]), -np.inf)
                 weights = None if held_out.weights is None else held_out.weights[at]
                 tally.add(held_out.codes[at], present[scores.best()], log_truth, weights)

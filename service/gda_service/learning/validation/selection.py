@@ -13,6 +13,7 @@ from functools import cached_property
 
 import numpy as np
 
+from gda_service.budget import Budget
 from gda_service.core.fitting import fit
 from gda_service.core.redundancy import constant_columns
 from gda_service.core.regularisation import CovarianceSpec
@@ -59,6 +60,7 @@ class Search:
     pooling: float | None
     shrinkage: float | None
     priors: Floats
+    budget: Budget
 
     def affordable_rows(self) -> float:
         """How many to score. All rows train, but a few thousand are enough to judge."""
@@ -79,9 +81,13 @@ class Search:
         """The winner, then the others from the best. Any that would be singular is left out."""
         if not (len(sample.codes) and self._n_varying):
             return []
+        # Each class's scores under every shrinkage are held at once, besides several fits.
+        n_scores = len(sample.codes) * len(self.priors) * (2 * len(SHRINKAGES))
+        self.budget.reserve(10 * self.statistics.nbytes + 8 * (n_scores + 8 * sample.values.size))
         candidates = []
         averaging = sample.averaging(self.priors)
         for spec, n_used, blocks in self._trials(sample):
+            self.budget.checkpoint()
             with suppress(NoClosedFormError):
                 losses = Losses.of_scores(blocks, sample.codes, averaging)
                 if math.isfinite(sum(losses)):
@@ -132,7 +138,7 @@ class Search:
                     del shrinkages[0]
                 if not shrinkages:
                     continue
-                spectral = spectral or SpectralSearch(self.statistics, base, sample)
+                spectral = spectral or SpectralSearch(self.statistics, base, sample, self.budget)
                 for shrinkage, deviances in (
                     spectral.shared(np.array(shrinkages))
                     if variant.shared

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gda_service.budget import Budget
 from gda_service.core.linalg import add_to_diagonals
 from gda_service.core.redundancy import constant_columns
 from gda_service.core.regularisation import CovarianceSpec
@@ -33,7 +34,10 @@ class Trial(NamedTuple):
 class SpectralSearch:
     """`sample` holds rows of `statistics` whose classes have more than one to spare."""
 
-    def __init__(self, statistics: Statistics, spec: CovarianceSpec, sample: Sample) -> None:
+    def __init__(
+        self, statistics: Statistics, spec: CovarianceSpec, sample: Sample, budget: Budget
+    ) -> None:
+        self._budget = budget
         used = np.flatnonzero(~constant_columns(statistics))
         statistics = statistics.with_features(used)
         counts, self._codes = statistics.counts, sample.codes
@@ -126,6 +130,7 @@ class SpectralSearch:
         return Trial(shrinkage, deviances)
 
     def _spectrum(self, covariance: Floats) -> tuple[Floats, Floats]:
+        self._budget.checkpoint()
         eigenvalues, axes = np.linalg.eigh(add_to_diagonals(covariance, self._floor))
         return np.maximum(eigenvalues, 0), axes
 

@@ -1,29 +1,24 @@
-"""Parquet and Arrow, whose columns have types of their own."""
+"""Arrow's record batches, whose columns have their own types. Parquet and frames become these."""
 
 import math
 import sys
 import uuid
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from gda_service.core.types import Floats
 from gda_service.errors import InvalidError, quote
 from gda_service.schemas.base import MAX_LABEL_LENGTH
 from gda_service.tables.arrays import CELLS_AT_ONCE, find_gaps
-from gda_service.tables.binary.arrow_framing import check_single_parquet, open_ipc
-from gda_service.tables.files import Format
 from gda_service.tables.labels import Labels
-from gda_service.tables.payload import Payload, unreadable
 from gda_service.tables.table import Fault, Layout, Source, Table, numbered_from
 
-_READ_AT_ONCE = 1 << 16
 _MOST_JOINED = 1000
 _DOUBLE = pa.float64()
 
@@ -31,17 +26,9 @@ _DOUBLE = pa.float64()
 class ArrowSource(Source):
     columns: list[str]
 
-    def __init__(self, payload: Payload) -> None:
-        self._payload = payload
-        with self._errors(), self._file() as file:
-            if payload.format is Format.PARQUET:
-                parquet = pq.ParquetFile(file)
-                schema, self._metadata = parquet.schema_arrow, parquet.metadata
-                check_single_parquet(file, parquet.metadata)
-            else:
-                schema = open_ipc(file)[0]
-            self.columns, self.width = schema.names, len(schema.names)
-        self._texts = [j for j, field in enumerate(schema) if _is_text(field.type)]
+    def __init__(self, schema: Any) -> None:
+        self.columns, self.width = schema.names, len(schema.names)
+        self._batch_rows = max(CELLS_AT_ONCE // (2 * max(self.width, 1)), 1)
         self._indexes: list[object] = []
         with suppress(KeyError, TypeError, ValueError):
             self._indexes += orjson.loads(schema.metadata[b"pandas"])["index_columns"]
@@ -50,39 +37,17 @@ class ArrowSource(Source):
         named = [j for j, name in enumerate(self.columns) if name in self._indexes]
         return [*super().index_columns(), *named]
 
-    def tables(self, layout: Layout) -> Iterator[Table]:
+    def _tables_of(self, batches: Iterable[Any], layout: Layout) -> Iterator[Table]:
         start = 0
-        with self._errors(), self._file() as file:
-            for batch in self._batches(file):
-                # A compressed file can hold far more than its size suggests.
-                size = 8 * (start + batch.num_rows) * len(layout.positions)
-                self._payload.limits.check(
-                    "max_file_bytes", size, "bytes of numbers", "Split the file."
-                )
-                yield self._table(batch, start, layout)
-                start += batch.num_rows
+        for batch in self._evened(batches):
+            yield self._table(batch, start, layout)
+            start += batch.num_rows
 
-    def _batches(self, file: Any) -> Iterator[Any]:
-        step = max(CELLS_AT_ONCE // (2 * max(self.width, 1)), 1)
-        if self._payload.format is Format.PARQUET:
-            reader = pq.ParquetFile(
-                file,
-                metadata=self._metadata,
-                # Without these two, a whole row group is loaded from disk, however large.
-                buffer_size=_READ_AT_ONCE if self._payload.is_spooled else 0,
-                pre_buffer=False,
-                # Text stays a dictionary: spelt out, a few bytes could be gigabytes.
-                read_dictionary=[self.columns[j] for j in self._texts],
-            )
-            # Handing each column to a thread costs more than reading a short one.
-            batches = reader.iter_batches(step, use_threads=False)
-        else:
-            batches = open_ipc(file)[1]
-        # Writers choose any size of batch, and each costs us about as much as a thousand rows.
+    def _evened(self, batches: Iterable[Any]) -> Iterator[Any]:
+        """Writers choose any size of batch, and each costs us about as much as a thousand rows."""
         waiting: list[Any] = []
-        n_waiting = 0
+        n_waiting, step = 0, self._batch_rows
         for batch in batches:
-            batch.validate(full=True)
             for start in range(0, batch.num_rows, step):
                 waiting.append(batch.slice(start, step))
                 n_waiting += waiting[-1].num_rows
@@ -108,7 +73,7 @@ class ArrowSource(Source):
                     row = int(np.from_dlpack(column.is_valid().cast(pa.uint8())).argmax())
                     value = (
                         column[row].cast(pa.string()).as_py()
-                        if _is_text(column.type)
+                        if is_text_type(column.type)
                         else f"a {column.type}"
                     )
                     faults.append(Fault(place(row), self.columns[positions[at]], value))
@@ -159,7 +124,7 @@ class ArrowSource(Source):
         values = column.dictionary if encoded else column
         with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
             values = values.cast(_plain_type(values.type))
-            longest = pc.max(pc.utf8_length(values)).as_py() if _is_text(values.type) else 0
+            longest = pc.max(pc.utf8_length(values)).as_py() if is_text_type(values.type) else 0
             if (longest or 0) <= MAX_LABEL_LENGTH:
                 return values.take(column.indices) if encoded else values
         raise InvalidError(
@@ -174,18 +139,34 @@ class ArrowSource(Source):
             return _scalars(self._plain(batch, position))
         return [str(batch.column(position).type)] * int(batch.num_rows)
 
-    def _file(self) -> Any:
-        content = self._payload.content
-        return pa.BufferReader(content) if isinstance(content, bytes) else pa.OSFile(str(content))
 
-    @contextmanager
-    def _errors(self) -> Iterator[None]:
-        try:
-            yield
-        except (MemoryError, FileNotFoundError):
-            raise
-        except (pa.ArrowException, OSError, UnicodeError):
-            raise unreadable(self._payload, "Check that it is whole, and of that format") from None
+class FrameSource(ArrowSource):
+    """A pandas, Polars or Arrow table."""
+
+    def __init__(self, frame: Any) -> None:
+        self._frame = arrow_table(frame)
+        super().__init__(self._frame.schema)
+        self.n_rows = self._frame.num_rows
+
+    def tables(self, layout: Layout) -> Iterator[Table]:
+        return self._tables_of(self._frame.to_batches(), layout)
+
+
+def arrow_table(frame: Any) -> Any:
+    try:
+        return pa.table(frame)
+    except OverflowError as error:
+        raise InvalidError(
+            "invalid_frame",
+            "The frame cannot be read: it has an integer beyond 64 bits. If that is an identifier, "
+            "make its column text or decimal.",
+        ) from error
+    except (pa.ArrowException, ValueError, TypeError) as error:
+        raise InvalidError(
+            "invalid_frame",
+            f"The frame cannot be read: {str(error)[:300]}. Give each column one type and its own "
+            "name, and collect a lazy frame first.",
+        ) from error
 
 
 def _is_numeric(kind: Any) -> bool:
@@ -196,7 +177,7 @@ def _is_numeric(kind: Any) -> bool:
     return any(test(kind) for test in tests)
 
 
-def _is_text(kind: Any) -> bool:
+def is_text_type(kind: Any) -> bool:
     return pa.types.is_dictionary(kind) or kind in (
         pa.string(),
         pa.large_string(),

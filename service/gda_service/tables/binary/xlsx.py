@@ -21,9 +21,9 @@ from gda_service.settings import Limits
 from gda_service.tables.binary.xlsx_formulas import column_number, uncalculated_columns
 from gda_service.tables.csv.cells import LabelReader
 from gda_service.tables.csv.grid import HEAD_ROWS, GridSource, Row, with_roles
+from gda_service.tables.files import File
 from gda_service.tables.json.rows import doubles, pick
 from gda_service.tables.names import find_columns
-from gda_service.tables.payload import Payload, unreadable
 from gda_service.tables.table import Layout, Table
 
 _CELLS_AT_ONCE = 500_000
@@ -37,11 +37,10 @@ _LATE_ROW = re.compile(rb""" r=["'][A-Z]{1,7}([0-9]{4,10})["'][^>/]*>""")
 class XlsxSource(GridSource):
     unit = "row"
 
-    def __init__(self, payload: Payload, options: ColumnOptions) -> None:
-        self._payload = payload
-        with _opened(payload) as archive:
-            _check_size(archive, payload.limits)
-            with payload.open() as file, CalamineWorkbook.from_filelike(file) as workbook:
+    def __init__(self, file: File, options: ColumnOptions) -> None:
+        with _opened(file) as archive:
+            _check_size(archive, file.limits)
+            with file.open() as stream, CalamineWorkbook.from_filelike(stream) as workbook:
                 sheet, self._cells = _sheet(workbook, options.sheet)
             head = self._rows(0, (options.header_row or 0) + HEAD_ROWS)
             super().__init__(head, options.header_row, ".")
@@ -56,7 +55,7 @@ class XlsxSource(GridSource):
                 f"{listing(cells)}: the program that wrote it could not calculate them. Open it in "
                 'a spreadsheet, recalculate and save it; or write values, or "ignore" the column.',
             )
-        labels = LabelReader(layout.classes, layout.listed, self._payload.labels_are_text)
+        labels = LabelReader(layout.classes, layout.listed, layout.labels_are_text)
         step = max(_CELLS_AT_ONCE // len(self._cells[0]), 1)
         for start in range(self.header_number, len(self._cells), step):
             table = self._from_numbers(start, self._cells[start : start + step], layout, labels)
@@ -85,9 +84,9 @@ class XlsxSource(GridSource):
 
 
 @contextmanager
-def _opened(payload: Payload) -> Iterator[zipfile.ZipFile]:
+def _opened(file: File) -> Iterator[zipfile.ZipFile]:
     try:
-        with payload.open() as file, zipfile.ZipFile(file) as archive:
+        with file.open() as stream, zipfile.ZipFile(stream) as archive:
             # Of workbooks joined end to end, only the last would be read.
             if min((member.header_offset for member in archive.infolist()), default=0):
                 raise zipfile.BadZipFile
@@ -101,7 +100,7 @@ def _opened(payload: Payload) -> Iterator[zipfile.ZipFile]:
         NotImplementedError,
         RuntimeError,
     ):
-        raise unreadable(payload, "Save it as one .xlsx workbook, with no password") from None
+        raise file.unreadable("Save it as one .xlsx workbook, with no password") from None
 
 
 def _text(cell: object) -> str:

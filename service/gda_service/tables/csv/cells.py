@@ -86,7 +86,7 @@ class LabelReader:
         self._kind: type | None = type(known[0]) if known else str if all_text else None
         self._is_settled = self._kind is not None
         self._listed, self._allowed = listed, {*known, *listed}
-        # Namibia's code is a label if the caller says so.
+        # NA means missing unless it is a listed class.
         self.missing_texts = [t for t in MISSING_TEXTS if t != "NA" or t not in self._allowed]
 
     def read(self, distinct: Sequence[str | None], codes: Ints) -> Labels:

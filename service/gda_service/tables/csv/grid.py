@@ -19,7 +19,7 @@ from gda_service.tables.csv.cells import (
 )
 from gda_service.tables.labels import coded
 from gda_service.tables.names import default_names, is_index_name
-from gda_service.tables.table import Fault, Layout, Place, Source, Table
+from gda_service.tables.table import Fault, Layout, Place, Source, Table, no_rows
 
 HEAD_ROWS = 100
 
@@ -197,10 +197,6 @@ def numeric_cells(rows: Iterable[Row], layout: Layout) -> Iterator[str]:
 def identifiers(cells: Iterable[str | None]) -> list[object]:
     """They stay text: "007" is not 7."""
     return [(cell or "").strip() or None for cell in cells]
-
-
-def no_rows() -> InvalidError:
-    return InvalidError("no_rows", "The file has no rows. Send a header and at least one row.")
 
 
 def _find_header(rows: Sequence[Row]) -> Row:

@@ -14,7 +14,7 @@ from gda_service.tables import text
 from gda_service.tables.csv.blocks import BlockReader, Parsed
 from gda_service.tables.csv.cells import LabelReader, Mark, evident_mark, is_number, is_value
 from gda_service.tables.csv.grid import HEAD_ROWS, GridSource, Row, numeric_cells
-from gda_service.tables.payload import Payload
+from gda_service.tables.files import File
 from gda_service.tables.read_ahead import map_ahead
 from gda_service.tables.table import Layout, Place, Table
 
@@ -24,10 +24,10 @@ _EXCEL_HINT = re.compile(r'"?sep=([,;\t])"?\n')
 
 
 class CsvSource(GridSource):
-    def __init__(self, payload: Payload, options: ColumnOptions) -> None:
-        self._payload = payload
+    def __init__(self, file: File, options: ColumnOptions) -> None:
+        self._file = file
         sample, wanted = "", (options.header_row or 0) + 3
-        for block in text.text_blocks(payload, _HEAD_CHARACTERS):
+        for block in text.text_blocks(file, _HEAD_CHARACTERS):
             sample += block
             if sample.count("\n") >= wanted or len(sample) > 2 * text.LONGEST_LINE:
                 break
@@ -47,7 +47,7 @@ class CsvSource(GridSource):
         self._first_line += bool(hint) and not header
 
     def tables(self, layout: Layout) -> Iterator[Table]:
-        labels = LabelReader(layout.classes, layout.listed, self._payload.labels_are_text)
+        labels = LabelReader(layout.classes, layout.listed, layout.labels_are_text)
         if self.mark is None:
             below = [row for row in self._head if row.number >= self._first_line]
             self.mark = evident_mark(numeric_cells(below, layout))
@@ -59,7 +59,7 @@ class CsvSource(GridSource):
         def attempt(block: str) -> tuple[str, Mark | None, Parsed | None]:
             return block, (mark := self.mark), reader.read(block, mark)
 
-        attempts = (map_ahead if self._payload.is_spooled else map)(attempt, blocks)
+        attempts = (map_ahead if self._file.is_on_disk else map)(attempt, blocks)
         for block, mark, parsed in attempts:
             if mark != self.mark:  # It was read ahead, before the rows above it showed the mark.
                 parsed = reader.read(block, self.mark)
@@ -79,7 +79,7 @@ class CsvSource(GridSource):
 
     def _data_blocks(self) -> Iterator[str]:
         skipped = self._first_line - 1
-        for block in text.text_blocks(self._payload):
+        for block in text.text_blocks(self._file):
             if skipped:
                 *above, block = block.split("\n", skipped)
                 skipped -= len(above)

@@ -16,17 +16,14 @@ from gda_service.settings import Limits
 from gda_service.tables.json.integers import loads
 from gda_service.tables.json.numbers import (
     NotPlainError,
-    claim_parsing,
-    count_bytes,
     count_values,
     numbers_between,
     parsed,
 )
 from gda_service.tables.json.records import UniformRecords, are_many
-from gda_service.turns import claim_turn
 
-# It takes the place of what is cut out. No body can have it, so its place proves whose that was.
-_STAND_IN = secrets.token_hex(12)
+# A random placeholder: finding it under the top-level key proves that we cut the right array.
+_PLACEHOLDER = secrets.token_hex(12)
 _ROWS = re.compile(rb'"rows"\s*:\s*\[\s*')
 # The commonest body has nothing else to parse.
 _ONLY_A_MATRIX = re.compile(rb'\{"rows": ?\[(?=\[)')
@@ -34,9 +31,6 @@ _NAMED_LIST = re.compile(rb'"(\w+)"\s*:\s*\[')
 _DATA = re.compile(rb'"data"\s*:\s*\[')
 # Each tensor is cut out on its own, which repays only a long one.
 _FEWEST_BYTES_PER_TENSOR = 1024
-# The rows make one table, whose labels, identifiers or faults take a single call each.
-SECONDS_PER_ROW = 120e-9
-_SAMPLE_BYTES = 1 << 14
 
 
 def parse_object(text: bytes, limits: Limits) -> dict[str, Any]:
@@ -47,12 +41,6 @@ def parse_object(text: bytes, limits: Limits) -> dict[str, Any]:
 def parse_tensors(text: bytes, limits: Limits) -> dict[str, Any]:
     """An inference request's fields. An input's `data` may be an array, nested as it was sent."""
     return _parse(text, limits, _with_tensors)
-
-
-def parse_plainly(text: bytes) -> dict[str, Any]:
-    """A body that `parse_object` has accepted, again, as Python objects."""
-    claim_parsing(text)
-    return _objects(text)
 
 
 def parse_reply(text: bytes, arrays: Container[str]) -> dict[str, Any]:
@@ -84,10 +72,11 @@ def _parse(
         raise InvalidError(
             "duplicate_field", f"The body has {listing(repeated)} twice. Give it once."
         )
-    return _objects(text)
+    return parse_plainly(text)
 
 
-def _objects(text: bytes) -> dict[str, Any]:
+def parse_plainly(text: bytes) -> dict[str, Any]:
+    """The fields as Python objects, in which each number keeps its own type."""
     try:
         document = loads(text)
     except orjson.JSONDecodeError as error:
@@ -120,7 +109,6 @@ def _repeated_fields(text: bytes) -> list[str]:
 
 def _with_rows(text: bytes) -> dict[str, Any]:
     if (alone := _ONLY_A_MATRIX.match(text)) and text.endswith(b"]]}") and text.rfind(b'"') == 6:
-        _claim_rows(text, alone.end(), len(text))
         return {"rows": numbers_between(text, alone.end(), len(text) - 2)}
     if (opening := _ROWS.search(text)) is None:
         raise NotPlainError
@@ -129,7 +117,6 @@ def _with_rows(text: bytes) -> dict[str, Any]:
     end = text.find(b"]", start) if are_records else _end_of_numbers(text, start)
     if end <= start or (are_records and not are_many(text, start, end)):
         raise NotPlainError
-    _claim_rows(text, start, end)
     return _cut_out(
         text, {"rows": (start, end)}, UniformRecords if are_records else numbers_between
     )
@@ -139,20 +126,12 @@ def _cut_out(
     text: bytes, spans: Mapping[str, tuple[int, int]], read: Callable[[bytes, int, int], object]
 ) -> dict[str, Any]:
     """The fields, given where the items of some lists are, by name, and how to read those."""
-    fields = _without(text, {_STAND_IN + name: span for name, span in spans.items()})
+    fields = _without(text, {_PLACEHOLDER + name: span for name, span in spans.items()})
     for name, span in spans.items():
-        if fields.get(name) != [_STAND_IN + name]:
+        if fields.get(name) != [_PLACEHOLDER + name]:
             raise NotPlainError
         fields[name] = read(text, *span)
     return fields
-
-
-def _claim_rows(text: bytes, start: int, end: int) -> None:
-    """If the first bytes show that the rows are too many for a thread, do not parse them in one."""
-    if end - start > _SAMPLE_BYTES:
-        mark = text[start] if text[start] in b"[{" else ord(",")
-        sampled = count_bytes(text[start : start + _SAMPLE_BYTES], mark)
-        claim_turn(sampled * (end - start) / _SAMPLE_BYTES * SECONDS_PER_ROW)
 
 
 def _with_tensors(text: bytes) -> dict[str, Any]:
@@ -162,7 +141,7 @@ def _with_tensors(text: bytes) -> dict[str, Any]:
         end = _end_of_numbers(text, opening.end())
         if end - opening.end() < _FEWEST_BYTES_PER_TENSOR:
             raise NotPlainError
-        spans[f"{_STAND_IN}{len(spans)}"] = opening.end(), end
+        spans[f"{_PLACEHOLDER}{len(spans)}"] = opening.end(), end
     if not spans:
         raise NotPlainError
     fields = _without(text, spans)

@@ -9,14 +9,13 @@ import orjson
 
 from gda_service.errors import InvalidError, UnreadableError, listing
 from gda_service.settings import MIB
-from gda_service.tables.csv.grid import no_rows
+from gda_service.tables.files import File
 from gda_service.tables.json.integers import loads
 from gda_service.tables.json.numbers import NotPlainError, count_bytes
 from gda_service.tables.json.records import UniformRecords, are_many
 from gda_service.tables.json.rows import ListSource, RecordSource, UniformRecordSource
 from gda_service.tables.names import fold
-from gda_service.tables.payload import Payload
-from gda_service.tables.table import Layout, Place, Source, Table
+from gda_service.tables.table import Layout, Place, Source, Table, no_rows
 from gda_service.tables.text import text_blocks
 
 # Python's objects take several times the room of their text.
@@ -25,8 +24,8 @@ _Block: TypeAlias = ListSource | RecordSource | UniformRecordSource
 
 
 class NdjsonSource(Source):
-    def __init__(self, payload: Payload) -> None:
-        self._blocks = self._read(payload)
+    def __init__(self, file: File) -> None:
+        self._blocks = self._read(file)
         if (first := next(self._blocks, None)) is None:
             raise no_rows()
         self._first = first
@@ -54,9 +53,9 @@ class NdjsonSource(Source):
                 table.labels = table.labels and table.labels.like(layout.classes)
                 yield table
 
-    def _read(self, payload: Payload) -> Iterator[_Block]:
+    def _read(self, file: File) -> Iterator[_Block]:
         start = 1
-        for text in text_blocks(payload, _BLOCK_CHARACTERS):
+        for text in text_blocks(file, _BLOCK_CHARACTERS):
             encoded = text.encode()
             lines = range(start, start := start + count_bytes(encoded, ord("\n")))
             block: _Block | None = _uniform(encoded, lines)

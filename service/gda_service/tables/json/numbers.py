@@ -1,7 +1,7 @@
 """Turn a JSON list of numbers into an array, with no Python object for any of them.
 
 A long list is parsed a piece at a time. Each piece stays in the cache, the parser's buffers stay
-small, and other threads get their turn in between.
+small, and the GIL is released in between.
 """
 
 import threading
@@ -13,11 +13,8 @@ import simdjson
 
 from gda_service.core.types import Floats
 from gda_service.settings import MIB
-from gda_service.turns import claim_turn
 
 PIECE_BYTES = 1 << 17
-SECONDS_PER_BYTE = 2e-9
-SECONDS_PER_VALUE = 60e-9
 # A parser keeps its largest buffers, which saves page faults but must not pin much memory.
 _LARGEST_FOR_A_KEPT_PARSER = MIB
 _COUNTED_AT_ONCE = 1 << 18
@@ -64,18 +61,12 @@ def numbers_of(piece: bytes, nested: bool) -> Floats:
 def parsed(text: bytes) -> Any:
     """simdjson's view of a document. It must be dropped before this thread parses another."""
     if len(text) > _LARGEST_FOR_A_KEPT_PARSER:
-        claim_parsing(text)
         return simdjson.Parser().parse(text)
     try:
         return _kept.parser.parse(text)
     except (AttributeError, RuntimeError):  # There is none yet, or a traceback still uses it.
         _kept.parser = simdjson.Parser()
         return _kept.parser.parse(text)
-
-
-def claim_parsing(text: bytes) -> None:
-    """Announce that a document is about to be parsed in one call."""
-    claim_turn(len(text) * SECONDS_PER_BYTE + count_values(text) * SECONDS_PER_VALUE)
 
 
 def count_values(text: bytes) -> int:

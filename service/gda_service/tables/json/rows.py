@@ -12,13 +12,11 @@ import numpy as np
 
 from gda_service.core.types import Floats
 from gda_service.errors import Cause, InvalidError, counted, quote
-from gda_service.tables.arrays import ArraySource, all_finite
-from gda_service.tables.json.document import SECONDS_PER_ROW
+from gda_service.tables.arrays import ArraySource, find_gaps
 from gda_service.tables.json.records import UniformRecords
 from gda_service.tables.labels import Labels, is_exact
 from gda_service.tables.names import fold, require_columns
 from gda_service.tables.table import Fault, Layout, Place, Source, Table, json_place
-from gda_service.turns import claim_turn
 
 NUMERIC = {float, int, bool, type(None)}
 
@@ -26,10 +24,8 @@ NUMERIC = {float, int, bool, type(None)}
 def json_source(rows: object, flat_is_a_column: bool) -> Source:
     """`flat_is_a_column` says whether a flat list is many rows of one feature, or a single row."""
     if isinstance(rows, np.ndarray):
-        claim_turn(len(rows) * SECONDS_PER_ROW)
         return ArraySource(rows, flat_is_a_column, whole=True)
     if isinstance(rows, UniformRecords):
-        claim_turn(len(rows.values) * SECONDS_PER_ROW)
         return UniformRecordSource(rows)
     if isinstance(rows, dict):
         return RecordSource([rows])
@@ -60,12 +56,15 @@ class _ObjectSource(Source):
 
     def tables(self, layout: Layout) -> Iterator[Table]:
         faults: list[Fault] = []
-        values, has_gaps = self._numbers(layout.positions, layout.features, faults)
-        table = Table(layout.features, values, has_gaps, self.place, faults=faults)
+        values = self._numbers(layout.positions, layout.features, faults)
+        table = Table(layout.features, values, False, self.place, faults=faults)
+        if not faults:
+            find_gaps(table)
         if layout.target is not None:
             table.labels = self._labels(layout.target)
         if layout.weights is not None:
-            table.weights = self._numbers([layout.weights], ["weights"], faults)[0][:, 0]
+            table.weights = self._numbers([layout.weights], ["weights"], faults)[:, 0]
+            table.faults = faults or table.faults
         if layout.id is not None:
             table.ids = self._scalars(layout.id, "id")
         if layout.groups is not None:
@@ -78,15 +77,14 @@ class _ObjectSource(Source):
 
     def _numbers(
         self, positions: Sequence[int], names: Sequence[str], faults: list[Fault]
-    ) -> tuple[Floats, bool]:
+    ) -> Floats:
         cells = self.cells(positions)
-        values, has_gaps = doubles(cells), False
-        if values is None:
+        if (values := doubles(cells)) is None:
             if not set(map(type, cells)) <= NUMERIC:
                 faults += self._faults(cells, names)
                 cells = [cell if type(cell) in NUMERIC else math.inf for cell in cells]
-            values, has_gaps = np.array(cells, dtype=np.float64), True
-        return values.reshape(self.n_rows, len(names)), has_gaps
+            values = np.array(cells, dtype=np.float64)
+        return values.reshape(self.n_rows, len(names))
 
     def _faults(self, cells: list[Any], names: Sequence[str]) -> Iterator[Fault]:
         for column, name in enumerate(names):
@@ -175,12 +173,12 @@ class UniformRecordSource(_ObjectSource):
 
     def _numbers(
         self, positions: Sequence[int], names: Sequence[str], faults: list[Fault]
-    ) -> tuple[Floats, bool]:
+    ) -> Floats:
         values = self._records.values.take(positions, axis=1)
         for j, position in enumerate(positions):
             if position in self._records.objects:
-                values[:, j] = super()._numbers([position], [names[j]], faults)[0][:, 0]
-        return values, not all_finite(values)
+                values[:, j] = super()._numbers([position], [names[j]], faults)[:, 0]
+        return values
 
 
 def doubles(cells: Sequence[object]) -> Floats | None:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from gda_service.api.http import json_encoding as replies
+from gda_service.api.http import json_encoding
 from tests.support.data import blobs
 
 ROWS, LABELS = blobs(100, 3, 2)
@@ -23,7 +23,7 @@ def test_byte_for_byte(api, classes, cells, monkeypatch):
     ]:
         whole = api.send("POST", f"/models/m/{path}", body).raise_for_status()
         with monkeypatch.context() as patch:
-            patch.setattr(replies, "_CELLS_PER_PIECE", cells)
+            patch.setattr(json_encoding, "_CELLS_PER_PIECE", cells)
             in_pieces = api.send("POST", f"/models/m/{path}", body)
         assert in_pieces.content == whole.content
         assert int(in_pieces.headers["content-length"]) == len(whole.content)

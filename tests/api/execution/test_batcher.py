@@ -8,7 +8,7 @@ import pytest
 from starlette.testclient import TestClient
 
 from gda_service.api.app import create_app
-from gda_service.api.execution import batcher as batching
+from gda_service.api.execution.batcher import Batcher
 from gda_service.settings import Settings
 from tests.support.api import Api
 from tests.support.data import blobs
@@ -26,14 +26,15 @@ def test_together_is_bit_for_bit_alone(variant, action, faulty, monkeypatch):
         {"rows": [[None] * 9]},
         *faulty,
     ]
-    answered, together = [], batching.classify_together
+    answered, together = [], Batcher._answer
 
     def watched(*given):
-        replies, predicted = together(*given)
-        answered.append(sorted(replies))
-        return replies, predicted
+        answered.append([])
+        replies = together(*given)
+        answered[-1] += replies
+        return replies
 
-    monkeypatch.setattr(batching, "classify_together", watched)
+    monkeypatch.setattr(Batcher, "_answer", watched)
     app, path = create_app(Settings(database="memory")), f"/models/m/{action}"
 
     async def all_at_once():

@@ -1,0 +1,180 @@
+"""A scikit-learn classifier that fits and scores in this process, with the service's own library.
+
+It needs the `sklearn` extra.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import check_classification_targets, unique_labels
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from gda_service.budget import Budget
+from gda_service.core.types import Floats
+from gda_service.errors import GdaError
+from gda_service.learning.fit import fit
+from gda_service.learning.trained import Trained
+from gda_service.learning.update import update
+from gda_service.prediction.outputs import Predictions
+from gda_service.schemas.fitting import FitOptions, UpdateOptions
+from gda_service.schemas.scoring import ScoringOptions
+from gda_service.settings import Limits
+from gda_service.store.codec import Stored
+from gda_service.store.model_file import file_pieces
+from gda_service.tables.dataset import Dataset
+from gda_service.tables.in_memory import dataset_of, options_of
+from gda_service.tables.labels import clean_label
+
+
+class GDAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Gaussian discriminant analysis. The parameters are the service's fit options.
+
+    `None` leaves an option at the service's default. With `missing="drop"`, rows that have NaN are
+    left out when fitting, and are scored on their other features.
+
+    After fitting, `classes_` are the sorted labels, and `summary_` describes the model as the
+    service would, with the variant that was chosen and any notes.
+    """
+
+    classes_: NDArray[Any]
+    _trained: Trained
+
+    def __init__(
+        self,
+        variant: str | None = None,
+        *,
+        estimator: str | None = None,
+        priors: str | dict[Any, float] | None = None,
+        classes: list[Any] | None = None,
+        pooling: float | None = None,
+        shrinkage: float | str | None = None,
+        singular: str | None = None,
+        missing: str | None = None,
+    ) -> None:
+        self.variant = variant
+        self.estimator = estimator
+        self.priors = priors
+        self.classes = classes
+        self.pooling = pooling
+        self.shrinkage = shrinkage
+        self.singular = singular
+        self.missing = missing
+
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """`sample_weight` counts copies of each row."""
+        return self._learn(X, y, sample_weight, None, base=None)
+
+    def partial_fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Add rows, exactly. The first call chooses whatever the options leave open.
+
+        New labels are welcome in any call. `classes` gives columns to labels that have no rows yet.
+        """
+        return self._learn(X, y, sample_weight, classes, getattr(self, "_trained", None))
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        positions = self._classify(X).positions
+        labels: NDArray[Any] = self.classes_[self._columns[positions]]
+        return labels
+
+    def predict_proba(self, X: Any) -> Floats:
+        return self._by_class(X, "probabilities", absent=0)
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        """Exact, however small the probability."""
+        return self._by_class(X, "log_probabilities", absent=-np.inf)
+
+    def export(self, path: str | PathLike[str]) -> None:
+        """Write the model to a file, for a server's `import` or for `gda_service.load`."""
+        check_is_fitted(self)
+        with Path(path).open("wb") as file:
+            file.writelines(file_pieces(Stored.of(self._trained)))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_trained")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.missing == "drop"
+        return tags
+
+    def _learn(
+        self, X: Any, y: Any, weights: Any, declared: ArrayLike | None, base: Trained | None
+    ) -> Self:
+        # Should a new fit fail, the old model must not answer for the new columns.
+        if base is None and hasattr(self, "_trained"):
+            del self._trained
+        X, y = validate_data(self, X, y, reset=base is None, **self._array_rules())
+        check_classification_targets(y)
+        known = [self.classes_] if base else []
+        classes = unique_labels(y, *known, *([] if declared is None else [declared]))
+        given = self.get_params(deep=False) | {"weights": _weights(weights, len(y))}
+        budget = Budget(limits := Limits.of_models())
+        with _as_value_errors():
+            if base is None:
+                names = getattr(self, "feature_names_in_", None)
+                options = options_of(FitOptions, given | {"features": names})
+                trained = fit(dataset_of(X, options, limits, y), options, budget)
+            else:
+                kept = {name: given[name] for name in given.keys() & UpdateOptions.model_fields}
+                added = options_of(UpdateOptions, kept)
+                trained = update(base, dataset_of(X, added, limits, y), added, budget)
+            column_of = {clean_label(label): k for k, label in enumerate(classes.tolist())}
+        if len(column_of) < len(classes):
+            raise ValueError(
+                "Some labels differ only in spacing or accents' encoding. Spell them alike."
+            )
+        self._columns = np.array([column_of[label] for label in trained.predictor.classes])
+        self._trained, self.classes_ = trained, classes
+        self.summary_ = trained.predictor.description
+        return self
+
+    def _classify(self, X: Any, *outputs: str) -> Predictions:
+        check_is_fitted(self)
+        X = validate_data(self, X, reset=False, **self._array_rules())
+        options = ScoringOptions(missing="marginalize" if self.missing == "drop" else "error")
+        budget = Budget(limits := Limits.unbounded())
+        with _as_value_errors():
+            return self._trained.predictor.classify(
+                Dataset(X, options, limits), options, outputs, budget
+            )
+
+    def _by_class(self, X: Any, output: str, absent: float) -> Floats:
+        values = self._classify(X, output).outputs[output]
+        matrix = np.full((len(values), len(self.classes_)), float(absent))
+        matrix[:, self._columns] = values
+        return matrix
+
+    def _array_rules(self) -> dict[str, Any]:
+        finite = "allow-nan" if self.missing == "drop" else True
+        return {"dtype": np.float64, "ensure_all_finite": finite}
+
+
+def _weights(given: Any, n_rows: int) -> Floats | None:
+    if given is None:
+        return None
+    weights = np.asarray(given, np.float64)
+    if not weights.any():
+        raise ValueError("Every sample weight is zero. Give some rows a positive weight.")
+    return np.full(n_rows, weights) if weights.ndim == 0 else weights
+
+
+@contextmanager
+def _as_value_errors() -> Iterator[None]:
+    """scikit-learn's tools expect those."""
+    try:
+        yield
+    except GdaError as error:
+        raise ValueError(error.detail) from error

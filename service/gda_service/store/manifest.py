@@ -1,0 +1,101 @@
+"""The JSON part of a stored version: all but its arrays, whose shapes and checksums it lists.
+
+Its layout is private, and is spelt out here, so that the public summary can change without it.
+"""
+
+import zlib
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import orjson
+from pydantic_core import to_json
+
+from gda_service.core.statistics import ScatterLevel
+from gda_service.core.variants import VARIANTS
+from gda_service.schemas.summary import Description
+from gda_service.store.arrays import ChecksumError
+
+Manifest: TypeAlias = dict[str, Any]
+
+# The text starts with this, and the checksum is that of the rest.
+_HEAD = b'{"crc32":"%08x",'
+_HEAD_BYTES = len(_HEAD % 0)
+_OPTIONS = ("priors", "classes", "estimator", "pooling", "shrinkage", "singular")
+_CANDIDATE = ("variant", "pooling", "shrinkage", "brier", "accuracy", "log_loss")
+
+
+def write_manifest(
+    description: Description, level: ScatterLevel | None, blobs: Mapping[str, object]
+) -> str:
+    ignored = set(description.ignored_features)
+    manifest = {
+        "features": description.features,
+        "classes": description.classes,
+        "gaussian": {
+            "variant": description.variant,
+            "ignored": [j for j, name in enumerate(description.features) if name in ignored],
+            "priors": description.priors,
+        },
+        "training": None if level is None else _training(description, level),
+        "notes": [(note.code, note.message) for note in description.notes],
+        "blobs": blobs,
+    }
+    # ASCII is safe in a database of any encoding.
+    rest = to_json(manifest, ensure_ascii=True)[1:]
+    return (_HEAD % zlib.crc32(rest) + rest).decode()
+
+
+def read_manifest(text: bytes) -> Manifest:
+    if text[:_HEAD_BYTES] != _HEAD % zlib.crc32(memoryview(text)[_HEAD_BYTES:]):
+        raise ChecksumError
+    manifest: Manifest = orjson.loads(text)
+    return manifest
+
+
+def level_of(manifest: Manifest) -> ScatterLevel | None:
+    training = manifest["training"]
+    return ScatterLevel[str(training["scatter"]).upper()] if training else None
+
+
+def public_fields(manifest: Manifest) -> dict[str, Any]:
+    """Those of a `Description`."""
+    features, classes = manifest["features"], manifest["classes"]
+    gaussian, training = manifest["gaussian"], dict(manifest["training"] or {})
+    variant, n_used = VARIANTS[gaussian["variant"]], len(features) - len(gaussian["ignored"])
+    options = selection = None
+    if training:
+        options = {name: training["options"][name] for name in _OPTIONS} | {"variant": variant.name}
+    if search := training.get("search"):
+        chosen, *others = (dict(zip(_CANDIDATE, c, strict=True)) for c in search["candidates"])
+        selection = {"n_rows": search["n_rows"], "chosen": chosen, "runners_up": others}
+        selection["fixed"] = search["fixed"]
+    return {
+        "variant": variant.name,
+        "features": features,
+        "ignored_features": [features[j] for j in gaussian["ignored"]],
+        "classes": classes,
+        "counts": training.get("counts"),
+        "priors": gaussian["priors"],
+        "n_parameters": variant.n_parameters(len(classes), n_used),
+        "log_likelihood": training.get("log_likelihood"),
+        "options": options,
+        "selection": selection,
+        "dropped_rows": training.get("dropped_rows", 0),
+        "notes": [{"code": code, "message": message} for code, message in manifest["notes"]],
+    }
+
+
+def _training(description: Description, level: ScatterLevel) -> dict[str, object]:
+    search = None
+    if selection := description.selection:
+        tried = selection.chosen, *selection.runners_up
+        candidates = [[getattr(each, name) for name in _CANDIDATE] for each in tried]
+        search = {"n_rows": selection.n_rows, "fixed": selection.fixed, "candidates": candidates}
+    return {
+        "counts": description.counts,
+        "scatter": level.name.lower(),
+        "log_likelihood": description.log_likelihood,
+        "dropped_rows": description.dropped_rows,
+        "options": {name: getattr(description.options, name) for name in _OPTIONS},
+        "search": search,
+    }

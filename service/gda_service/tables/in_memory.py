@@ -1,0 +1,46 @@
+"""A Python program's own objects, as a `Dataset` and options."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from gda_service.schemas.rows import ColumnOptions
+from gda_service.schemas.validation import S, read_options
+from gda_service.settings import Limits
+from gda_service.tables.dataset import Dataset
+from gda_service.tables.labels import label_text
+
+
+def dataset_of(rows: Any, options: ColumnOptions, limits: Limits, labels: Any = None) -> Dataset:
+    """`rows` are lists, records, an array, or a pandas, Polars or Arrow table."""
+    return Dataset(_readable(rows), options, limits, _plain(labels))
+
+
+def options_of(schema: type[S], given: Mapping[str, Any]) -> S:
+    """Validate keyword arguments. Maps may be keyed by labels of any type."""
+    return read_options(schema, _plain(given), {})
+
+
+def _readable(rows: Any) -> object:
+    if hasattr(rows, "columns"):
+        from gda_service.tables.binary.arrow import FrameSource
+
+        return FrameSource(rows)
+    with suppress(ValueError):  # Lists of unequal lengths are named in a better error later.
+        array = np.asanyarray(rows)
+        if array.dtype.kind in "biuf" and array.ndim in (1, 2) and array.size:
+            is_masked = hasattr(array, "mask")
+            return np.ma.filled(array.astype(float), np.nan) if is_masked else np.asarray(array)
+    return _plain(rows)
+
+
+def _plain(value: Any) -> Any:
+    """With only the types that JSON has."""
+    if hasattr(value, "__array__"):
+        array = np.asanyarray(value)
+        return _plain(array.tolist()) if array.dtype == object else array.tolist()
+    if isinstance(value, Mapping):
+        return {label_text(_plain(key)): _plain(item) for key, item in value.items()}
+    return list(map(_plain, value)) if isinstance(value, list | tuple) else value
