@@ -64,6 +64,17 @@ def test_a_session_from_fit_to_models(run):
     assert "leaves@1" in run("models leaves", GDA_API_KEY="", GDA_READ_API_KEY="read")
 
 
+def test_a_model_is_exported_and_imported(run, server):
+    server.ok("PUT", "/models/typed/parameters", server.get("/models/m/parameters"))
+    for ref, origin in (("m@1", "7 rows"), ("typed", "its parameters")):
+        run(f"export {ref} leaves.gda")
+        assert f"qda, from {origin}" in run("import moved leaves.gda --keep-versions 1")
+        assert server.get("/models/moved/parameters") == server.get(f"/models/{ref}/parameters")
+    assert server.versions("moved") == [2]
+    assert "not an exported model" in run("import moved leaves.csv", 3)
+    assert "no model" in run("export absent leaves.gda", 4)
+
+
 @pytest.mark.parametrize("suffix", [*MEDIA_TYPES, "json", "parquet.gz"])
 def test_predict_reads_every_format(run, server, tmp_path, suffix):
     kind = suffix.removesuffix(".gz")

@@ -71,8 +71,9 @@ def test_the_work_on_gaps_is_limited():
         "rows": with_gaps(rows, np.random.default_rng(0).random(rows.shape) < 0.3),
         "missing": "marginalize",
     }
-    with in_process(limits={"max_operations": 10**6}) as api:
+    with in_process(limits={"max_operations": 3 * 10**6}) as api:
         api.fit(rows, labels, variant="qda")
+        assert api.predict(rows)
         for action in ("predict", "explain"):
             assert (
                 "GDA_MAX_OPERATIONS"

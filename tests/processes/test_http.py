@@ -79,6 +79,9 @@ def test_a_head_over_the_limit_is_refused_and_one_under_it_is_not(server):
             status, reply = reply_on(connection)
             assert status == expected
     assert "GDA_MAX_HEADER_BYTES" in reply["detail"]
+    with connect(server) as connection:
+        connection.sendall(b"GET /models?after=%b HTTP/1.1\r\n\r\n" % (b"x" * 70_000))
+        assert reply_on(connection)[0] == 431
 
 
 @pytest.mark.parametrize(

@@ -105,18 +105,27 @@ def test_a_damaged_page_is_named_and_spares_the_other_models(serve, tmp_path):
 
 
 @pytest.mark.parametrize("column", ["parameters", "statistics", "description"])
-def test_so_is_a_damaged_version_which_can_be_deleted(tmp_path, column):
+@pytest.mark.parametrize("bit", [0, 7])
+def test_so_is_one_flipped_bit_in_a_version_which_can_be_deleted(tmp_path, column, bit):
     path = tmp_path / "gda.db"
     with in_process(path) as api:
         api.fit(**LEAVES)
-    with closing(sqlite3.connect(path)) as connection, connection:
-        (value,) = connection.execute(f"SELECT {column} FROM gda_versions").fetchone()
-        value = value[:-1] + (bytes([value[-1] ^ 1]) if isinstance(value, bytes) else "]")
-        connection.execute(f"UPDATE gda_versions SET {column} = ?", [value])
+        api.fit(**LEAVES, name="other", variant="lda")
+    with closing(sqlite3.connect(path)) as connection:
+        query = f"SELECT CAST({column} AS BLOB) FROM gda_versions WHERE name = 'm'"
+        (value,) = connection.execute(query).fetchone()
+    content = bytearray(path.read_bytes())
+    # In the manifest, this turns the label "oak" into another.
+    content[content.index(value) + (value.index(b"oak") if b"oak" in value else 20)] ^= 1 << bit
+    path.write_bytes(content)
     with in_process(path) as api:
-        problem = api.refused(503, "GET", "/models/m/statistics")
-        assert problem["code"] == "version_damaged" and "m@1" in problem["detail"]
+        requests = [("GET", "/models/m/export"), ("POST", "/models/m/merge", {"sources": ["m"]})]
+        requests += [("POST", "/models/m/predict", ROW)] * (column != "statistics")
+        for request in requests:
+            problem = api.refused(503, *request)
+            assert problem["code"] == "version_damaged" and "m@1" in problem["detail"]
         api.ok("DELETE", "/models/m@1")
+        assert [model["name"] for model in api.get("/models")["items"]] == ["other"]
 
 
 def fill_and_delete(server):

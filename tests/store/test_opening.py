@@ -118,6 +118,23 @@ def test_a_format_1_model_learns_on_and_knows_its_ignored_features(tmp_path):
         assert api.merge("both", "repaired@1", "repaired@2")["counts"] == [9, 10]
 
 
+def test_every_format_1_model_can_be_updated_and_merged(tmp_path):
+    shutil.copy(RELEASED / "format-1.sqlite", tmp_path / "gda.db")
+    with in_process(tmp_path / "gda.db") as api:
+        fitted = [model for model in api.get("/models")["items"] if model["counts"]]
+        assert len(fitted) > 6
+        for model in fitted:
+            name, counts = model["name"], np.array(model["counts"])
+            before = api.get(f"/models/{name}/statistics")
+            # Its own means add weight, and leave the means and the scatter as they were.
+            api.update(before["means"], model["classes"], name)
+            api.merge(name, name, f"{name}@{model['version']}")
+            after = api.get(f"/models/{name}/statistics")
+            assert_allclose(after["counts"], 2 * counts + 1)
+            assert_allclose(after["means"], before["means"], rtol=1e-13)
+            assert_allclose(after["scatter"], 2 * np.array(before["scatter"]), atol=1e-9)
+
+
 def test_no_write_overlaps_another_servers_commit_and_checkpoint(tmp_path, monkeypatch):
     monkeypatch.setattr(sqlite, "_BUSY_SECONDS", 0.05)
     with in_process(tmp_path / "gda.db") as api, (tmp_path / "gda.db-lock").open() as others:

@@ -115,6 +115,26 @@ class Server(Api):
         connection.sendall(head.replace("\n", "\r\n").encode() + b"\r\nHost: localhost\r\n\r\n")
         return connection
 
+    def started(self, method, path, content, media_type="application/json"):
+        """A socket on which a whole request has been sent."""
+        head = f"{method} {path} HTTP/1.1\nContent-Type: {media_type}\nConnection: close"
+        connection = self.raw(f"{head}\nContent-Length: {len(content)}")
+        connection.sendall(content)
+        return connection
+
+    def is_busy(self):
+        """Whether it or a helper is computing."""
+
+        def cpu_seconds():
+            with suppress(psutil.NoSuchProcess):
+                family = [psutil.Process(self.process.pid), *self.helpers()]
+                return sum(sum(process.cpu_times()[:2]) for process in family)
+            return 0
+
+        before = cpu_seconds()
+        time.sleep(0.5)
+        return abs(cpu_seconds() - before) > 0.03
+
     def helpers(self):
         children = psutil.Process(self.process.pid).children()
         return [child for child in children if "spawn_main" in " ".join(child.cmdline())]

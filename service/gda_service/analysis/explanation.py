@@ -61,6 +61,7 @@ def _items(
     decide: Callable[[Scores], Ints],
     budget: Budget,
 ) -> Iterator[dict[str, object]]:
+    budget.reserve(7 * table.values.nbytes)
     chosen, against = np.empty((2, len(table)), dtype=np.intp)
     log_odds, base = np.empty((2, len(table)))
     for at, scores in predictor.scores(table.values, table.has_gaps, priors, budget):

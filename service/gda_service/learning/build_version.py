@@ -22,8 +22,8 @@ from gda_service.schemas.summary import Description, Selection
 from gda_service.tables.labels import check_letter_case, every_class, label_text
 
 ESTIMATION_FIELDS = frozenset(EstimationOptions.model_fields)
-# The statistics, the covariances, their factors and inverses, the kernel and the stored form.
-_WORKING_COPIES = 5
+# For the covariances' factors and inverses, the kernel and the stored form.
+_WORKING_COPIES = 3
 
 
 def class_order(present: Iterable[Label], listed: Sequence[object] | None) -> list[Label]:

@@ -9,7 +9,6 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import orjson
 
 from gda_service.core.model import Model
 from gda_service.core.relations import Relations
@@ -124,9 +123,9 @@ class Stored:
 
 
 def summary_fields(format_version: int, text: str) -> dict[str, Any]:
-    """The fields of a `Description`, unvalidated, so that long lists of versions are quick."""
+    """The fields of a `Description`. A checksum spares validating them in long lists."""
     if format_version == 1:
-        return dict(orjson.loads(text))
+        return Description.model_validate_json(text).model_dump()
     return public_fields(read_manifest(text.encode()))
 
 

@@ -35,6 +35,8 @@ _FIRST_LINE = b"gda-service model, format %d\n"
 _ANY_FIRST_LINE = re.compile(rb"gda-service model, format ([0-9]{1,6})\n")
 # The blobs, their arrays, the checks' temporaries, the factors and the kernel, per byte of file.
 _WORKING_BYTES = 10
+# Of its scale, and of its two degrees of freedom.
+_SMALLEST_LAW, _LARGEST_LAW = (1e-150, 0.5, 1e-6), (1e150, 1e9, 1e50)
 
 
 def file_pieces(stored: Stored) -> list[bytes]:
@@ -161,7 +163,9 @@ def _checked(stored: Stored) -> Trained:
         return Trained(stored.predictor(), None)
     check_statistics(statistics := stored.statistics())
     _require(np.array_equal(parameters["sizes"], statistics.sizes), "its sample sizes disagree")
-    _require(bool(np.all(parameters.get("distance_law", 1) > 0)), "its distance law is impossible")
+    if (law := parameters.get("distance_law")) is not None:
+        is_possible = (law > _SMALLEST_LAW).all() and (law < _LARGEST_LAW).all()
+        _require(bool(is_possible), "its distance law is impossible")
     if "relations.centre" in parameters:
         _check_relations(parameters, description)
     return Trained(stored.predictor(), statistics)

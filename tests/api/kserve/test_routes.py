@@ -107,8 +107,8 @@ def test_labels_keep_their_type(server, client, classes):
 
 
 @pytest.mark.parametrize("is_binary", [True, False])
-def test_a_request_too_large_for_memory_gets_the_same_answers(server, client, is_binary):
-    repeats = (220_000, 1)
+def test_a_request_for_a_helper_process_gets_the_same_answers(server, client, is_binary):
+    repeats = (17_000_000 // ROWS.size // 8 + 10**5, 1)
     result = ask(client, np.tile(ROWS * 1.0, repeats), gets_binary=is_binary)
     expected = np.tile(server.posterior(ROWS), repeats)
     np.testing.assert_allclose(result.as_numpy("predict_proba"), expected, rtol=1e-12)

@@ -15,7 +15,7 @@ from tests.support.data import LEAVES
 from tests.support.files import MEDIA_TYPES
 from tests.support.processes import Server
 
-FILE = Path(__file__).parents[2] / "openapi" / "openapi.json"
+FILE = Path(__file__).parents[3] / "openapi" / "openapi.json"
 DOCUMENT = json.loads(FILE.read_text())
 SCHEMA = schemathesis.openapi.from_dict(DOCUMENT)
 for media_type in MEDIA_TYPES.values():
@@ -64,10 +64,11 @@ def test_the_examples_succeed_in_the_order_shown(api):
                 assert "default" not in parameter["schema"]
                 if "example" in parameter:
                     given[parameter["in"]][parameter["name"]] = parameter["example"]
-            body = operation.get("requestBody", {}).get("content", {}).get("application/json", {})
-            reply = api.send(
-                method, path.format(**given["path"]), body.get("example"), params=given["query"]
-            )
+            bodies = operation.get("requestBody", {}).get("content", {})
+            request = {"body": bodies.get("application/json", {}).get("example")}
+            if path.endswith("/import"):  # The user picks the file that the step before gave.
+                request = {"content": api.send("GET", "/models/leaves/export").content}
+            reply = api.send(method, path.format(**given["path"]), params=given["query"], **request)
             assert reply.is_success, (method, path, reply.text)
             assert str(reply.status_code) in operation["responses"]
             if "application/json" in reply.headers.get("content-type", ""):

@@ -13,6 +13,7 @@ from gda_service.errors import GdaError, HeadTooLargeError, StalledError
 
 # Closing with bytes unread resets the connection, so first give the client time to read.
 _LINGER_SECONDS = 0.5
+_LONGEST_URL = 2**16 - 1  # httptools can parse no longer one
 # A body must grow by this much in every timeout, so that a trickle cannot hold its place.
 _PROGRESS_BYTES = 16 << 10
 
@@ -54,7 +55,8 @@ class BoundedProtocol(HttpToolsProtocol):
                 HeadTooLargeError(
                     "headers_too_large",
                     f"The URL and headers are over {self._max_head_bytes:,} bytes "
-                    "(GDA_MAX_HEADER_BYTES). Send long options in a JSON body or a form.",
+                    f"(GDA_MAX_HEADER_BYTES), or the URL alone is over {_LONGEST_URL:,}. Send long "
+                    "options in a JSON body or a form.",
                 )
             )
         elif self._is_idle and not self._is_timing_head:
@@ -73,6 +75,9 @@ class BoundedProtocol(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         if self._pending_bytes > self._max_head_bytes and len(self._head()) > self._max_head_bytes:
             raise OverflowError  # It stops the parser, and `data_received` then refuses.
+        if len(self.url) > _LONGEST_URL:
+            self._pending_bytes = self._max_head_bytes + 1
+            raise OverflowError
         self._pending_bytes = 0
         self._is_timing_head = False
         self._body_progress = _PROGRESS_BYTES  # So that its first deadline is set.
