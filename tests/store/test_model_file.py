@@ -133,8 +133,8 @@ def test_the_format_is_the_documented_one(leaves):
     shapes = manifest["blobs"]["parameters"]["shapes"]
     assert shapes == {"means": [2, 2], "covariance": [2, 2, 2], "sizes": [2]}
     oak = np.array(LEAVES["rows"][:4])
-    assert_allclose(doubles[:2], oak.mean(axis=0))
-    assert_allclose(doubles[4:7], np.cov(oak.T, ddof=0)[np.tril_indices(2)])
+    assert_allclose(doubles[6:8], oak.mean(axis=0))
+    assert_allclose(doubles[:3], np.cov(oak.T, ddof=0)[np.tril_indices(2)])
     assert imported(leaves, put_together(first, manifest, doubles, 12))["counts"] == [4, 3]
 
 
@@ -271,7 +271,8 @@ def test_load_takes_the_options_and_gives_the_errors_of_the_service(api, file):
 
 
 def test_load_imports_no_web_framework_or_database(file):
-    script = "import sys, gda_service; gda_service.load(sys.argv[1]).predict([1, 2, 3]); print(*sys.modules)"
+    script = "import sys, gda_service; gda_service.load(sys.argv[1]).predict([1, 2, 3]); "
+    script += "print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script, file], text=True).split()
     assert "gda_service.prediction.predictor" in loaded
     unwanted = {

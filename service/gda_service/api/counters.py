@@ -25,7 +25,7 @@ class SharedCounters:
     def __init__(self, n_workers: int) -> None:
         context, n_slots = multiprocessing.get_context("spawn"), n_workers + _SPARE_SLOTS
         self._owners = context.RawArray("q", n_slots)
-        # A token in a pipe is the lock for claims. A semaphore has a file, which cleaners remove.
+        # A token in a pipe is the lock. A semaphore's file could be deleted by a tmp cleaner.
         self._take_token, self._return_token = context.Pipe(duplex=False)
         self._return_token.send_bytes(b"")
         self._memory = context.RawArray("B", n_slots * _SLOT_BYTES)

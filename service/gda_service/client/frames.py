@@ -85,7 +85,7 @@ def _body(
     options = options | {role: f"({role})" for role in beside}
     if n_rows > step:
         return Body(chunks, None, Format.ARROW.value), options
-    # The server has a quicker way with a short body whose length it is told.
+    # The server reads a short body faster if it has a Content-Length.
     whole = b"".join(chunks())
     return Body(lambda: pieces(whole), len(whole), Format.ARROW.value), options
 

@@ -17,9 +17,9 @@ Progress: TypeAlias = Callable[[int, int | None], None]
 _FIRST_WAIT = 0.25
 _LONGEST_WAIT = 60.0
 # A proxy answers 502 or 504 while the server restarts, or if it has just closed the connection.
-_PASSING_STATUSES = (502, 503, 504)
+_TRANSIENT_STATUSES = (502, 503, 504)
 # Unlike a wrong URL or header, these may be gone a moment later.
-_PASSING = (
+_TRANSIENT = (
     httpx.TimeoutException,
     httpx.NetworkError,
     httpx.RemoteProtocolError,
@@ -82,16 +82,16 @@ class Transport:
                     method, path, params=query, headers=headers, content=content
                 )
             except httpx.RequestError as error:
-                if is_last or not isinstance(error, _PASSING):
+                if is_last or not isinstance(error, _TRANSIENT):
                     raise self._unreachable(error) from error
             else:
                 if reply.is_success:
                     return reply
-                if is_last or reply.status_code not in _PASSING_STATUSES:
+                if is_last or reply.status_code not in _TRANSIENT_STATUSES:
                     raise refusal(reply)
                 if (asked := reply.headers.get("Retry-After", "")).isdecimal():
                     wait = max(wait, float(asked))
-            # Clients that were turned away together should not come back together.
+            # Jitter, so that clients that were refused together do not retry together.
             time.sleep(min(wait, _LONGEST_WAIT) * random.uniform(1, 1.25))
             attempt += 1
 

@@ -67,7 +67,7 @@ def diagnose(statistics: Statistics, spec: CovarianceSpec, model: Model) -> Iter
 
 
 def _alike_labels(classes: Sequence[Label]) -> list[Label]:
-    """The first two that differ only in spacing, a last stop, or the width of their characters."""
+    """The first two that differ only in spacing, final punctuation, or character width."""
     seen: dict[str, Label] = {}
     for label in classes:
         if isinstance(label, str):

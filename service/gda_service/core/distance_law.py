@@ -1,7 +1,7 @@
-"""How far new rows will fall from their class under a regularised covariance.
+"""The distribution of a new row's distance from its class, under a regularised covariance.
 
-No exact law is known. This keeps the form of Hotelling's, and reads its terms from how the training
-rows lie under that covariance; with no regularisation they are exactly his.
+No exact law is known. This keeps the form of Hotelling's T-squared, and estimates its terms from
+the training rows' scatter. With no regularisation it is exactly Hotelling's.
 """
 
 import numpy as np
@@ -43,7 +43,7 @@ def distance_law(
         whitened = precision @ scatter
         trace = np.einsum("gii->g", whitened)
         trace_of_square = np.einsum("gij,gji->g", whitened, whitened) - trace**2 / freedom
-        # The dimensions that the covariance has learnt from these very rows, and so flatters.
+        # The effective number of dimensions fitted to these rows, whose distances are too small.
         learnt = np.minimum(own_weights * trace, freedom)
     else:
         whitened = structure.variances(precision * scatter, n_used)

@@ -1,4 +1,4 @@
-"""Bring each class's rows together, and centre them."""
+"""Group rows by class or by pattern of gaps, and centre each class's rows."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -8,9 +8,9 @@ import numpy as np
 from gda_service.core.linalg import deviations_from
 from gda_service.core.types import Bools, Floats, Ints
 
-# A small class costs more in calls than in arithmetic, so several share their calls.
+# For a small class, NumPy's call overhead outweighs the arithmetic, so several form one run.
 _NUMBERS_PER_RUN = 32_768
-# Shared sums take a step for each class and column, which in wider rows costs more than it saves.
+# `reduceat` loops over each class and column, which for wider rows costs more than it saves.
 _WIDEST_SHARED = 256
 
 
@@ -25,7 +25,7 @@ def rows_by_code(codes: Ints, n_codes: int) -> Iterator[tuple[int, Ints]]:
 
 def distinct_patterns(flags: Bools) -> tuple[Bools, Ints, Ints]:
     """The distinct rows of (N, D), each row's position among them, and how often each occurs."""
-    # The extra column gives rows of no flags their one pattern.
+    # The extra column keeps the packed keys from being empty when there are no flags.
     packed = np.packbits(np.column_stack([flags, np.zeros(len(flags), bool)]), axis=1)
     keys = np.ascontiguousarray(packed).view(f"V{packed.shape[1]}")[:, 0]
     _, first, pattern_of, counts = np.unique(keys, True, True, True)
@@ -46,7 +46,7 @@ class Run:
 
     def centre(self) -> tuple[Floats | Ints, Floats]:
         """Make `rows` weighted deviations from their classes' means. Returns counts and means."""
-        # Going through a class's first row gives a constant column a variance of exactly zero.
+        # Subtracting a class's first row first gives a constant column a variance of exactly zero.
         origins, weights = self.rows[self._starts], self._weights
         counts = self._sizes if weights is None else np.add.reduceat(weights, self._starts)
         if len(origins) == 1:

@@ -20,7 +20,8 @@ from gda_service.core.types import Floats
 
 # A result this much smaller than the terms it came from has lost four of its sixteen digits.
 _CANCELLATION = 1e-4
-# While no floor is above this, the absolute error stays near 1e-11 and probabilities are exact.
+# A floor is the distance below which a class's result is recomputed. While none is above
+# this, the absolute error stays near 1e-11 and probabilities are exact.
 _HARMLESS_FLOOR = 10.0
 _CACHED_NUMBERS = 65_536
 # Below this, the calls that the fast forms make cost more than the arithmetic that they save.
@@ -28,7 +29,7 @@ _FEW_NUMBERS = 1024
 _NARROWEST_PANEL = 8
 _MOST_PANELS = 16
 _PANEL_HEIGHT = 96
-# Enough to repay a call for each panel. With 512, a column's numbers would evict one another.
+# Enough to repay a call for each panel. Not a power of two, to avoid cache conflicts.
 _FEWEST_WHITENED_ROWS = 520
 
 
@@ -178,7 +179,7 @@ class _FullKernel(_PerClassKernel):
             n_features, n_rows = features.shape
             columns = np.empty((1 + n_features + spare, n_rows))
             columns[0] = 1
-            # Copying across the grain and then subtracting is faster than doing both at once.
+            # A transposing copy followed by a subtraction is faster than doing both at once.
             columns[1 : 1 + n_features] = features
             columns[1 : 1 + n_features] -= self._centre[:, None]
             yield at, columns
@@ -297,6 +298,6 @@ def full_kernel(means: Floats, covariance: Floats, factor: Factor) -> Kernel:
 
 
 def _block_rows(numbers_per_row: int, operands: int) -> int:
-    """Few enough rows to stay in cache, yet enough to repay reading the model's operands."""
+    """Few enough rows to stay in the CPU's cache, but enough to amortise loading the model."""
     fewest = 256 if operands >= 4 * numbers_per_row else 16
     return max(_CACHED_NUMBERS // numbers_per_row, fewest)

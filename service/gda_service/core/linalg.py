@@ -1,6 +1,6 @@
 """Dense linear algebra that NumPy lacks.
 
-SciPy's LAPACK wrappers hold the interpreter lock, which would stall the server for as long as a
+SciPy's LAPACK wrappers hold the GIL, which would stall the server for as long as a
 large factor takes to invert. NumPy's products release it, so everything here is built on those.
 """
 
@@ -15,7 +15,7 @@ from gda_service.core.types import Bools, Floats, Ints
 
 _DIRECT_INVERSE_SIZE = 32
 _PANEL_WIDTH = 64
-# NumPy's inner loop follows memory, and one this short is mostly overhead.
+# NumPy's inner loop runs along the contiguous axis, and one this short is mostly overhead.
 SHORT_ROW = 8
 
 

@@ -19,7 +19,7 @@ def repaired_covariance(
     own_weights = singular.own_weights * kept
     if not spec.variant.shared:
         # The target counts as a few extra rows, and for less in a large class, so that one which
-        # is defined by a stuck value keeps its sharp edge.
+        # is defined by a constant value keeps a very small variance there.
         extra = n_features if structure.has_correlations else 1
         extra_rows = extra * np.minimum(1, 2 * n_features / sizes) ** 2
         share = extra_rows / (spec.divisors(statistics) / statistics.unit_weights + extra_rows)
@@ -35,7 +35,7 @@ def _target(statistics: Statistics, spec: CovarianceSpec) -> tuple[Floats, float
     structure, size = spec.variant.structure, statistics.size
     n_features = len(statistics.features)
     variances = statistics.squares.sum(axis=0) / (spec.pooled_divisor(statistics) or np.inf)
-    # A column that is constant within classes separates them perfectly, so it is kept, and sharp.
+    # A column that is constant within classes separates them perfectly, so it gets a tiny variance.
     sharp = statistics.total_squares / statistics.total / max(size, 1)
     units = np.where(variances > SMALLEST_VARIANCE, variances, sharp)
     if not structure.has_correlations:

@@ -214,6 +214,11 @@ class Statistics:
                 )
 
 
+def whole_where_possible(counts: Floats) -> list[int | float]:
+    """For showing counts: as integers, unless weights have made them fractional."""
+    return [int(n) if n.is_integer() and n < 2**53 else n for n in counts.tolist()]
+
+
 def _padded(array: Floats, length: int) -> Floats:
     padded = np.zeros((length, *array.shape[1:]))
     padded[: len(array)] = array

@@ -7,11 +7,10 @@ from gda_service.core.diagnostics import diagnose
 from gda_service.core.distance_law import distance_law
 from gda_service.core.fitting import REPAIR_CODES, fit, log_likelihood, relations_of
 from gda_service.core.model import Model
-from gda_service.core.statistics import Statistics
+from gda_service.core.statistics import Statistics, whole_where_possible
 from gda_service.core.types import Label, Note
 from gda_service.core.variants import VARIANTS
 from gda_service.errors import listing
-from gda_service.learning.documents import whole_where_possible
 from gda_service.learning.trained import Trained
 from gda_service.learning.validation.folds import Sample
 from gda_service.learning.validation.losses import WORSE_THAN_BASE_RATES, base_rate_notes

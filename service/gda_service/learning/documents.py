@@ -7,7 +7,7 @@ import numpy as np
 
 from gda_service.core.linalg import diagonals, eigenvalues_exceed
 from gda_service.core.model import Model
-from gda_service.core.statistics import ScatterLevel, Statistics
+from gda_service.core.statistics import ScatterLevel, Statistics, whole_where_possible
 from gda_service.core.structures import SMALLEST_VARIANCE
 from gda_service.core.types import Bools, Floats
 from gda_service.errors import Cause, InvalidError
@@ -131,10 +131,6 @@ def asymmetric(matrices: Floats) -> Bools:
 
 def symmetrised(matrices: Floats) -> Floats:
     return (matrices + matrices.mT) / 2
-
-
-def whole_where_possible(counts: Floats) -> list[int | float]:
-    return [int(n) if n.is_integer() and n < 2**53 else n for n in counts.tolist()]
 
 
 def bad_document(field: str, fault: str) -> InvalidError:

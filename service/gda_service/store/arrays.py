@@ -25,6 +25,7 @@ class ChecksumError(ValueError):
 
 def pack(arrays: Arrays) -> tuple[bytes, dict[str, Any]]:
     """The blob, and its entry in the manifest."""
+    arrays = dict(sorted(arrays.items()))  # So that one model always has the same bytes.
     parts = (_triangles(a) if _is_symmetric(name, a.shape) else a for name, a in arrays.items())
     blob = b"".join(np.ascontiguousarray(part, DOUBLE).ravel().data for part in parts)
     return blob, {"crc32": zlib.crc32(blob), "shapes": {n: a.shape for n, a in arrays.items()}}

@@ -10,7 +10,7 @@ from gda_service.errors import UnavailableError
 from gda_service.logs import logger
 
 STORAGE_FULL, UNREACHABLE = "storage_full", "database_unavailable"
-_PASSING_ERRORS = sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError
+_TRANSIENT_ERRORS = sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError
 
 
 class Database(ABC):
@@ -67,7 +67,7 @@ class Database(ABC):
         except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
             cause = getattr(error, "orig", None)
             explained = self._explained(cause)
-            if explained is None and not isinstance(error, _PASSING_ERRORS):
+            if explained is None and not isinstance(error, _TRANSIENT_ERRORS):
                 raise
             logger.error("The database failed", extra={"fields": {"cause": str(cause or error)}})
             raise explained or unreachable() from error

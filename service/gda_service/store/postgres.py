@@ -60,7 +60,7 @@ _POLL_SETTINGS = sa.text(
 # would queue for.
 _POLL = sa.select(
     sa.func.sum(models.c.writes),
-    # A restore adds the keys last, after the rows.
+    # pg_restore adds primary keys last, so this one exists only once it has finished.
     sa.func.to_regclass(sa.text(f"'{versions.name}_pkey'")).is_not(None),
     # These wait for any lock on their tables, as a request would.
     *(sa.exists().select_from(table).where(sa.false()) for table in (versions, aliases)),
@@ -225,7 +225,7 @@ class PostgresDatabase(Database):
         pause = _POLL_SECONDS
         while not self._closing.wait(pause):
             started, total = time.monotonic(), self._all_writes()
-            # Where failing is quick, requests may as well try for themselves.
+            # Open the circuit breaker only on a timeout: a quick failure costs requests little.
             if total is None and time.monotonic() - started >= _POLL_DEADLINE:
                 self._responsive.clear()
                 pause = 0

@@ -44,7 +44,7 @@ def make_room_to_open(path: Path) -> None:
 def check_log(path: Path) -> bool:
     """Refuse a log that belongs to another file, and return whether damage was found otherwise.
 
-    Nothing ties a log to its file, and the first checkpoint would mix the two for good.
+    SQLite cannot tell whose a write-ahead log is, and a checkpoint would corrupt the file for good.
     """
     if not (_log_size(path) and path.is_file() and path.stat().st_size):
         return False
@@ -132,7 +132,7 @@ class OpenFiles:
                 self.lock.write(os.urandom(lacking))  # Some file systems would compress zeros.
 
     def release_reserve(self, checkpoint: Callable[[], None]) -> None:
-        """A checkpoint lets the log be reused, but one that fails takes all the room there is."""
+        """In two steps, since a checkpoint that fails uses up all the free space."""
         self.lock.truncate(min(_ROOM_TO_DELETE, os.fstat(self.lock.fileno()).st_size))
         with suppress(sqlite3.Error):
             checkpoint()

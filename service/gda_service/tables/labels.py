@@ -16,7 +16,7 @@ from gda_service.tables.names import tidy
 
 MISSING = -1
 TYPE_NAMES = {str: "strings", int: "integers", bool: "booleans"}
-# No sign on zero, no plus and no leading zero: those spellings carry meaning, so they stay text.
+# Spellings such as 007, +1 and -0 may be codes, so they stay text.
 _WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]{0,17})(?:[.,](?:0{1,2}|0{4,}))?")
 _AS_NUMPY_WRITES = re.compile(r"-?[0-9]\.[0-9]{1,30}e\+(0[0-9]|1[0-4])")
 _BOOLEANS = {"true": True, "false": False}

@@ -107,12 +107,19 @@ def test_labels_keep_their_type(server, client, classes):
 
 
 @pytest.mark.parametrize("is_binary", [True, False])
-def test_a_request_for_a_helper_process_gets_the_same_answers(server, client, is_binary):
-    repeats = (17_000_000 // ROWS.size // 8 + 10**5, 1)
+def test_a_long_request_gets_the_same_answers(server, client, is_binary):
+    repeats = (220_000, 1)
     result = ask(client, np.tile(ROWS * 1.0, repeats), gets_binary=is_binary)
     expected = np.tile(server.posterior(ROWS), repeats)
     np.testing.assert_allclose(result.as_numpy("predict_proba"), expected, rtol=1e-12)
-    assert server.helpers() and not list(server.temporary.iterdir())
+    assert not list(server.temporary.iterdir())
+
+
+def test_and_so_does_one_that_a_helper_process_reads(server):
+    body = orjson.dumps({"inputs": [tensor(ROWS.tolist(), [3, 2])]})
+    expected = server.ok("POST", "/v2/models/m/infer", content=body)
+    assert server.ok("POST", "/v2/models/m/infer", content=body + b" " * 2**24) == expected
+    assert server.helpers()
 
 
 def test_triton_reads_the_descriptions_and_the_errors(client):

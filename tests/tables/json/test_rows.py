@@ -5,7 +5,7 @@ import pickle
 import pytest
 from numpy.testing import assert_allclose
 
-from gda_service.tables.json import document as json_text
+from gda_service.tables.json import document
 from tests.support.api import notes
 from tests.support.data import BASE_LABELS, BASE_ROWS, LEAVES
 
@@ -17,7 +17,7 @@ P_OAK = 0.90963232
 @pytest.fixture(autouse=True)
 def as_if_long(monkeypatch):
     """Records that are alike take the path of long bodies, and the others that of short ones."""
-    monkeypatch.setattr(json_text, "are_many", lambda *_: True)
+    monkeypatch.setattr(document, "are_many", lambda *_: True)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,7 @@
-"""Undo what was done to a body for its journey, a chunk at a time: compression, and a form."""
+"""Decode a body a chunk at a time: decompress it, and take the file out of a multipart form.
+
+Starlette's form parser would need a second copy of the file, which doubles a large upload's time.
+"""
 
 import zlib
 from collections.abc import Callable
@@ -23,7 +26,7 @@ class Sink(Protocol):
 
 
 class Inflater:
-    """Passes on a bounded piece at a time, so that a limit stops a bomb before it has gone off."""
+    """Passes on a bounded piece at a time, so that a size limit stops a decompression bomb."""
 
     def __init__(self, sink: Sink) -> None:
         self._sink = sink

@@ -27,7 +27,7 @@ class Guards:
         self._allowed_hosts = frozenset(
             _host_name(host.encode()) for host in settings.allowed_hosts
         )
-        # Only its address protects a keyless server, and a page can point its own name at that.
+        # A keyless server relies on being on loopback, so it must refuse DNS rebinding.
         self._checks_host = not settings.needs_key and is_loopback(settings.host)
 
     def check(self, headers: Mapping[bytes, bytes], access: Access) -> None:
@@ -69,7 +69,7 @@ class Guards:
     def _check_key(self, authorization: bytes, access: Access) -> None:
         scheme, _, key = authorization.partition(b" ")
         given = hashlib.sha256(key.strip()).digest()
-        # Digests have one length, and both are always compared, so the time taken says nothing.
+        # Digests have one length, and both are always compared, to prevent timing attacks.
         writes = hmac.compare_digest(given, self._write_key)
         reads = hmac.compare_digest(given, self._read_key)
         if scheme.lower() != b"bearer" or not (writes or reads):

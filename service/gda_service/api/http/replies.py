@@ -64,7 +64,7 @@ class Reply(Response):
         for piece in self.content:
             for at in range(0, len(piece), _CHUNK_BYTES):
                 await send(_part(piece[at : at + _CHUNK_BYTES]))
-                await asyncio.sleep(0)  # A fast reader would never make the loop wait.
+                await asyncio.sleep(0)  # Yield, since `send` never blocks for a fast reader.
         return await send({"type": "http.response.body"})
 
 
@@ -87,7 +87,7 @@ class Outbox:
         self._in_memory: WeakSet[Reply] = WeakSet()
 
     async def add(self, reply: Reply) -> None:
-        """One that does not fit is moved to a file."""
+        """A reply that does not fit in memory is moved to a file."""
         if isinstance(reply.content, Path):
             return
         if reply.size + sum(other.size for other in self._in_memory) <= _MOST_WAITING_BYTES:

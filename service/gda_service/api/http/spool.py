@@ -72,10 +72,10 @@ def reply_file(pieces: list[bytes]) -> Path:
 
 
 def remove_abandoned() -> None:
-    """Delete the bodies that a killed server left. One that has bytes and no lock has no owner."""
+    """Delete the bodies that a killed server left. A file in use is either empty or locked."""
     try:
         folder = Path(tempfile.gettempdir())
-    except FileNotFoundError:  # None has room, which must not stop a server from starting.
+    except FileNotFoundError:  # No temporary folder is writable, but the server can start.
         return
     for path in folder.glob(f"{_PREFIX}*"):
         with suppress(OSError):

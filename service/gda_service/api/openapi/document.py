@@ -70,6 +70,7 @@ _FAILURES = {
     413: "Over a limit.",
     415: "A media type or encoding that is not read.",
     422: "Invalid options or data.",
+    431: "The URL or headers are too long.",
     503: "Overloaded, or the store is unavailable. See Retry-After.",
 }
 
@@ -141,6 +142,7 @@ class OpenApi:
                     f"{kind}{status}": {"description": meaning, "content": content}
                     for kind, content in errors.items()
                     for status, meaning in _FAILURES.items()
+                    if (kind, status) != ("InferenceError", 431)
                 },
                 "securitySchemes": {
                     "key": {
@@ -250,6 +252,8 @@ def _responses(endpoint: Endpoint) -> Iterator[tuple[str, Json]]:
     kind = "InferenceError" if endpoint.section is Section.PROTOCOL else "Problem"
     for status in sorted(failures):
         yield str(status), {"$ref": f"#/components/responses/{kind}{status}"}
+    # The connection refuses this before any route is known.
+    yield "431", {"$ref": "#/components/responses/Problem431"}
 
 
 def _reference(schema: type[BaseModel]) -> Json:

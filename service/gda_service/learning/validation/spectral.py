@@ -49,7 +49,7 @@ class SpectralSearch:
         self._growth = 1 / (1 - 1 / float((self._divisors / self._units).sum()))
         variances = statistics.squares.sum(axis=0) / self._divisor
         separators = variances <= SMALLEST_VARIANCE
-        # A column that is constant within classes gets the sharp variance that a repair gives it.
+        # A column that is constant within classes gets the tiny variance that a repair gives it.
         sharp = statistics.total_squares / statistics.total / statistics.size
         units = np.sqrt(np.where(separators, sharp, variances))
         self._log_units = 2 * float(np.log(units).sum())

@@ -37,7 +37,7 @@ def uncalculated_columns(archive: ZipFile, sheet: str, first_row: int) -> dict[i
             zeros_less_others[column] += 1 if is_zero else -1
             if result is None or is_zero:
                 (zero if is_zero else absent).setdefault(column, cell)
-    # Where a writer was given most of the results, a 0 is one too.
+    # If most of a column's formulas have results, its zeros are taken to be real results too.
     return {column: cell for column, cell in zero.items() if zeros_less_others[column] > 0} | absent
 
 

@@ -46,7 +46,7 @@ def has_two_readings(text: str) -> bool:
 
 
 def evident_mark(cells: Iterable[str]) -> Mark | None:
-    """That of the first number whose mark can only be a decimal one."""
+    """The decimal mark of the first number in which it cannot be a thousands separator."""
     for cell in cells:
         match = _NUMBER.fullmatch(cell.strip())
         if match and (mark := match[1] or match[2]) and not has_two_readings(cell):

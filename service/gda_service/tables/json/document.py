@@ -29,7 +29,7 @@ _ROWS = re.compile(rb'"rows"\s*:\s*\[\s*')
 _ONLY_A_MATRIX = re.compile(rb'\{"rows": ?\[(?=\[)')
 _NAMED_LIST = re.compile(rb'"(\w+)"\s*:\s*\[')
 _DATA = re.compile(rb'"data"\s*:\s*\[')
-# Each tensor is cut out on its own, which repays only a long one.
+# Cutting a tensor out has a fixed cost, which only a long one repays.
 _FEWEST_BYTES_PER_TENSOR = 1024
 
 

@@ -18,7 +18,8 @@ PIECE_BYTES = 1 << 17
 # A parser keeps its largest buffers, which saves page faults but must not pin much memory.
 _LARGEST_FOR_A_KEPT_PARSER = MIB
 _COUNTED_AT_ONCE = 1 << 18
-# simdjson has no NaN, so a null is read as this. Where a body has it too, that is noticed.
+# simdjson has no NaN, so null is replaced by this sentinel. A body that also has the sentinel
+# itself is left to the general parser.
 _GAP, _GAP_TEXT = -9.1e307, b" -9.1e307 "
 
 _kept = threading.local()

@@ -20,11 +20,11 @@ from gda_service.tables.json import numbers
 from gda_service.tables.json.integers import loads
 from gda_service.tables.json.numbers import NotPlainError, numbers_of
 
-# Fewer are parsed sooner as objects.
+# Below these, parsing the records as Python objects is faster.
 _FEWEST_BYTES, _FEWEST_RECORDS = 16_384, 16
 _LONGEST_RECORD = 1 << 16
 _LONGEST_PIECE = 1 << 20
-# Lifting is slower than parsing, so records with more, or that are mostly text, gain nothing.
+# Lifting a column out is slower than parsing it, so records with more text columns gain nothing.
 _MOST_LIFTED_COLUMNS = 8
 _STRING = rb'"(?:[^"\\]|\\.)*+"'
 _FIELD = re.compile(rb'([{,]\s*+%b:)\s*+(%b|[^\s,{}"\[]++)\s*+' % (_STRING, _STRING))
