@@ -84,7 +84,7 @@ class Settings(_FromEnvironment):
     helper_processes: _Count = 2
     cache_bytes: _Size = ByteSize(2048 * MIB)
     max_inflight_bytes: _Size = ByteSize(1024 * MIB)
-    max_queued_jobs: _Count = 256
+    max_queued_jobs: _Count = 1000
     max_header_bytes: _Size = ByteSize(128 << 10)
     upload_timeout: Annotated[float, Field(gt=0)] = 30
     # Longer than common load balancers keep an idle connection, so that they close it first.

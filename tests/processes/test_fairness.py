@@ -163,6 +163,18 @@ def test_a_killed_helper_loses_only_its_own_job_and_the_queue_is_bounded(serve):
     ]
 
 
+def test_the_requests_that_miss_the_cache_after_a_write_do_not_fill_a_queue(serve):
+    server = serve()
+    server.fit(*blobs(20, 700, 3), variant="qda")
+    reader, body = serve(GDA_MAX_QUEUED_JOBS="1"), orjson.dumps({"rows": [0] * 700})
+    with ExitStack() as stack:
+        sent = [
+            stack.enter_context(reader.started("POST", "/models/m/predict", body))
+            for _ in range(40)
+        ]
+        assert {reply_on(connection)[0] for connection in sent} == {200}
+
+
 def test_a_write_that_is_being_stored_at_shutdown_is_reported_as_stored(serve, tmp_path):
     server = serve(GDA_SHUTDOWN_TIMEOUT="1")
     server.fit(**LEAVES)

@@ -71,8 +71,12 @@ class Call:
         return await self.run(place_to_read(payload, may_use_loop=True), _options, payload, schema)
 
     async def version(self, ref: str) -> Version:
-        catalogue = self.services.catalogue
-        return catalogue.cached(ref) or await self.services.executor.read(catalogue.resolve, ref)
+        catalogue, executor = self.services.catalogue, self.services.executor
+        if version := catalogue.cached(ref):
+            return version
+        # After a write, every request misses the cache. One look-up then serves them all.
+        async with executor.one_at_a_time(("find", ref), is_bounded=False):
+            return catalogue.cached(ref) or await executor.read(catalogue.resolve, ref)
 
     async def read(self, query: Callable[[Reader], T]) -> T:
         return await self.services.executor.read(self.services.catalogue.read, query)

@@ -7,10 +7,12 @@ from typing import Any
 
 from gda_service.budget import Budget
 from gda_service.errors import UnavailableError
-from gda_service.settings import Limits
+from gda_service.settings import MIB, Limits
 
-# A request that needs less is never counted or refused.
-LIGHT_BYTES = 4 << 20
+# Less than these is not counted, so that small requests are never refused. Many bodies can wait at
+# once, but only a few jobs can run.
+LIGHT_BODY_BYTES = MIB
+LIGHT_WORK_BYTES = 16 * MIB
 
 
 class AbandonedError(Exception):
@@ -57,7 +59,8 @@ class RequestBudget(Budget):
 
     def reserve(self, n_bytes: float) -> None:
         self.checkpoint()
-        if (wanted := self._body_bytes + int(n_bytes)) > max(self._held, LIGHT_BYTES):
+        wanted = self._body_bytes + (int(n_bytes) if n_bytes > LIGHT_WORK_BYTES else 0)
+        if wanted > self._held:
             self._admission.grow(self._held, wanted)
             self._held = wanted
 

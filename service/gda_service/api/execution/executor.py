@@ -4,6 +4,7 @@ Requests wait on the event loop, never in a thread. One that is cancelled simply
 """
 
 import asyncio
+import sys
 from collections.abc import AsyncIterator, Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
@@ -106,9 +107,11 @@ class Executor:
             return future.result()
 
     @asynccontextmanager
-    async def one_at_a_time(self, key: Hashable) -> AsyncIterator[None]:
+    async def one_at_a_time(self, key: Hashable, *, is_bounded: bool = True) -> AsyncIterator[None]:
         """Among those that give the same key."""
-        queue = self._queues.setdefault(key, _Queue(1, self._most_waiting))
+        queue = self._queues.setdefault(
+            key, _Queue(1, self._most_waiting if is_bounded else sys.maxsize)
+        )
         n_failures = queue.n_failures
         async with queue:
             # If the one ahead gave up on the database, do not wait as long again.

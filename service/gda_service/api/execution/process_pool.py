@@ -15,7 +15,7 @@ from contextlib import suppress
 from io import BufferedRWPair
 from typing import Any, TypeVar
 
-from gda_service.api.execution.admission import LIGHT_BYTES, RequestBudget
+from gda_service.api.execution.admission import LIGHT_WORK_BYTES, RequestBudget
 from gda_service.api.execution.process_setup import tune_memory, when_parent_exits
 from gda_service.budget import Budget
 from gda_service.errors import GdaError, UnavailableError
@@ -101,7 +101,7 @@ class _HelperBudget(Budget):
     """Asks the server before it uses more memory."""
 
     stream: BufferedRWPair
-    _granted: float = LIGHT_BYTES
+    _granted: float = LIGHT_WORK_BYTES
 
     def reserve(self, n_bytes: float) -> None:
         if n_bytes > self._granted:

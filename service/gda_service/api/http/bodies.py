@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from gda_service.api.call import Call
-from gda_service.api.execution.admission import LIGHT_BYTES
+from gda_service.api.execution.admission import LIGHT_BODY_BYTES
 from gda_service.api.execution.placement import COMPRESSED, Place
 from gda_service.api.http.decoding import Form, Inflater, Sink
 from gda_service.api.http.spool import Spool
@@ -196,7 +196,7 @@ def _admit(call: Call, body_format: Format | None, size: int) -> None:
     _check_size(call.services.limits, body_format, size)
     is_whole = body_format in READ_WHOLE
     memory = _PARSED_BYTES_PER_BYTE * size if is_whole else min(size, _STREAMED_BYTES)
-    if memory > LIGHT_BYTES:
+    if memory > LIGHT_BODY_BYTES:
         call.budget.reserve_body(size, memory)
 
 
