@@ -1,4 +1,4 @@
-FROM python:3.11-slim AS build
+FROM python:3.14-slim AS build
 
 RUN python -m venv /opt/venv
 ENV PATH=/opt/venv/bin:$PATH
@@ -9,7 +9,7 @@ COPY service/ service/
 RUN pip install --no-cache-dir -c constraints.txt ".[postgres]"
 
 
-FROM python:3.11-slim
+FROM python:3.14-slim
 
 # A new volume takes its owner from the image's /data, so the service can write to it.
 RUN groupadd --gid 10001 gda \

@@ -1,4 +1,6 @@
-PYTHON ?= python3
+# Not 3.15 yet: orjson has no build for it.
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
@@ -29,17 +31,15 @@ picture: .venv/.serve  ## Draw the README's picture
 	$(BIN)/python docs/draw_leaves.py
 
 pins: .venv/.develop  ## Write constraints.txt; ARGS=--upgrade moves to newer releases
-	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
+	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version $(VERSION) \
 		--no-header --no-annotate --quiet --output-file constraints.txt $(ARGS)
 
-wheels: .venv/.develop  ## Check that the pins install without a compiler on every supported Python
-	for version in 3.11 3.12 3.13 3.14; do \
-		$(BIN)/uv pip compile pyproject.toml --extra postgres --extra dask --only-binary :all: \
-			--constraint constraints.txt --python-version $$version --quiet >/dev/null || exit; \
-	done
+wheels: .venv/.develop  ## Check that the pins install without a compiler
+	$(BIN)/uv pip compile pyproject.toml --extra postgres --extra dask --extra sklearn \
+		--only-binary :all: --constraint constraints.txt --python-version $(VERSION) --quiet >/dev/null
 
 $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: set PYTHON.")'
+	@command -v $(PYTHON) >/dev/null || { echo "Python $(VERSION) is needed: install it, or set PYTHON."; exit 1; }
 	$(PYTHON) -m venv .venv
 
 .venv/.serve: pyproject.toml constraints.txt | $(BIN)/python

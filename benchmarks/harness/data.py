@@ -16,7 +16,7 @@ class Dataset:
     rows: Matrix
     labels: NDArray[np.int64]
 
-    def split(self, n_rows: int) -> tuple["Dataset", "Dataset"]:
+    def split(self, n_rows: int) -> tuple[Dataset, Dataset]:
         """The first `n_rows` rows, and the rest."""
         return (
             Dataset(self.rows[:n_rows], self.labels[:n_rows]),

@@ -2,7 +2,6 @@
 
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 from benchmarks.harness import BenchmarkError, machine, report
@@ -39,8 +38,8 @@ def execute(*command: str | Path) -> None:
 
 def _base_python() -> str:
     # MLServer 1.7 does not install on Python 3.13 or later.
-    if sys.version_info < (3, 13):
-        return sys.executable
-    if older := shutil.which("python3.12") or shutil.which("python3.11"):
-        return older
+    for name in ("python3.12", "python3.11"):
+        # pyenv has a command for every installed version, which fails unless it is selected.
+        if shutil.which(name) and not subprocess.run([name, "-V"], capture_output=True).returncode:
+            return name
     raise BenchmarkError("the peers need python3.11 or python3.12 on the PATH")

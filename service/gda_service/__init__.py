@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 
-def load(path: str | PathLike[str]) -> "Predictor":
+def load(path: str | PathLike[str]) -> Predictor:
     """An exported model, with `predict(rows)`, `predict_proba(rows)`, `classes` and `features`."""
     # Imported late: the server must choose its BLAS threads before NumPy is loaded.
     from gda_service.budget import Budget

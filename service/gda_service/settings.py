@@ -52,7 +52,7 @@ class Limits(_FromEnvironment):
         return cls(max_operations=sys.maxsize)
 
     @classmethod
-    def unbounded(cls) -> "Limits":
+    def unbounded(cls) -> Limits:
         """For scoring in a program's own process."""
         largest: dict[str, Any] = dict.fromkeys(cls.model_fields, sys.maxsize)
         return cls.model_construct(**largest)

@@ -80,7 +80,7 @@ def test_evaluation_agrees_with_scikit_learns_metrics(api, variant):
         metrics.log_loss(labels, api.posterior(rows), **weighted)
     )
     precision, recall, _, support = metrics.precision_recall_fscore_support(
-        labels, predicted, **weighted
+        labels, predicted, **weighted, average=None
     )
     found = [
         [item[name] for item in reply["per_class"]] for name in ("precision", "recall", "support")

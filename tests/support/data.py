@@ -54,7 +54,7 @@ def textbook(rows, labels, variant, estimator="mle", pooling=0, shrinkage=0):
 
 
 def log_likelihoods(query, means, covariances):
-    densities = map(multivariate_normal, means, covariances)
+    densities = map(multivariate_normal, means, covariances, strict=True)
     return np.column_stack([np.atleast_1d(density.logpdf(query)) for density in densities])
 
 

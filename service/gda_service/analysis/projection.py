@@ -21,7 +21,7 @@ class Projection(NamedTuple):
     explained_ratio: Floats
 
     def coordinates(self, rows: Floats) -> Floats:
-        return (rows - self.centre) @ self.scaling
+        return np.asarray((rows - self.centre) @ self.scaling)
 
 
 # A predictor never changes, so its axes are found once.

@@ -2,9 +2,9 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import TypeVar
 from urllib.parse import parse_qs
 
+from pydantic import BaseModel
 from starlette.types import Receive, Scope
 
 from gda_service.api.execution.admission import RequestBudget
@@ -13,20 +13,18 @@ from gda_service.api.http.spool import Spool
 from gda_service.api.services import Services
 from gda_service.budget import Budget
 from gda_service.errors import UnreadableError
-from gda_service.schemas.validation import Query, S, read_options
+from gda_service.schemas.validation import Query, read_options
 from gda_service.store.reader import Reader
 from gda_service.store.versions import Version
 from gda_service.tables.files import Format
 from gda_service.tables.payload import Payload
-
-T = TypeVar("T")
 
 
 class Call:
     spool: Spool | None = None  # of a large body
     client_left = False
     _budget: RequestBudget | None = None
-    _watcher: "asyncio.Task[None] | None" = None
+    _watcher: asyncio.Task[None] | None = None
 
     def __init__(
         self, services: Services, scope: Scope, receive: Receive, path: dict[str, str]
@@ -60,11 +58,11 @@ class Call:
                 "invalid_query", "The query is not UTF-8. Percent-encode it from UTF-8."
             ) from None
 
-    def options(self, schema: type[S]) -> S:
+    def options[S: BaseModel](self, schema: type[S]) -> S:
         """For a route without a body."""
         return read_options(schema, {}, self.query())
 
-    async def body_options(self, payload: Payload, schema: type[S]) -> S:
+    async def body_options[S: BaseModel](self, payload: Payload, schema: type[S]) -> S:
         """Only a JSON body must be parsed to find them."""
         if payload.format is not Format.JSON:
             return payload.options(schema)
@@ -78,10 +76,10 @@ class Call:
         async with executor.one_at_a_time(("find", ref), is_bounded=False):
             return catalogue.cached(ref) or await executor.read(catalogue.resolve, ref)
 
-    async def read(self, query: Callable[[Reader], T]) -> T:
+    async def read[T](self, query: Callable[[Reader], T]) -> T:
         return await self.services.executor.read(self.services.catalogue.read, query)
 
-    async def run(self, place: Place, job: Callable[..., T], *arguments: object) -> T:
+    async def run[T](self, place: Place, job: Callable[..., T], *arguments: object) -> T:
         """Call `job(*arguments, budget)`, once the body has been received."""
         if place is Place.LOOP:
             return job(*arguments, self.budget)
@@ -100,12 +98,12 @@ class Call:
         if self.spool:
             self.spool.discard()
 
-    async def _watch(self, request: "asyncio.Task[object]") -> None:
+    async def _watch(self, request: asyncio.Task[object]) -> None:
         while (await self.receive())["type"] != "http.disconnect":
             pass
         self.client_left = True
         request.cancel()
 
 
-def _options(payload: Payload, schema: type[S], _: Budget) -> S:
+def _options[S: BaseModel](payload: Payload, schema: type[S], _: Budget) -> S:
     return payload.options(schema)

@@ -7,11 +7,10 @@ each counter's key, and then the counters' values in the same order.
 import multiprocessing
 import os
 from collections import defaultdict
-from typing import TypeAlias
 
 import orjson
 
-Key: TypeAlias = tuple[str | int, ...]
+type Key = tuple[str | int, ...]
 _KEY_BYTES = 512 << 10
 _MOST_COUNTERS = 8192
 _SLOT_BYTES = _KEY_BYTES + 8 * _MOST_COUNTERS
@@ -91,7 +90,7 @@ class Counters:
         return totals
 
 
-def _parts(slot: memoryview) -> "tuple[memoryview, memoryview[float]]":
+def _parts(slot: memoryview) -> tuple[memoryview, memoryview[float]]:
     return slot[:_KEY_BYTES], slot[_KEY_BYTES:].cast("d")
 
 

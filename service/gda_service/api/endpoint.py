@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, TypeAlias
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -14,7 +14,7 @@ from gda_service.api.http.replies import Reply
 from gda_service.errors import GdaError
 from gda_service.schemas.base import NoOptions
 
-Handler: TypeAlias = Callable[[Call], Awaitable[Reply]]
+type Handler = Callable[[Call], Awaitable[Reply]]
 
 
 class Section(StrEnum):

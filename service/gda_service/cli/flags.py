@@ -2,12 +2,11 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Annotated, Any, TypeVar, get_args
+from typing import Annotated, Any, get_args
 
 import typer
 from pydantic import BaseModel
 
-F = TypeVar("F", bound=Callable[..., None])
 _PANELS = {
     "Columns": ("target", "features", "ignore", "id", "weights", "groups"),
     "Reading the file": ("charset", "delimiter", "decimal", "header_row", "sheet"),
@@ -28,7 +27,7 @@ _HELP = {
 }
 
 
-def with_flags(schema: type[BaseModel]) -> Callable[[F], F]:
+def with_flags[F: Callable[..., None]](schema: type[BaseModel]) -> Callable[[F], F]:
     """Fill a command's `**options` from flags. They stay text, to be read as a query is."""
 
     def declare(command: F) -> F:

@@ -95,7 +95,7 @@ def _unpacked(file: Path, copy: Path) -> Path:
     try:
         with gzip.open(file) as packed, copy.open("wb") as plain:
             shutil.copyfileobj(packed, plain)
-    except (gzip.BadGzipFile, EOFError, zlib.error):
+    except gzip.BadGzipFile, EOFError, zlib.error:
         raise UnreadableError(
             "invalid_file", f"{quote(file.name)} is not valid gzip data. Check that it is whole."
         ) from None

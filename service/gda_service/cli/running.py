@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from enum import IntEnum
 from pathlib import Path
-from typing import TypeVar
 
 import typer
 from pydantic import BaseModel
@@ -18,7 +17,6 @@ from gda_service.cli.progress import upload_bar
 from gda_service.client import Client, ServiceError, UnreachableError
 from gda_service.errors import GdaError, SetupError
 
-S = TypeVar("S", bound=BaseModel)
 _WIDTH_IN_A_FILE = 10_000
 
 
@@ -59,7 +57,9 @@ def connected(
         raise _failure(printable(f"{error}."), Exit.FAULT) from None
 
 
-def show(reply: S, report: Callable[[S], Iterable[RenderableType]], as_json: bool) -> None:
+def show[S: BaseModel](
+    reply: S, report: Callable[[S], Iterable[RenderableType]], as_json: bool
+) -> None:
     if as_json:
         write(reply.model_dump_json(indent=2, ensure_ascii=True).encode() + b"\n")
         return

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 import orjson
@@ -28,9 +28,9 @@ class Frame(Protocol):
     def columns(self) -> Any: ...
 
 
-Rows: TypeAlias = Frame | NDArray[Any] | Sequence[Any] | Mapping[str, Any] | os.PathLike[str]
-Labels: TypeAlias = ArrayLike | Sequence[Any] | None
-Options: TypeAlias = dict[str, Any]
+type Rows = Frame | NDArray[Any] | Sequence[Any] | Mapping[str, Any] | os.PathLike[str]
+type Labels = ArrayLike | Sequence[Any] | None
+type Options = dict[str, Any]
 
 # After each partial send httpx copies what is left, which is quadratic in one large piece.
 CHUNK_BYTES = 1 << 20

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import httpx
 import numpy as np
@@ -48,7 +48,6 @@ from gda_service.schemas.summary import Summary, SummaryPage
 from gda_service.tables.files import Format
 
 DEFAULT_URL = "http://127.0.0.1:8000"
-_Page = TypeVar("_Page", SummaryPage, BoundaryPage)
 
 
 class Client:
@@ -262,7 +261,9 @@ class Client:
         """In Prometheus's text format."""
         return self._get("/metrics").text
 
-    def _pages(self, schema: type[_Page], path: str, **options: Any) -> Iterator[_Page]:
+    def _pages[P: (SummaryPage, BoundaryPage)](
+        self, schema: type[P], path: str, **options: Any
+    ) -> Iterator[P]:
         yield (page := read(schema, self._get(path, **options)))
         while page.next is not None:
             yield (page := read(schema, self._get(path, after=page.next, **options)))

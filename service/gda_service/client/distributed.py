@@ -2,9 +2,11 @@
 
 import warnings
 from collections.abc import Callable
+from itertools import batched
 from typing import Any
 
 import dask
+from pydantic import BaseModel
 
 from gda_service.budget import Budget
 from gda_service.client.bodies import Labels, Options, query_of
@@ -17,7 +19,7 @@ from gda_service.learning.fit import read_totals, settle
 from gda_service.learning.update import read_addition
 from gda_service.schemas.fitting import FitOptions, ModelOptions, TrainingOptions, UpdateOptions
 from gda_service.schemas.summary import Summary
-from gda_service.schemas.validation import S, read_options
+from gda_service.schemas.validation import read_options
 from gda_service.settings import Limits
 from gda_service.tables.batches import GapFilter
 from gda_service.tables.dataset import Dataset
@@ -60,7 +62,7 @@ def update_request(frame: Any, labels: Labels, given: Options, ref: str, base: S
     return {"sources": [ref, _document(frame, options, read, finish)]} | restated
 
 
-def _checked(schema: type[S], labels: Labels, given: Options) -> S:
+def _checked[S: BaseModel](schema: type[S], labels: Labels, given: Options) -> S:
     if labels is not None or not isinstance(given.get("weights", ""), str | None):
         raise InvalidError(
             "no_labels", 'With a Dask frame, name its columns in "target" and "weights".'
@@ -88,8 +90,8 @@ def _document(
 
     parts = [dask.delayed(read_partition)(p, number) for number, p in enumerate(frame.to_delayed())]
     while len(parts) > 1:
-        starts = range(0, len(parts), _MERGED_AT_ONCE)
-        parts = [dask.delayed(Totals.merged)(parts[at : at + _MERGED_AT_ONCE]) for at in starts]
+        groups = batched(parts, _MERGED_AT_ONCE, strict=False)
+        parts = [dask.delayed(Totals.merged)(group) for group in groups]
     finished: tuple[Options, list[Note]] = dask.delayed(finish)(parts[0]).compute()
     document, notes = finished
     # The server is sent no word of dropped rows, so its summary cannot mention them.

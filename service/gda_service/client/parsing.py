@@ -1,7 +1,5 @@
 """Replies as schemas. Fields that a newer server adds are ignored."""
 
-from typing import TypeVar
-
 import httpx
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +9,6 @@ from gda_service.client.transport import refusal
 from gda_service.schemas.scoring import Note, Prediction
 from gda_service.tables.json.document import parse_reply
 from gda_service.tables.json.integers import loads
-
-S = TypeVar("S", bound=BaseModel)
 
 
 class Posterior(Prediction):
@@ -34,7 +30,7 @@ class Posterior(Prediction):
 _ARRAYS = Posterior.model_fields.keys() - {*Prediction.model_fields, "notes"}
 
 
-def read(schema: type[S], reply: httpx.Response) -> S:
+def read[S: BaseModel](schema: type[S], reply: httpx.Response) -> S:
     try:
         content = reply.content
         fields = parse_reply(content, _ARRAYS) if schema is Posterior else loads(content)

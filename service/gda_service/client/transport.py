@@ -5,7 +5,6 @@ import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
 
 import httpx
 from pydantic import ValidationError
@@ -13,7 +12,7 @@ from pydantic import ValidationError
 from gda_service.errors import Cause, GdaError
 from gda_service.schemas.service import Problem
 
-Progress: TypeAlias = Callable[[int, int | None], None]
+type Progress = Callable[[int, int | None], None]
 _FIRST_WAIT = 0.25
 _LONGEST_WAIT = 60.0
 # A proxy answers 502 or 504 while the server restarts, or if it has just closed the connection.

@@ -62,14 +62,14 @@ class TriangularFactor(Factor):
         self.log_determinants = -2 * np.log(diagonals(self.whitening)).sum(axis=1)
 
     def whiten(self, deviations: Floats, of: int | None = None) -> Floats:
-        return deviations @ self._of(of).mT
+        return np.asarray(deviations @ self._of(of).mT)
 
     def pull_back(self, whitened: Floats, of: int | None = None) -> Floats:
-        return whitened @ self._of(of)
+        return np.asarray(whitened @ self._of(of))
 
     def precision(self, of: Sequence[int] | slice = slice(None)) -> Floats:
         whitening = self.whitening[of]
-        return whitening.mT @ whitening
+        return np.asarray(whitening.mT @ whitening)
 
     def marginal(self, deviations: Floats, missing: Bools) -> tuple[Floats, Floats]:
         # The marginal distance is the least over the missing values: what is left of W x once W's

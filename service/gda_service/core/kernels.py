@@ -96,8 +96,8 @@ class LinearKernel(Kernel):
 
     def _products(self, rows: Floats) -> Floats:
         if self._at_centre is None:
-            return self._slopes @ self._centred(rows)
-        products = self._slopes @ rows.T
+            return np.asarray(self._slopes @ self._centred(rows))
+        products: Floats = self._slopes @ rows.T
         products -= self._at_centre
         return products
 

@@ -21,7 +21,7 @@ SHORT_ROW = 8
 
 def is_by_column(rows: NDArray[Any]) -> bool:
     """Whether a column's numbers are neighbours in memory, as in a data frame."""
-    return rows.strides[0] < rows.strides[1]
+    return bool(rows.strides[0] < rows.strides[1])
 
 
 def deviations_from(centre: Floats, rows: Floats, *, overwrite: bool = False) -> Floats:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Final, Literal, TypeVar, overload
+from typing import Final, Literal, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +13,6 @@ from gda_service.core.scores import AbsoluteScores, Scores
 from gda_service.core.types import Floats, Ints, Label
 from gda_service.core.variants import Variant
 from gda_service.errors import InvalidError, quote
-
-Scalar = TypeVar("Scalar", bound=np.generic)
 
 
 class Model:
@@ -129,7 +127,7 @@ class Model:
         distances, common = self.kernel.distances(rows)
         return distances if common is None else distances + common
 
-    def marginal(self, columns: Ints) -> "Model":
+    def marginal(self, columns: Ints) -> Model:
         """The model of some of the used features alone."""
         if len(self.features) == len(self.used) and np.array_equal(columns, self.used):
             return self
@@ -144,7 +142,7 @@ class Model:
         self._check_finite([rows], distances if common is None else distances + common)
         return distances, common
 
-    def used_values(self, values: NDArray[Scalar]) -> NDArray[Scalar]:
+    def used_values[Scalar: np.generic](self, values: NDArray[Scalar]) -> NDArray[Scalar]:
         """Rows (N, all features) without the ignored ones."""
         return values.take(self.used, axis=1) if len(self.ignored) else values
 

@@ -122,7 +122,7 @@ class Relations:
 
     def residuals(self, values: Floats) -> Floats:
         """(N, M), with each missing value taken to be at the centre."""
-        return np.where(np.isnan(values), 0, values - self.centre) @ self.coefficients.T
+        return np.asarray(np.where(np.isnan(values), 0, values - self.centre) @ self.coefficients.T)
 
     @np.errstate(over="ignore", invalid="ignore")
     def broken(self, values: Floats, budget: Budget) -> Ints:
@@ -132,7 +132,7 @@ class Relations:
         # Any other missing feature takes its one equation with it, and nothing more.
         shared = self.terms.sum(axis=0) > 1
         patterns, pattern_of, _ = distinct_patterns(missing & shared)
-        work = self.elimination_work(patterns.sum(axis=1)).sum()
+        work = self.elimination_work(patterns.sum(axis=1, dtype=np.float64)).sum()
         budget.spend(work + 8 * len(values) * self.coefficients.size, "Send fewer rows at once.")
         for pattern, rows in rows_by_code(pattern_of, len(patterns)):
             budget.checkpoint()

@@ -114,7 +114,7 @@ class Statistics:
     def mean_offsets(self) -> Floats:
         """Class means less the overall mean; exactly zero where all class means are equal."""
         shifted: Floats = self.means - self.means[0]
-        return shifted - (self.counts / self.total) @ shifted
+        return np.asarray(shifted - (self.counts / self.total) @ shifted)
 
     @cached_property
     def total_squares(self) -> Floats:
@@ -122,7 +122,7 @@ class Statistics:
         squares: Floats = self.squares.sum(axis=0) + self.counts @ self.mean_offsets() ** 2
         return squares
 
-    def merged(self, other: "Statistics") -> "Statistics":
+    def merged(self, other: Statistics) -> Statistics:
         """The statistics of both sets of rows (Chan, Golub and LeVeque's pairwise update).
 
         Both sides have the same features in the same order. New classes go last.

@@ -133,7 +133,7 @@ class Predictor:
             budget.checkpoint()
 
     def labels_at(self, positions: Ints) -> NDArray[Any]:
-        return self._labels.take(positions)
+        return np.asarray(self._labels.take(positions))
 
     def operations_per_row(self, absolute: bool = False) -> int:
         """About the arithmetic of scoring a complete row."""

@@ -1,6 +1,6 @@
 """The base of every schema, and the field types that several share."""
 
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -33,22 +33,21 @@ def example(value: dict[str, Any]) -> ConfigDict:
     return ConfigDict(json_schema_extra={"examples": [value]})
 
 
-VariantName: TypeAlias = Literal[
-    "qda", "lda", "gnb", "diagonal_lda", "isotropic", "shared_isotropic"
-]
-Label: TypeAlias = str | int | bool
-Fraction: TypeAlias = Annotated[float, Field(ge=0, le=1)]
-Positive: TypeAlias = Annotated[float, Field(gt=0)]
-VersionNumber: TypeAlias = Annotated[int, Field(ge=1, lt=10**18)]
-Seed: TypeAlias = Annotated[int, Field(ge=0, lt=2**63)]
-ColumnName: TypeAlias = Annotated[str, Field(max_length=MAX_NAME_LENGTH)]
+# Not `type` statements: Pydantic would publish each of those as a schema of its own.
+VariantName = Literal["qda", "lda", "gnb", "diagonal_lda", "isotropic", "shared_isotropic"]
+Label = str | int | bool
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Positive = Annotated[float, Field(gt=0)]
+VersionNumber = Annotated[int, Field(ge=1, lt=10**18)]
+Seed = Annotated[int, Field(ge=0, lt=2**63)]
+ColumnName = Annotated[str, Field(max_length=MAX_NAME_LENGTH)]
 
 # Without this, a long list of bad items costs one error object each.
 FAIL_FAST = Field(fail_fast=True)
-ColumnNames: TypeAlias = Annotated[list[ColumnName], FAIL_FAST]
-GivenLabels: TypeAlias = Annotated[list[Label | float], FAIL_FAST]
-Vector: TypeAlias = Annotated[list[float], FAIL_FAST]
-Positives: TypeAlias = Annotated[list[Positive], FAIL_FAST]
-Matrix: TypeAlias = Annotated[list[Vector], FAIL_FAST]
-Matrices: TypeAlias = Annotated[list[Matrix], FAIL_FAST]
-PriorMap: TypeAlias = Annotated[dict[str, Positive], FAIL_FAST]
+ColumnNames = Annotated[list[ColumnName], FAIL_FAST]
+GivenLabels = Annotated[list[Label | float], FAIL_FAST]
+Vector = Annotated[list[float], FAIL_FAST]
+Positives = Annotated[list[Positive], FAIL_FAST]
+Matrix = Annotated[list[Vector], FAIL_FAST]
+Matrices = Annotated[list[Matrix], FAIL_FAST]
+PriorMap = Annotated[dict[str, Positive], FAIL_FAST]

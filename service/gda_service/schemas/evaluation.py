@@ -1,6 +1,6 @@
 """Options and replies of the routes that measure how well models classify."""
 
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -9,7 +9,7 @@ from gda_service.schemas.fitting import EstimationOptions, TrainingOptions, Vari
 from gda_service.schemas.rows import LabelledRows, LabelOptions
 from gda_service.schemas.scoring import DecisionOptions, ModelReply, Note
 
-Count: TypeAlias = int | float
+Count = int | float
 
 
 class EvaluateOptions(DecisionOptions, LabelOptions):

@@ -1,12 +1,12 @@
 """The Open Inference Protocol's documents."""
 
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field, RootModel
 
 from gda_service.schemas.base import FAIL_FAST, ColumnName, Label, Schema, example
 
-Datatype: TypeAlias = Literal[
+Datatype = Literal[
     "BOOL",
     "UINT8",
     "UINT16",
@@ -22,7 +22,7 @@ Datatype: TypeAlias = Literal[
     "FP64",
     "BYTES",
 ]
-OutputName: TypeAlias = Literal["predict", "predict_proba"]
+OutputName = Literal["predict", "predict_proba"]
 
 
 def _whole(value: object) -> object:
@@ -30,7 +30,7 @@ def _whole(value: object) -> object:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-_Size: TypeAlias = Annotated[int, Field(ge=0, lt=2**40), BeforeValidator(_whole)]
+_Size = Annotated[int, Field(ge=0, lt=2**40), BeforeValidator(_whole)]
 
 
 class _Open(Schema):

@@ -1,6 +1,6 @@
 """The portable statistics document, and the request that combines models."""
 
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal
 
 from pydantic import Discriminator, Field, Tag
 
@@ -63,7 +63,7 @@ class StatisticsDocument(Schema):
     """How `auto` chose those options, if it did."""
 
 
-Source: TypeAlias = Annotated[
+Source = Annotated[
     Annotated[str, Tag("ref")] | Annotated[StatisticsDocument, Tag("document")],
     Discriminator(lambda source: "ref" if isinstance(source, str) else "document"),
 ]

@@ -1,7 +1,7 @@
 """A model's exact numbers: one schema per variant."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, TypeAlias, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, RootModel
 
@@ -105,7 +105,7 @@ class SharedIsotropicParameters(_Shared):
     precision: float | None = _Precision
 
 
-AnyParameters: TypeAlias = (
+AnyParameters = (
     QdaParameters
     | LdaParameters
     | GnbParameters

@@ -1,6 +1,6 @@
 """Options and replies of the routes that draw."""
 
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -64,8 +64,8 @@ class Plot(ModelReply):
 
 
 _TWO, _ONE_OR_TWO = Field(min_length=2, max_length=2), Field(min_length=1, max_length=2)
-_Mean: TypeAlias = Annotated[list[Annotated[float, Field(ge=-1e6, le=1e6)]], _ONE_OR_TWO]
-_Size: TypeAlias = Annotated[float, Field(ge=1e-6, le=1e6)]
+_Mean = Annotated[list[Annotated[float, Field(ge=-1e6, le=1e6)]], _ONE_OR_TWO]
+_Size = Annotated[float, Field(ge=1e-6, le=1e6)]
 
 
 class SketchRequest(Schema):

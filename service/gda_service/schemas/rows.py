@@ -1,13 +1,13 @@
 """How rows are sent, and the options that say what their columns are."""
 
-from typing import Annotated, Literal, Self, TypeAlias
+from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
 from gda_service.schemas.base import FAIL_FAST, ColumnName, ColumnNames, Label, Schema
 
-Cell: TypeAlias = float | bool | str | None
-Record: TypeAlias = dict[str, object]
+Cell = float | bool | str | None
+Record = dict[str, object]
 
 
 class Rows(Schema):

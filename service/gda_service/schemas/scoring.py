@@ -1,6 +1,6 @@
 """Options and replies of the routes that classify rows."""
 
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -16,7 +16,7 @@ from gda_service.schemas.base import (
 )
 from gda_service.schemas.rows import ColumnOptions, Rows
 
-Extra: TypeAlias = Literal[
+Extra = Literal[
     "log_probabilities",
     "scores",
     "log_odds",
@@ -27,7 +27,7 @@ Extra: TypeAlias = Literal[
 ]
 
 
-_Costs: TypeAlias = Annotated[dict[str, Annotated[float, Field(ge=0, le=1e300)]], FAIL_FAST]
+_Costs = Annotated[dict[str, Annotated[float, Field(ge=0, le=1e300)]], FAIL_FAST]
 
 
 class Note(Schema):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cache
-from typing import Annotated, Any, TypeAlias, TypeVar, get_args, get_origin
+from typing import Annotated, Any, get_args, get_origin
 
 import orjson
 from pydantic import BaseModel, TypeAdapter, ValidationError
@@ -10,13 +10,12 @@ from pydantic_core import ErrorDetails
 
 from gda_service.errors import MAX_CAUSES, Cause, InvalidError, listing, suggestion
 
-Query: TypeAlias = Mapping[str, list[str]]
-Loc: TypeAlias = tuple[str | int, ...]
-S = TypeVar("S", bound=BaseModel)
+type Query = Mapping[str, list[str]]
+type Loc = tuple[str | int, ...]
 _LONGEST_LOC_PART = 60
 
 
-def read_options(schema: type[S], body: Mapping[str, Any], query: Query) -> S:
+def read_options[S: BaseModel](schema: type[S], body: Mapping[str, Any], query: Query) -> S:
     """Options may be in the body, the query or both. A null one is an absent one."""
     if not body and not query:
         return _defaults(schema)  # type: ignore[return-value]
@@ -30,7 +29,7 @@ def read_options(schema: type[S], body: Mapping[str, Any], query: Query) -> S:
     return validate(schema, values)
 
 
-def validate(schema: type[S], values: object) -> S:
+def validate[S: BaseModel](schema: type[S], values: object) -> S:
     try:
         return schema.model_validate(values)
     except ValidationError as error:

@@ -6,14 +6,14 @@ Of each symmetric matrix, only the lower triangle is kept, row by row.
 import math
 import zlib
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from gda_service.core.types import Floats
 
-Arrays: TypeAlias = Mapping[str, Floats]
-Shapes: TypeAlias = Mapping[str, Sequence[int]]
+type Arrays = Mapping[str, Floats]
+type Shapes = Mapping[str, Sequence[int]]
 
 DOUBLE = np.dtype("<f8")
 _SYMMETRIC = ("covariance", "scatter")  # if they are stacks of matrices

@@ -4,7 +4,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from contextlib import suppress
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from gda_service.errors import NotFoundError, UnavailableError, VanishedError
@@ -12,7 +12,6 @@ from gda_service.store.database import Database
 from gda_service.store.reader import Reader
 from gda_service.store.versions import Ref, Stamp, Version
 
-T = TypeVar("T")
 _BYTES_PER_ENTRY = 16_384
 _BYTES_PER_NAME = 200
 
@@ -61,7 +60,7 @@ class Catalogue:
         self._remember(text, version, generation)
         return version
 
-    def read(self, query: Callable[[Reader], T]) -> T:
+    def read[T](self, query: Callable[[Reader], T]) -> T:
         """Run a query that first finds a version, and then reads it."""
         with self.database.reading() as connection:
             reader = Reader(connection)

@@ -5,7 +5,7 @@ Its layout is private, and is spelt out here, so that the public summary can cha
 
 import zlib
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import orjson
 from pydantic_core import to_json
@@ -15,7 +15,7 @@ from gda_service.core.variants import VARIANTS
 from gda_service.schemas.summary import Description
 from gda_service.store.arrays import ChecksumError
 
-Manifest: TypeAlias = dict[str, Any]
+type Manifest = dict[str, Any]
 
 # The text starts with this, and the checksum is that of the rest.
 _HEAD = b'{"crc32":"%08x",'

@@ -82,7 +82,7 @@ class PostgresDatabase(Database):
         except ImportError:
             remedy = 'PostgreSQL needs the "postgres" extra: pip install ".[postgres]".'
             raise SetupError("missing_extra", remedy) from None
-        except (sa.exc.ArgumentError, ValueError):
+        except sa.exc.ArgumentError, ValueError:
             form = "postgresql://USER:PASSWORD@HOST:PORT/DATABASE"
             raise SetupError(
                 "invalid_setting", f"The database URL must look like {form}."
@@ -246,6 +246,6 @@ class PostgresDatabase(Database):
             with self._polling.connect() as connection:
                 self._is_writable = connection.execute(_POLL_SETTINGS).one()[0]
                 total, is_whole, *_ = connection.execute(_POLL).one()
-        except (sa.exc.SQLAlchemyError, SetupError):
+        except sa.exc.SQLAlchemyError, SetupError:
             return None
         return int(total or 0) if is_whole else None

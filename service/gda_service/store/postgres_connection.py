@@ -5,21 +5,19 @@ No setting of libpq's does that: the kernel of a frozen server still acknowledge
 
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import psycopg
 from psycopg.abc import PQGen
-
-T = TypeVar("T")
 
 
 class WatchedConnection(psycopg.Connection[Any]):
     gives_up: Callable[[float], bool]  # after so many seconds of silence
 
-    def wait(self, gen: PQGen[T], *arguments: Any, **named: Any) -> T:
+    def wait[T](self, gen: PQGen[T], *arguments: Any, **named: Any) -> T:
         return super().wait(self._watched(gen), *arguments, **named)
 
-    def _watched(self, operation: PQGen[T]) -> PQGen[T]:
+    def _watched[T](self, operation: PQGen[T]) -> PQGen[T]:
         """psycopg resumes this when the socket is ready, and ten times a second when it is not."""
         try:
             wanted, last_heard = next(operation), time.monotonic()

@@ -72,7 +72,7 @@ class Draft:
     encoded: Encoded
 
     @classmethod
-    def of(cls, trained: Trained, sources: Sources) -> "Draft":
+    def of(cls, trained: Trained, sources: Sources) -> Draft:
         stored = Stored.of(trained)
         return cls(sources, trained.predictor, stored.level, stored.encode())
 

@@ -112,7 +112,7 @@ def load_npy(file: File) -> NDArray[Any]:
                 else npy.read_array_header_2_0
             )
             shape, by_column, dtype = read_header(stream)
-        except (ValueError, TypeError, SyntaxError, RecursionError, tokenize.TokenError):
+        except ValueError, TypeError, SyntaxError, RecursionError, tokenize.TokenError:
             raise file.unreadable("Write it with numpy.save") from None
         offset = stream.tell()
     if dtype.kind not in "biuf" or dtype.itemsize > 8 or len(shape) not in (1, 2):

@@ -32,7 +32,7 @@ class Batch:
         return [self.labels.distinct[code] for code in codes]
 
     @classmethod
-    def joined(cls, batches: Sequence["Batch"]) -> "Batch":
+    def joined(cls, batches: Sequence[Batch]) -> Batch:
         if len(batches) == 1:
             return batches[0]
         classes = list(dict.fromkeys(label for batch in batches for label in batch.classes))
@@ -46,7 +46,7 @@ class Batch:
             any(batch.has_gaps for batch in batches),
         )
 
-    def only(self, keep: Bools) -> "Batch":
+    def only(self, keep: Bools) -> Batch:
         if keep.all():
             return self
         rows = np.flatnonzero(keep)
@@ -113,7 +113,7 @@ class GapFilter:
                 batch = Batch(table.features, table.values, labels, weights, groups, has_gaps)
                 yield batch.only(keep)
 
-    def merged(self, other: "GapFilter") -> "GapFilter":
+    def merged(self, other: GapFilter) -> GapFilter:
         """As if one had seen the rows of both."""
         return replace(
             self,

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 import numpy as np
 
@@ -20,8 +19,6 @@ from gda_service.tables.labels import Labels, check_same_type
 from gda_service.tables.layout import plan
 from gda_service.tables.read_ahead import read_ahead
 from gda_service.tables.table import Source, Table, no_rows
-
-T = TypeVar("T")
 
 FEWER_ROWS = "Send fewer rows at once."
 
@@ -100,7 +97,7 @@ class Dataset:
             budget.spend(len(table) * per_row, FEWER_ROWS, later=self.n_unread * per_row)
             yield table
 
-    def inferring_label_type(self, read: Callable[[], T]) -> T:
+    def inferring_label_type[T](self, read: Callable[[], T]) -> T:
         """Call `read`, which reads text labels with no model to say what type they have.
 
         The first batch decides. In the rare case that a later one disagrees, all are read as text.

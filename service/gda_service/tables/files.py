@@ -94,7 +94,7 @@ def standard_charset(name: str | None) -> str | None:
     try:
         "".encode(name or "utf-8")
         standard = codecs.lookup(name or "utf-8").name
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         standard = None
     # These are not character sets, and the first takes quadratic time.
     if standard in (None, "punycode", "idna", "unicode-escape", "raw-unicode-escape", "utf-7"):

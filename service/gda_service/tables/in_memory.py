@@ -5,9 +5,10 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from pydantic import BaseModel
 
 from gda_service.schemas.rows import ColumnOptions
-from gda_service.schemas.validation import S, read_options
+from gda_service.schemas.validation import read_options
 from gda_service.settings import Limits
 from gda_service.tables.dataset import Dataset
 from gda_service.tables.labels import label_text
@@ -18,7 +19,7 @@ def dataset_of(rows: Any, options: ColumnOptions, limits: Limits, labels: Any = 
     return Dataset(_readable(rows), options, limits, _plain(labels))
 
 
-def options_of(schema: type[S], given: Mapping[str, Any]) -> S:
+def options_of[S: BaseModel](schema: type[S], given: Mapping[str, Any]) -> S:
     """Validate keyword arguments. Maps may be keyed by labels of any type."""
     return read_options(schema, _plain(given), {})
 

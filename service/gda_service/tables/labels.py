@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +22,6 @@ _AS_NUMPY_WRITES = re.compile(r"-?[0-9]\.[0-9]{1,30}e\+(0[0-9]|1[0-4])")
 _BOOLEANS = {"true": True, "false": False}
 _EXACT_IN_A_DOUBLE = 2**53
 _SHORT_RUN = 20_000
-V = TypeVar("V")
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,7 @@ class Labels:
         unchanged = len(position) == len(recoded)
         return cls(list(position), codes if unchanged else np.array(recoded)[codes])
 
-    def like(self, classes: Sequence[Label]) -> "Labels":
+    def like(self, classes: Sequence[Label]) -> Labels:
         """In the type of a model's classes, if they can be: for labels in a file."""
         if not classes or not self.distinct or type(self.distinct[0]) is type(classes[0]):
             return self
@@ -80,11 +79,11 @@ class Labels:
         # The extra None is what a MISSING code picks.
         return self if None in typed else Labels.of_codes([*typed, None], self.codes)
 
-    def __getitem__(self, rows: Bools | Ints) -> "Labels":
+    def __getitem__(self, rows: Bools | Ints) -> Labels:
         return Labels(self.distinct, self.codes[rows])
 
 
-def coded(values: Sequence[V]) -> tuple[list[V], Ints]:
+def coded[V](values: Sequence[V]) -> tuple[list[V], Ints]:
     """The distinct values, in order of appearance, and the position of each value among them."""
     position = {value: code for code, value in enumerate(dict.fromkeys(values))}
     return list(position), np.fromiter(map(position.__getitem__, values), np.intp, len(values))
@@ -180,7 +179,7 @@ def every_class(given: Iterable[object], classes: Sequence[Label], field: str) -
     return positions
 
 
-def by_class(given: Mapping[str, V], classes: Sequence[Label], field: str) -> dict[int, V]:
+def by_class[V](given: Mapping[str, V], classes: Sequence[Label], field: str) -> dict[int, V]:
     """Key a map by class position."""
     return dict(zip(class_positions(given, classes, field), given.values(), strict=True))
 

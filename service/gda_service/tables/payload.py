@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from pydantic import BaseModel
 
 from gda_service.core.types import Floats
 from gda_service.schemas.rows import ColumnOptions, FileOptions, LabelOptions
-from gda_service.schemas.validation import Query, S, read_options
+from gda_service.schemas.validation import Query, read_options
 from gda_service.tables.arrays import all_finite
 from gda_service.tables.dataset import Dataset
 from gda_service.tables.files import File, Format
@@ -32,7 +33,7 @@ class Payload(File):
             self._fields = parse_object(self._utf8(), self.limits) if is_json else {}
         return self._fields
 
-    def options(self, schema: type[S]) -> S:
+    def options[S: BaseModel](self, schema: type[S]) -> S:
         """Validate the query, and the body's fields besides those that hold rows and labels."""
         if type(self._options) is not schema:
             data = ["rows"] * issubclass(schema, FileOptions)

@@ -1,18 +1,14 @@
 """Overlap the stages of reading a large file."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
 
-T = TypeVar("T")
-R = TypeVar("R")
 # Each item in hand takes memory, and Polars spreads any one over the cores by itself.
 _AT_ONCE = 2
 
 
-def read_ahead(items: Iterator[T]) -> Iterator[T]:
+def read_ahead[T](items: Iterator[T]) -> Iterator[T]:
     """The same items, none of which may be None; each is made while the last is being used."""
     with _threads(1) as thread:
         coming = thread.submit(next, items, None)
@@ -21,16 +17,10 @@ def read_ahead(items: Iterator[T]) -> Iterator[T]:
             yield item
 
 
-def map_ahead(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def map_ahead[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Like `map`, with the next few results being worked out in other threads."""
     with _threads(_AT_ONCE) as threads:
-        coming: deque[Future[R]] = deque()
-        for item in items:
-            coming.append(threads.submit(function, item))
-            if len(coming) > _AT_ONCE:
-                yield coming.popleft().result()
-        while coming:
-            yield coming.popleft().result()
+        yield from threads.map(function, items, buffersize=_AT_ONCE)
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import io
 import math
 import warnings
-from typing import Any, TypeAlias
+from typing import Any
 
 import matplotlib.style
 import numpy as np
@@ -53,7 +53,7 @@ _SAVING: dict[str, dict[str, Any]] = {
 }
 _MINUS = "\N{MINUS SIGN}"
 _DASHES = ("solid", "dashed", "dotted")
-_Key: TypeAlias = tuple[str, dict[str, Any]]  # a line of the legend, and its sample's style
+type _Key = tuple[str, dict[str, Any]]  # a line of the legend, and its sample's style
 
 
 def draw(picture: Picture, labels: list[str], file_format: str) -> bytes:

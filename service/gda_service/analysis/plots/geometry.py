@@ -54,7 +54,7 @@ def regions(model: Model) -> dict[int, list[Floats]]:
     points = np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)
     best, lead = (part.reshape(len(y), len(x)) for part in _winners(model, points))
     found = {}
-    for k in np.unique(best).tolist():
+    for k in map(int, np.unique(best)):
         rows, columns = (slice(max(at.min() - 1, 0), at.max() + 2) for at in np.nonzero(best == k))
         # The lead over the runner-up passes smoothly through zero, so it interpolates well.
         height = np.where(best[rows, columns] == k, 1, -1) * lead[rows, columns]

@@ -69,7 +69,7 @@ class View:
     @np.errstate(over="ignore", invalid="ignore")
     def coordinates(self, rows: Floats) -> Floats:
         """Of rows (N, C)."""
-        return (rows - self.origin) @ self.weights
+        return np.asarray((rows - self.origin) @ self.weights)
 
     def window(self, points: Floats, aspect: float) -> Window:
         """Around the classes and the `points` (N, A), for a box `aspect` times as wide as high."""

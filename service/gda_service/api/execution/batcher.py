@@ -7,7 +7,6 @@ bit, that it would have got alone.
 
 import asyncio
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import numpy as np
 
@@ -23,7 +22,7 @@ from gda_service.store.catalogue import Catalogue
 from gda_service.store.versions import Version
 from gda_service.tables.payload import Payload
 
-_Key: TypeAlias = tuple[str, type[PredictOptions]]
+type _Key = tuple[str, type[PredictOptions]]
 
 # These change how rows are read, but not how they are scored.
 _ORDINARY_OPTIONS = frozenset({"model", "features", "ignore"})

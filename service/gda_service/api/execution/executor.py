@@ -8,7 +8,7 @@ import sys
 from collections.abc import AsyncIterator, Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakSet, WeakValueDictionary
 
 from gda_service.api.execution.admission import RequestBudget
@@ -18,8 +18,6 @@ from gda_service.errors import UnavailableError
 from gda_service.settings import Settings
 from gda_service.store.database import UNREACHABLE, unreachable
 from gda_service.store.publisher import OvertakenError
-
-T = TypeVar("T")
 
 # Few threads may compete with the event loop for the GIL. Those of the database mostly wait.
 _JOB_THREADS, _READ_THREADS, _WRITE_THREADS = 4, 8, 16
@@ -71,7 +69,7 @@ class Executor:
         self._queues: WeakValueDictionary[Hashable, _Queue] = WeakValueDictionary()
         self._requests: WeakSet[asyncio.Task[Any]] = WeakSet()
 
-    async def run(
+    async def run[T](
         self,
         place: Place,
         job: Callable[..., T],
@@ -88,11 +86,11 @@ class Executor:
             result: T = await asyncio.wrap_future(budget.job)
         return result
 
-    async def read(self, query: Callable[..., T], *arguments: object) -> T:
+    async def read[T](self, query: Callable[..., T], *arguments: object) -> T:
         async with self._reads:
             return await asyncio.wrap_future(self._reads.threads.submit(query, *arguments))
 
-    async def write(self, name: str, transaction: Callable[..., T], *arguments: object) -> T:
+    async def write[T](self, name: str, transaction: Callable[..., T], *arguments: object) -> T:
         """Once it has begun it is not cancelled, so that the reply says what really happened."""
         request = self._this_request()
         # Otherwise the writes to one locked model would take every thread.
@@ -131,7 +129,7 @@ class Executor:
             pool.threads.shutdown(wait=False, cancel_futures=True)
         self._processes.close()
 
-    def _this_request(self) -> "asyncio.Task[Any]":
+    def _this_request(self) -> asyncio.Task[Any]:
         request = asyncio.current_task()
         assert request is not None
         self._requests.add(request)

@@ -13,15 +13,13 @@ import socket
 from collections.abc import Callable
 from contextlib import suppress
 from io import BufferedRWPair
-from typing import Any, TypeVar
+from typing import Any
 
 from gda_service.api.execution.admission import LIGHT_WORK_BYTES, RequestBudget
 from gda_service.api.execution.process_setup import tune_memory, when_parent_exits
 from gda_service.budget import Budget
 from gda_service.errors import GdaError, UnavailableError
 from gda_service.logs import logger, logging_config
-
-T = TypeVar("T")
 
 
 class ProcessPool:
@@ -30,7 +28,9 @@ class ProcessPool:
     def __init__(self) -> None:
         self._idle: list[_Helper] = []
 
-    def run(self, job: Callable[..., T], arguments: tuple[object, ...], budget: RequestBudget) -> T:
+    def run[T](
+        self, job: Callable[..., T], arguments: tuple[object, ...], budget: RequestBudget
+    ) -> T:
         helper = self._take()
         budget.interrupt = helper.process.kill
         try:
@@ -60,7 +60,7 @@ class ProcessPool:
         while self._idle:
             self._idle.pop().close()
 
-    def _take(self) -> "_Helper":
+    def _take(self) -> _Helper:
         with suppress(IndexError):
             while not (helper := self._idle.pop()).process.is_alive():
                 helper.close()

@@ -150,7 +150,7 @@ class _Decoder:
             if busy is not None:
                 await asyncio.gather(busy, return_exceptions=True)
 
-    async def _settle(self, busy: "asyncio.Future[None] | None") -> None:
+    async def _settle(self, busy: asyncio.Future[None] | None) -> None:
         if busy is not None:
             await busy
         _admit(self._call, self._kind.format, self._spool.size)

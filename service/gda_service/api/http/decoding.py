@@ -79,7 +79,7 @@ class Form:
     def write(self, chunk: bytes) -> None:
         try:
             self._parser.write(chunk)
-        except (FormParserError, UnicodeError):
+        except FormParserError, UnicodeError:
             raise _broken("is not a valid multipart form") from None
 
     def finish(self) -> object:

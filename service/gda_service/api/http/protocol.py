@@ -40,13 +40,13 @@ class BoundedProtocol(HttpToolsProtocol):
         self._timer.cancel()
         super().connection_lost(exc)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         if self._is_refused:
             return
         self._pending_bytes += len(data)
         try:
             self._parse(data)
-        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+        except httptools.HttpParserError, httptools.HttpParserUpgrade:
             if self._pending_bytes <= self._max_head_bytes:
                 self.send_400_response("Invalid HTTP request received.")
                 return

@@ -140,7 +140,7 @@ def _output(name: str, predictor: Predictor, n_rows: int) -> dict[str, Any]:
 
 def _label_bytes(classes: Sequence[Label], positions: Ints) -> bytes:
     if not isinstance(classes[0], str):
-        return np.array(classes, "?" if type(classes[0]) is bool else "<i8")[positions].tobytes()
+        return bytes(np.array(classes, "?" if type(classes[0]) is bool else "<i8")[positions].data)
     texts = (str(label).encode() for label in classes)
     elements = np.array([struct.pack("<I", len(text)) + text for text in texts], dtype=object)
     return b"".join(elements[positions].tolist())

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import orjson
 from pydantic import BaseModel
@@ -22,7 +22,7 @@ from gda_service.schemas.rows import Rows
 from gda_service.schemas.service import Problem
 from gda_service.tables.files import ROW_FORMATS, Format
 
-Json: TypeAlias = dict[str, Any]
+type Json = dict[str, Any]
 
 _INTRODUCTION = """\
 Fit, store and serve Gaussian Discriminant Analysis classifiers.

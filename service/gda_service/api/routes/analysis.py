@@ -48,7 +48,7 @@ from gda_service.tables.payload import Payload
 
 routes = Routes()
 
-_Question = Callable[..., dict[str, Any]]
+type _Question = Callable[..., dict[str, Any]]
 
 
 @routes.add(

@@ -26,7 +26,7 @@ from gda_service.tables.payload import Payload
 
 routes = Routes()
 
-_Options = PlotOptions | PlotRowsOptions
+type _Options = PlotOptions | PlotRowsOptions
 _MEDIA_TYPES = {"png": b"image/png", "svg": b"image/svg+xml", "json": JSON}
 # Some generators of clients skip image types, and would take a PNG for JSON.
 _BYTES = "application/octet-stream"

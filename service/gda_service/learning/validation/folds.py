@@ -42,7 +42,7 @@ class Sample:
         rows = batch.values, batch.codes_in(classes), batch.weights
         return cls(batch.features, tuple(classes), *rows, chances)
 
-    def __getitem__(self, rows: Ints) -> "Sample":
+    def __getitem__(self, rows: Ints) -> Sample:
         optional = (None if each is None else each[rows] for each in (self.weights, self.chances))
         return Sample(self.features, self.classes, self.values[rows], self.codes[rows], *optional)
 

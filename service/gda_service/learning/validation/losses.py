@@ -51,7 +51,7 @@ class Losses(NamedTuple):
         losses = cls(*means.tolist())
         return losses._replace(accuracy=min(losses.accuracy, 1.0))
 
-    def beats(self, other: "Losses", averaging: Averaging, same_features: bool) -> bool:
+    def beats(self, other: Losses, averaging: Averaging, same_features: bool) -> bool:
         """By more than noise, on the labels or, over the same features, on the rows too."""
         gain = other.capped_log_loss - self.capped_log_loss
         if same_features:

@@ -70,9 +70,9 @@ class ArrowFileSource(ArrowSource):
             is_bytes = isinstance(content, bytes)
             with pa.BufferReader(content) if is_bytes else pa.OSFile(str(content)) as stream:
                 yield stream
-        except (MemoryError, FileNotFoundError):
+        except MemoryError, FileNotFoundError:
             raise
-        except (pa.ArrowException, OSError, UnicodeError):
+        except pa.ArrowException, OSError, UnicodeError:
             raise self._file.unreadable("Check that it is whole, and of that format") from None
 
 
@@ -89,7 +89,7 @@ def _count_rows(file: Any) -> int | None:
                 continue
             if is_random_access:
                 break
-    except (pa.ArrowException, OSError, struct.error):
+    except pa.ArrowException, OSError, struct.error:
         return None  # Reading the rows will say what is wrong, if anything is.
     return n_rows
 

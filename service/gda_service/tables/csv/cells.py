@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Sequence
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from gda_service.core.types import Floats, Ints, Label
 from gda_service.errors import InvalidError, listing, quote
 from gda_service.tables.labels import TYPE_NAMES, Labels, clean_label, parse_label
 
-Mark: TypeAlias = Literal[".", ","]
+type Mark = Literal[".", ","]
 MISSING_TEXTS = ("", "NA", "NaN", "nan", "#N/A")
 _WORDS = dict.fromkeys(MISSING_TEXTS, math.nan) | {
     spelling(word): value

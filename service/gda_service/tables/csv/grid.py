@@ -122,7 +122,7 @@ class GridSource(Source):
                 faults.append(Fault(self.place(lines[faulty]), name, columns[position][faulty]))
             return values
 
-        parts = map(numeric, layout.positions, layout.features)
+        parts = map(numeric, layout.positions, layout.features, strict=True)
         values = np.column_stack([np.empty((len(kept), 0)), *parts])
         table = Table(
             layout.features,

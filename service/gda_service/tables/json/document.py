@@ -99,7 +99,7 @@ def _repeated_fields(text: bytes) -> list[str]:
     """orjson would keep the last of each, in silence."""
     try:
         document = parsed(text)
-    except (ValueError, RuntimeError):
+    except ValueError, RuntimeError:
         return []
     names = list(document) if type(document) is simdjson.Object else []
     if len(set(names)) == len(names):
@@ -173,7 +173,7 @@ def _without(text: bytes, spans: Mapping[str, tuple[int, int]]) -> dict[str, Any
     try:
         document = parsed(b"".join((*parts, text[kept:])))
         fields: dict[str, Any] = document.as_dict()
-    except (ValueError, RuntimeError, AttributeError):
+    except ValueError, RuntimeError, AttributeError:
         raise NotPlainError from None
     if len(fields) != len(document):
         raise NotPlainError

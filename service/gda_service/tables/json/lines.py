@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
-from typing import Any, TypeAlias
+from typing import Any
 
 import orjson
 
@@ -20,7 +20,7 @@ from gda_service.tables.text import text_blocks
 
 # Python's objects take several times the room of their text.
 _BLOCK_CHARACTERS = 2 * MIB
-_Block: TypeAlias = ListSource | RecordSource | UniformRecordSource
+type _Block = ListSource | RecordSource | UniformRecordSource
 
 
 class NdjsonSource(Source):

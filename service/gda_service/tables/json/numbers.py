@@ -51,7 +51,7 @@ def numbers_of(piece: bytes, nested: bool) -> Floats:
             return _without_gaps(piece, nested)
         except TypeError:
             values = _without_gaps(piece.replace(b"null", _GAP_TEXT), nested)
-    except (TypeError, ValueError, IndexError, RuntimeError):
+    except TypeError, ValueError, IndexError, RuntimeError:
         raise NotPlainError from None
     gaps = values == _GAP
     if np.count_nonzero(gaps) != piece.count(b"null"):
@@ -65,7 +65,7 @@ def parsed(text: bytes) -> Any:
         return simdjson.Parser().parse(text)
     try:
         return _kept.parser.parse(text)
-    except (AttributeError, RuntimeError):  # There is none yet, or a traceback still uses it.
+    except AttributeError, RuntimeError:  # There is none yet, or a traceback still uses it.
         _kept.parser = simdjson.Parser()
         return _kept.parser.parse(text)
 
