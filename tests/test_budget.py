@@ -8,7 +8,7 @@ import pytest
 
 from gda_service.budget import Budget
 from gda_service.errors import LimitError
-from gda_service.learning.compare import compare, read_study
+from gda_service.learning.compare import compare
 from gda_service.learning.fit import fit
 from gda_service.learning.merge import Part, merge
 from gda_service.learning.update import update
@@ -90,5 +90,4 @@ def test_the_memory_that_is_reserved_is_about_what_is_used(shape):
     run_within_reserve(lambda budget: merge(parts, MergeOptions(), [], budget))
     file = io.BytesIO(b"".join(file_pieces(Stored.of(trained))))
     run_within_reserve(lambda budget: read_model(file, budget))
-    options = CompareOptions()
-    run_within_reserve(lambda b: compare(read_study(*data(options), b), options, b))
+    run_within_reserve(lambda budget: compare(*data(CompareOptions()), budget))

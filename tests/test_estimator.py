@@ -1,6 +1,7 @@
 """`GDAClassifier`, against scikit-learn's own checks and estimators, and against the service."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_iris, load_wine
@@ -64,6 +65,20 @@ def test_partial_fits_equal_one_fit_as_classes_appear(variant):
     assert (parts.predict_proba(ROWS)[:, 0] == 0).all() and set(parts.predict(ROWS)) == {1, 2}
     parts.partial_fit(ROWS[:100], LABELS[:100])
     assert_allclose(parts.predict_proba(ROWS), whole.predict_proba(ROWS), atol=1e-9)
+
+
+def test_priors_and_classes_may_name_labels_that_have_no_rows_yet():
+    whole = GDAClassifier("lda", priors={0: 1, 1: 2, 2: 5}).fit(ROWS, LABELS)
+    parts = GDAClassifier("lda", priors=[1, 2, 5], classes=[2, 1, 0])
+    for rows in np.array_split(np.arange(len(ROWS)), 4):
+        parts.partial_fit(ROWS[rows], LABELS[rows], classes=[0, 1, 2])
+    assert_allclose(parts.predict_proba(ROWS), whole.predict_proba(ROWS), atol=1e-9)
+
+
+def test_an_export_takes_the_frame_that_it_was_fitted_on_if_its_columns_are_numbered(tmp_path):
+    estimator = GDAClassifier("lda").fit(frame := pd.DataFrame(ROWS), LABELS)
+    estimator.export(tmp_path / "m.gda")
+    assert_array_equal(load(tmp_path / "m.gda").predict(frame), estimator.predict(frame))
 
 
 def test_its_columns_stay_sorted_whatever_the_order_of_the_model():

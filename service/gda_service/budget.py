@@ -6,6 +6,8 @@ from gda_service.settings import MIB, Limits
 BYTES_PER_CELL = 20
 # Work that is not arithmetic counts as the operations that could be done in its time.
 OPERATIONS_PER_CELL_READ = 200
+FEWER_ROWS = "Send fewer rows at once."
+FEWER_GAPS = "Send fewer rows with gaps at once."
 _GIB = 1024 * MIB
 
 

@@ -3,7 +3,7 @@
 It needs the `sklearn` extra.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -45,13 +45,14 @@ class GDAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     classes_: NDArray[Any]
     _trained: Trained
+    _columns: NDArray[np.intp]  # of each of the model's classes, in `classes_`
 
     def __init__(
         self,
         variant: str | None = None,
         *,
         estimator: str | None = None,
-        priors: str | dict[Any, float] | None = None,
+        priors: str | dict[Any, float] | Sequence[float] | None = None,
         classes: list[Any] | None = None,
         pooling: float | None = None,
         shrinkage: float | str | None = None,
@@ -116,15 +117,18 @@ class GDAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         # Should a new fit fail, the old model must not answer for the new columns.
         if base is None and hasattr(self, "_trained"):
             del self._trained
+        names = list(map(str, X.columns)) if hasattr(X, "columns") else None
         X, y = validate_data(self, X, y, reset=base is None, **self._array_rules())
         check_classification_targets(y)
         known = [self.classes_] if base else []
         classes = unique_labels(y, *known, *([] if declared is None else [declared]))
-        given = self.get_params(deep=False) | {"weights": _weights(weights, len(y))}
+        weights = _weights(weights, len(y))
+        has_rows = set(unique_labels(y if weights is None else y[weights != 0]).tolist())
+        has_rows.update(self.classes_[self._columns].tolist() if base else ())
+        given = self._options(classes.tolist(), has_rows) | {"weights": weights}
         budget = Budget(limits := Limits.of_models())
         with _as_value_errors():
             if base is None:
-                names = getattr(self, "feature_names_in_", None)
                 options = options_of(FitOptions, given | {"features": names})
                 trained = fit(dataset_of(X, options, limits, y), options, budget)
             else:
@@ -140,6 +144,21 @@ class GDAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._trained, self.classes_ = trained, classes
         self.summary_ = trained.predictor.description
         return self
+
+    def _options(self, classes: list[Any], has_rows: set[Any]) -> dict[str, Any]:
+        """The parameters, without the labels that are declared but have no rows yet."""
+        options: dict[str, Any] = self.get_params(deep=False)
+        absent, priors = set(classes) - has_rows, self.priors
+        if priors is not None and not isinstance(priors, str):
+            if not isinstance(priors, Mapping) and len(priors) != len(classes):
+                raise ValueError(f"priors must have one number for each of {len(classes)} classes.")
+            pairs = (
+                priors.items() if isinstance(priors, Mapping) else zip(classes, priors, strict=True)
+            )
+            options["priors"] = {label: prior for label, prior in pairs if label not in absent}
+        if self.classes is not None:
+            options["classes"] = [label for label in self.classes if label not in absent]
+        return options
 
     def _classify(self, X: Any, *outputs: str) -> Predictions:
         check_is_fitted(self)
@@ -168,7 +187,9 @@ def _weights(given: Any, n_rows: int) -> Floats | None:
     weights = np.asarray(given, np.float64)
     if not weights.any():
         raise ValueError("Every sample weight is zero. Give some rows a positive weight.")
-    return np.full(n_rows, weights) if weights.ndim == 0 else weights
+    if weights.shape not in ((), (n_rows,)):
+        raise ValueError(f"sample_weight must have one number for each of {n_rows:,} rows.")
+    return np.broadcast_to(weights, n_rows)
 
 
 @contextmanager

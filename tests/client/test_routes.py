@@ -176,3 +176,10 @@ def test_identifiers_beyond_64_bits_go_and_come_back_exactly(client):
     ids = [10**30 + 1, Decimal(10**30 + 2)]
     rows = [{"width": 7, "height": 12, "n": n} for n in ids]
     assert client.predict("m", rows, id="n").ids == client.posterior("m", rows, id="n").ids == ids
+
+
+def test_a_pandas_row_or_a_named_tuple_is_matched_by_name(client):
+    client.fit("m", **LEAVES)
+    frame = pd.DataFrame({"height": [16], "width": [12]})
+    for rows in (frame.iloc[0], list(frame.itertuples(index=False))):
+        assert client.probabilities("m", rows)[0, 0] == pytest.approx(0.90963232)

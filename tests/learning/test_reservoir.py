@@ -29,7 +29,7 @@ def test_a_sorted_stream_gives_a_fair_sample_with_its_rare_class(weighted, monke
     )
     dataset = dataset_of(pa.table({"x": values}), options, Limits(), labels)
     arguments = "error", [VARIANTS["gnb"]], Budget(Limits()), reservoir
-    seen = accumulate(dataset, dataset.labelled(), *arguments).statistics
+    seen = accumulate(dataset, *arguments).statistics
     sample = reservoir.sample(seen, 2000)
     assert 1500 < len(sample.codes) < 3500
     assert (sample.codes == seen.classes.index(2)).sum() == 20

@@ -4,7 +4,10 @@ Each long job here would take minutes, so a test that ends has shown that it was
 """
 
 import fcntl
+import gzip
+import io
 import json
+import os
 import select
 import signal
 import socket
@@ -15,6 +18,7 @@ from contextlib import ExitStack, contextmanager, suppress
 import numpy as np
 import orjson
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from tests.support.api import metric_total
@@ -86,6 +90,100 @@ def test_other_abandoned_work_stops_too_and_stores_nothing(serve, job):
     assert server.ok("PUT", "/models/m", content=FOR_A_HELPER)["version"] == 1
 
 
+def test_work_that_a_small_body_hides_blocks_no_fit(serve):
+    server = serve(**NO_BOUND)
+    rows, labels = blobs(40, 200, 2)
+    server.fit(rows, labels, "wide", variant="gnb")
+    # Each number of gaps needs a table of tail probabilities.
+    gappy = [[None] * n + [0] * (200 - n) for n in range(200)]
+    body = orjson.dumps({"rows": gappy, "missing": "marginalize", "include": ["typicality"]})
+    with ExitStack() as stack:
+        request = "POST", "/models/wide/posterior", body
+        waiting = [stack.enter_context(server.started(*request)) for _ in range(8)]
+        eventually(server.is_busy)
+        assert server.fit(**LEAVES)["version"] == 1 and not answered(waiting)
+    eventually(lambda: not server.is_busy())
+
+
+def test_a_compressed_batch_is_refused_before_it_is_unpacked(serve):
+    server, file = serve(), io.BytesIO()
+    server.fit(*blobs(300, 50, 10), variant="lda")
+    batch = pa.record_batch(
+        [pa.repeat(0.0, 4_000_000)] * 50, names=[f"x{j + 1}" for j in range(50)]
+    )
+    with pa.ipc.new_stream(
+        file, batch.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")
+    ) as writer:
+        writer.write_batch(batch)
+    request = {"content": file.getvalue(), "headers": {"Content-Type": MEDIA_TYPES["arrow"]}}
+    assert (
+        server.refused(413, "POST", "/models/m/posterior", **request)["code"]
+        == "too_many_reply_cells"
+    )
+    with server.raw("PUT /models/a HTTP/1.1\nContent-Length: 2000000"):
+        server.get("/health/live")
+        assert server.refused(503, "POST", "/models/m/predict", **request)["code"] == "overloaded"
+
+
+def test_bodies_that_are_only_declared_do_not_use_up_the_memory(serve):
+    server = serve()
+    server.fit(**LEAVES)
+    with ExitStack() as stack:
+        for _ in range(8):
+            stack.enter_context(server.raw(f"PUT /models/a HTTP/1.1\nContent-Length: {127 << 20}"))
+        assert len(server.predict([[12.0, 16.0]] * 100_000)) == 100_000
+
+
+def test_unpacking_stops_when_the_client_leaves(serve):
+    server = serve()
+    packed = gzip.compress(b"1,2\n" * 25_000_000) * 40
+    head = "PUT /models/m?target=2 HTTP/1.1\nContent-Type: text/csv\nContent-Encoding: gzip"
+    with server.raw(f"{head}\nContent-Length: {len(packed)}") as upload:
+        upload.sendall(packed)
+        (file,) = eventually(lambda: list(server.temporary.iterdir()))
+        unpacked = file.open("rb")
+    with unpacked:
+        eventually(lambda: not file.exists())
+        assert unpacked.seek(0, io.SEEK_END) < 3e9
+
+
+def test_a_pipelined_request_does_not_hide_that_the_client_left(serve, ten_million_rows):
+    server = serve(**NO_BOUND)
+    fit_many_classes(server)
+    head = f"POST /models/many/predict HTTP/1.1\nContent-Type: {PARQUET}"
+    with server.raw(f"{head}\nContent-Length: {len(ten_million_rows)}") as connection:
+        connection.sendall(ten_million_rows + b"GET /models HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        eventually(server.is_busy)
+    eventually(lambda: not server.is_busy(), seconds=15)
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgres"], indirect=True)
+def test_a_slow_merge_is_not_starved_by_another_server_s_updates(serve, database):
+    updater, merger = serve(database=database), serve(database=database)
+    rows, labels = blobs(20, 150, 2)
+    for name in ("m", "other"):
+        updater.fit(rows, labels, name, variant="qda")
+    with ThreadPoolExecutor(1) as thread:
+        merging, n_updates = thread.submit(merger.merge, "m", "m", *["other"] * 200), 0
+        while not merging.done():
+            updater.update(rows[:1], labels[:1])
+            n_updates += 1
+    assert n_updates > 1 and merging.result()["parent"] > 1
+    assert sum(updater.get("/models/m")["counts"]) == 201 * 20 + n_updates
+
+
+def test_a_signal_to_the_whole_group_lets_a_helper_finish(serve):
+    server = serve()
+    server.ok("PUT", "/models/m", content=FOR_A_HELPER)
+    (helper,) = server.helpers()
+    helper.suspend()
+    with server.started("PUT", "/models/m", FOR_A_HELPER) as write:
+        os.killpg(server.process.pid, signal.SIGTERM)
+        helper.resume()
+        assert reply_on(write)[0] == 200
+    server.process.wait(20)
+
+
 def test_a_small_file_cannot_buy_more_arithmetic_than_the_limit(serve, ten_million_rows):
     server = serve()
     fit_many_classes(server)
@@ -96,7 +194,7 @@ def test_a_small_file_cannot_buy_more_arithmetic_than_the_limit(serve, ten_milli
 
 
 def test_long_merges_block_no_other_write_and_end_at_shutdown(serve):
-    server = serve(GDA_SHUTDOWN_TIMEOUT="1", **NO_BOUND)
+    server = serve(GDA_SHUTDOWN_TIMEOUT="1", GDA_MAX_INFLIGHT_BYTES="8GB", **NO_BOUND)
     server.fit(*blobs(20, 700, 3), "wide", variant="qda")
     server.fit(**LEAVES)
     body = orjson.dumps({"sources": ["wide"] * 1000})
@@ -130,7 +228,7 @@ def test_a_comparison_is_admitted_by_its_working_memory_not_by_its_body(serve):
 
 
 def test_a_helper_asks_for_its_working_memory_too(serve):
-    server = serve(GDA_MAX_INFLIGHT_BYTES="250MB")
+    server = serve(GDA_MAX_INFLIGHT_BYTES="150MB")
     fit_many_classes(server)
     body = orjson.dumps({"rows": [1] * 500}) + PADDING
     head = "PUT /models/a?target=y HTTP/1.1\nContent-Type: text/csv\nContent-Length: 99000000"

@@ -54,7 +54,7 @@ def test_long_replies_wait_for_slow_readers_in_files_once_memory_is_taken(serve)
 
     def files():
         links = Path(f"/proc/{server.process.pid}/fd").iterdir()
-        return sum("gda-reply-" in os.path.realpath(link) for link in links)
+        return sum(os.path.realpath(link).startswith(str(server.temporary)) for link in links)
 
     with ExitStack() as stack:
         readers = []
@@ -90,7 +90,7 @@ def test_too_large_a_body_is_refused_unread_or_as_it_arrives(serve):
 
 
 def test_heavy_work_beyond_the_bound_is_told_to_retry(serve):
-    server = serve(GDA_MAX_INFLIGHT_BYTES="120MB")
+    server = serve(GDA_MAX_INFLIGHT_BYTES="80MB")
     head = "PUT /models/a?target=y HTTP/1.1\nContent-Type: text/csv\nContent-Length: 99000000"
     with server.raw(head) as upload:
         upload.sendall(bytes(20_000_000))

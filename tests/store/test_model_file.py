@@ -12,6 +12,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 from gda_service import load
 from gda_service.errors import GdaError
@@ -54,7 +55,9 @@ def assert_same_model(first, first_ref, second, second_ref):
 
 
 @pytest.mark.parametrize(
-    "rows", [ROWS, AWKWARD, np.ones((90, 2))], ids=["plain", "awkward", "flat"]
+    "rows",
+    [ROWS, AWKWARD, np.ones((90, 2)), ROWS * 1e140 + 1e146],
+    ids=["plain", "awkward", "flat", "huge"],
 )
 def test_a_version_moves_to_another_server_bit_for_bit(api, variant, rows):
     api.fit(rows, LABELS, variant=variant, pooling=0.2, weights=np.linspace(0.1, 1, 90))
@@ -268,6 +271,29 @@ def test_load_takes_the_options_and_gives_the_errors_of_the_service(api, file):
     for rows in ([[1, 2]], [[1, 2, 3], [1]], [["1", 2, 3]], [{"u": np.inf, "v": 1, "w": 1}], []):
         with pytest.raises(GdaError):
             model.predict(rows)
+
+
+def test_load_matches_a_pandas_row_or_a_named_tuple_by_name(api, file):
+    model, frame = load(file), pd.DataFrame(ROWS, columns=list("uvw"))[["w", "u", "v"]]
+    expected = api.predict(ROWS)
+    assert frame.apply(lambda row: model.predict(row)[0], axis=1).tolist() == expected
+    for rows in (
+        list(frame.itertuples()),
+        [row for _, row in frame.iterrows()],
+        frame.to_records(),
+        sparse.csr_array(ROWS),
+    ):
+        assert model.predict(rows).tolist() == expected
+    assert model.predict({"u": pd.NA, "v": 1, "w": 2}, missing="marginalize")
+
+
+def test_a_file_cannot_bring_endless_notes(leaves):
+    first, manifest, doubles = taken_apart(exported(leaves))
+    content = put_together(first, manifest | {"notes": [["a", "b"]] * 1000}, doubles, 12)
+    assert (
+        leaves.refused(422, "PUT", "/models/m/import", content=content)["code"]
+        == "invalid_model_file"
+    )
 
 
 def test_load_imports_no_web_framework_or_database(file):

@@ -382,3 +382,11 @@ def test_long_rows_are_read_in_place_with_their_gaps(api, label_at):
     expected = posterior(rows[:9], *textbook(rows, labels, "lda"))
     for name in ("m", "whole"):
         assert_allclose(api.posterior(rows[:9], name), expected, atol=1e-11)
+
+
+def test_an_array_s_column_with_an_infinity_is_described_as_not_numeric(api):
+    file = {"file": ("rows.npy", written(np.array([[1, np.inf]]), "npy"))}
+    assert [c["numeric"] for c in api.ok("POST", "/columns", files=file)["columns"]] == [
+        True,
+        False,
+    ]

@@ -67,11 +67,6 @@ def list_boundaries(
     return {"features": model.used_features, "items": items, "next": after}
 
 
-def page_operations(model: Model, options: BoundaryOptions) -> float:
-    n_pairs, cells = _page_size(model, options)
-    return n_pairs * (20 * cells * len(model.used) + 1e7)
-
-
 def describe_boundary(model: Model, first: int, second: int) -> dict[str, Any]:
     with np.errstate(all="ignore"):
         found = boundary(model, first, second)

@@ -13,17 +13,17 @@ from typing import Any
 import numpy as np
 
 from gda_service.analysis.checks import check_finite, require_two_classes
-from gda_service.budget import Budget
+from gda_service.budget import FEWER_GAPS, Budget
 from gda_service.core.gaps import Patterns
 from gda_service.core.grouping import rows_by_code
 from gda_service.core.model import Model
 from gda_service.core.scores import Scores
 from gda_service.core.types import Floats, Ints
 from gda_service.prediction.decisions import decision_rule
-from gda_service.prediction.predictor import FEWER_GAPS, Predictor
+from gda_service.prediction.predictor import Predictor
 from gda_service.prediction.priors import resolve_priors
 from gda_service.schemas.scoring import ScoringOptions
-from gda_service.tables.dataset import Dataset
+from gda_service.tables.dataset import Dataset, Meter
 from gda_service.tables.table import Table
 
 # The names and labels of one explained row are about as long as this many numbers.
@@ -45,7 +45,7 @@ def explain(
     cells = len(model.features) + _CELLS_PER_ITEM * predictor.cells_per_label
     items: list[dict[str, object]] = []
     ids: list[object] = []
-    for table in dataset.metered(dataset.tables(model.features), budget, operations, cells):
+    for table in dataset.tables(Meter(budget, operations, cells), model.features):
         table.refuse_gaps(options.missing)
         items += _items(
             predictor, table, model.priors if priors is None else priors, decide, budget

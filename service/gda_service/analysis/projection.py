@@ -12,7 +12,7 @@ from gda_service.core.types import Floats
 from gda_service.errors import InvalidError
 from gda_service.prediction.predictor import Predictor
 from gda_service.schemas.rows import ColumnOptions
-from gda_service.tables.dataset import Dataset
+from gda_service.tables.dataset import Dataset, Meter
 
 
 class Projection(NamedTuple):
@@ -34,8 +34,8 @@ def project(
     model, axes, parts = predictor.model, fisher_projection(predictor, budget), []
     ids: list[object] = []
     budget.reserve_reply(axes.scaling.size, "The axes have a cell for each feature and class.")
-    per_row = 2 * axes.scaling.size, axes.scaling.shape[1]
-    for table in dataset.metered(dataset.tables(model.features), budget, *per_row):
+    meter = Meter(budget, 2 * axes.scaling.size, axes.scaling.shape[1])
+    for table in dataset.tables(meter, model.features):
         if table.has_gaps:
             raise table.gap_error(np.isnan(table.values), table.features, "Fill them in.")
         with np.errstate(all="ignore"):
@@ -60,12 +60,6 @@ def fisher_projection(predictor: Predictor, budget: Budget) -> Projection:
         weights = divisors if divisors.any() else weights
     budget.reserve(6 * model.means.nbytes + 4 * model.covariance[0].nbytes)
     return _known.setdefault(predictor, projection(model, weights))
-
-
-def axes_operations(model: Model) -> float:
-    """About what finding them takes: a singular value decomposition, and perhaps a factor."""
-    factorising: int = model.covariance[0].size * len(model.used)
-    return 20 * model.means.size * min(len(model.classes), len(model.used)) + factorising
 
 
 def projection(model: Model, pooling_weights: Floats) -> Projection:

@@ -19,14 +19,14 @@ _SMALLER_N = 'Ask for a smaller "n".'
 def draw_rows(predictor: Predictor, request: SampleRequest, budget: Budget) -> dict[str, Any]:
     model, position = predictor.model, None
     budget.reserve_reply(request.n * (len(model.features) + predictor.cells_per_label), _SMALLER_N)
-    budget.spend(drawing_operations(model, request.n), _SMALLER_N)
+    budget.spend(_operations(model, request.n), _SMALLER_N)
     if request.label is not None:
         (position,) = class_positions([request.label], model.classes, "label")
     rows, classes = _sample(model, request.n, position, request.seed, predictor.relations)
     return {"features": model.features, "rows": rows, "labels": predictor.labels_at(classes)}
 
 
-def drawing_operations(model: Model, n_rows: int) -> float:
+def _operations(model: Model, n_rows: int) -> float:
     per_row: int = 2 * model.covariance[0].size + 1000 * len(model.features)
     return n_rows * per_row + model.covariance.size * len(model.used) + 1e6 * len(model.covariance)
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from starlette.types import Receive, Scope
 
 from gda_service.api.execution.admission import RequestBudget
-from gda_service.api.execution.placement import Place, place_to_read
+from gda_service.api.execution.placement import Place, is_small, place_for
 from gda_service.api.http.spool import Spool
 from gda_service.api.services import Services
 from gda_service.budget import Budget
@@ -66,7 +66,9 @@ class Call:
         """Only a JSON body must be parsed to find them."""
         if payload.format is not Format.JSON:
             return payload.options(schema)
-        return await self.run(place_to_read(payload, may_use_loop=True), _options, payload, schema)
+        return await self.run(
+            _options, payload, schema, place=place_for(payload, is_brief=is_small(payload))
+        )
 
     async def version(self, ref: str) -> Version:
         catalogue, executor = self.services.catalogue, self.services.executor
@@ -79,7 +81,9 @@ class Call:
     async def read[T](self, query: Callable[[Reader], T]) -> T:
         return await self.services.executor.read(self.services.catalogue.read, query)
 
-    async def run[T](self, place: Place, job: Callable[..., T], *arguments: object) -> T:
+    async def run[*Ts, T](
+        self, job: Callable[[*Ts, Budget], T], *arguments: *Ts, place: Place = Place.THREAD
+    ) -> T:
         """Call `job(*arguments, budget)`, once the body has been received."""
         if place is Place.LOOP:
             return job(*arguments, self.budget)

@@ -1,7 +1,9 @@
 """What every write shares: its conditions, its retries, and how a version is published."""
 
+import asyncio
 import hashlib
 import re
+import secrets
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -12,7 +14,7 @@ import orjson
 
 from gda_service.api.call import Call
 from gda_service.api.endpoint import Handler
-from gda_service.api.execution.placement import Place, place_for
+from gda_service.api.execution.placement import Place
 from gda_service.api.http.bodies import read_payload
 from gda_service.api.http.negotiation import listed_tags
 from gda_service.api.http.replies import Reply
@@ -21,16 +23,19 @@ from gda_service.errors import GdaError, InvalidError, UnavailableError
 from gda_service.learning.trained import Trained
 from gda_service.settings import MIB
 from gda_service.store.conditions import Conditions, etag
-from gda_service.store.publisher import Draft, OvertakenError, Sources
+from gda_service.store.publisher import Draft, Inputs, OvertakenError
 from gda_service.store.reader import Outcome
 from gda_service.store.versions import Ref, bare_name
 from gda_service.tables.files import Format
 from gda_service.tables.payload import Payload
 
 IDEMPOTENCY_KEY_PATTERN = "[ -~]{1,255}"
-# How long a version may go on being built again because other servers keep changing its model.
-_LONGEST_RACE_SECONDS = 60
-_OPERATIONS_PER_BYTE = 15  # to hash or to copy it, as floating-point operations
+# A quick build that is overtaken just tries again, until this long has passed.
+_LONGEST_WITHOUT_A_CLAIM = 0.05
+_MOST_CLAIMS = 5
+_CLAIM_POLL_SECONDS = 0.02
+
+type Build = Callable[[Inputs, Budget], Trained]
 
 
 @dataclass(frozen=True)
@@ -42,42 +47,58 @@ class Write:
     payload: Payload
     conditions: Conditions
 
-    async def commit(self, transaction: Callable[..., Outcome], *arguments: object) -> Reply:
+    async def commit[*Ts](
+        self, transaction: Callable[[*Ts, Conditions], Outcome], *arguments: *Ts
+    ) -> Reply:
         """Call a method of `Publisher`."""
         executor = self.call.services.executor
         return _reply(await executor.write(self.name, transaction, *arguments, self.conditions))
 
-    async def publish(
-        self,
-        operations: float,
-        keep: int | None,
-        build: Callable[..., Trained],
-        *arguments: object,
-        n_rows: int = 0,
-    ) -> Reply:
-        """Store `build(*arguments, sources, budget)`, which takes about that many `operations`."""
-        call, services = self.call, self.call.services
-        call.cancel_if_client_leaves()
+    async def publish(self, build: Build, keep: int | None, n_rows: int = 0) -> Reply:
+        """Store what `build` gives as the model's next version. It may be called again."""
+        self.call.cancel_if_client_leaves()
         # Within this process, a model's versions are built in order, so none overtakes another.
-        async with services.executor.one_at_a_time(("build", self.name)):
-            deadline = time.monotonic() + _LONGEST_RACE_SECONDS
-            while time.monotonic() < deadline:
-                sources = Sources(services.catalogue, self.name)
-                draft = await call.run(place_for(operations), _draft, build, arguments, sources)
-                with suppress(OvertakenError):
-                    reply = await self.commit(services.publisher.add, draft, keep)
-                    reply.n_rows = n_rows
-                    return reply
-        raise UnavailableError(
-            "write_conflict",
-            f"Other writes kept changing {self.name} while this version was being built, so "
-            "nothing was stored. Try again when there are fewer.",
-        )
+        async with self.call.services.executor.one_at_a_time(("build", self.name)):
+            reply = await self._build_until_stored(build, keep)
+        reply.n_rows = n_rows
+        return reply
 
-    async def publish_built(self, trained: Trained, keep: int | None) -> Reply:
-        """Store a model that has been built already."""
-        encoding = _OPERATIONS_PER_BYTE * trained.predictor.nbytes
-        return await self.publish(encoding, keep, lambda sources, budget: trained)
+    async def publish_built(self, trained: Trained, keep: int | None, n_rows: int = 0) -> Reply:
+        """Store a model that owes nothing to stored versions."""
+        return await self.publish(lambda inputs, budget: trained, keep, n_rows)
+
+    async def _build_until_stored(self, build: Build, keep: int | None) -> Reply:
+        call, services = self.call, self.call.services
+        claimant, n_claims = secrets.randbits(62), 0
+        first_started, operations = time.monotonic(), call.budget.operations
+        try:
+            while n_claims <= _MOST_CLAIMS:
+                _stop_if_cancelled()
+                started, call.budget.operations = time.monotonic(), operations
+                draft = await call.run(_draft, build, Inputs(services.catalogue, self.name))
+                with suppress(OvertakenError):
+                    return await self.commit(services.publisher.add, draft, keep, claimant)
+                if (now := time.monotonic()) - first_started > _LONGEST_WITHOUT_A_CLAIM:
+                    n_claims += 1
+                    while not await self._claim(claimant, 1 + 3 * (now - started)):
+                        _stop_if_cancelled()
+                        await asyncio.sleep(_CLAIM_POLL_SECONDS)
+            raise UnavailableError(
+                "write_conflict",
+                f"Other writes kept changing {self.name} while this version was being built, so "
+                "nothing was stored. Try again when there are fewer.",
+            )
+        except BaseException:
+            if n_claims:
+                with suppress(GdaError):
+                    await self._claim(claimant, 0)
+            raise
+
+    async def _claim(self, claimant: int, seconds: float) -> bool:
+        services = self.call.services
+        return await services.executor.write(
+            self.name, services.publisher.claim, self.name, claimant, seconds
+        )
 
 
 def writes(
@@ -109,7 +130,7 @@ async def _once(route: Callable[[Write], Awaitable[Reply]], write: Write) -> Rep
         return await route(write)
     except GdaError:
         # The first attempt may have finished meanwhile, and be the reason that this one failed.
-        with suppress(UnavailableError):
+        with suppress(UnavailableError, asyncio.CancelledError):
             if earlier := await _earlier_outcome(write):
                 return _reply(earlier)
         raise
@@ -130,11 +151,9 @@ async def _conditions(call: Call, payload: Payload) -> Conditions:
             "invalid_idempotency_key",
             "Idempotency-Key must be 1 to 255 printable ASCII characters, such as a UUID.",
         )
-    is_long = payload.size > MIB
-    place = place_for(payload.size * _OPERATIONS_PER_BYTE) if is_long else Place.LOOP
-    fingerprint = await call.run(
-        place, _fingerprint, call.scope["method"], call.scope["path"], payload
-    )
+    method, path = call.scope["method"], call.scope["path"]
+    place = Place.THREAD if payload.size > MIB else Place.LOOP
+    fingerprint = await call.run(_fingerprint, method, path, payload, place=place)
     return replace(conditions, key=key, fingerprint=fingerprint)
 
 
@@ -148,10 +167,14 @@ def _fingerprint(method: str, path: str, payload: Payload, budget: Budget) -> st
     return digest.hexdigest()
 
 
-def _draft(
-    build: Callable[..., Trained], arguments: tuple[object, ...], sources: Sources, budget: Budget
-) -> Draft:
-    return Draft.of(build(*arguments, sources, budget), sources)
+def _stop_if_cancelled() -> None:
+    """A cancellation during a transaction is held back, in case that stores the version."""
+    if (request := asyncio.current_task()) and request.cancelling():
+        raise asyncio.CancelledError
+
+
+def _draft(build: Build, inputs: Inputs, budget: Budget) -> Draft:
+    return Draft.of(build(inputs, budget), inputs)
 
 
 def _reply(outcome: Outcome) -> Reply:

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from gda_service.budget import Budget
 from gda_service.cli.csv_output import CsvOutput
 from gda_service.cli.progress import row_counter
 from gda_service.client import Client, ServiceError
@@ -18,6 +19,7 @@ from gda_service.errors import InvalidError, UnreadableError, quote
 from gda_service.schemas.rows import ColumnOptions
 from gda_service.schemas.scoring import PosteriorOptions, Prediction
 from gda_service.settings import Limits
+from gda_service.tables.dataset import Meter
 from gda_service.tables.files import standard_charset
 from gda_service.tables.payload import Payload
 from gda_service.tables.table import Table
@@ -45,7 +47,8 @@ def predict_file(
             _CELLS_AT_ONCE // (len(model.features) + n_matrices * len(model.classes)) + 1,
         )
         output = CsvOutput(model.classes, options.id, options.include or ())
-        for table in payload.dataset(options).tables(tuple(model.features)):
+        meter = Meter(Budget(payload.limits))
+        for table in payload.dataset(options).tables(meter, tuple(model.features)):
             table.refuse_gaps(options.missing)
             for rows, reply in batches.score(table):
                 output.write(reply, table.ids and table.ids[rows])

@@ -19,6 +19,7 @@ from gda_service.client.transport import Body
 from gda_service.errors import InvalidError, MediaTypeError, quote
 from gda_service.tables.files import KNOWN_SUFFIXES, Format, format_of_name
 from gda_service.tables.json.integers import writable
+from gda_service.tables.named_rows import with_names
 
 
 class Frame(Protocol):
@@ -60,6 +61,8 @@ def rows_body(
                 "no_labels", 'With a file, name its columns in "target" and "weights".'
             )
         return file_body(Path(rows), *file_format(Path(rows))), options
+    if model_features:
+        rows = with_names(rows, model_features)
     if hasattr(rows, "columns"):
         from gda_service.client.frames import frame_body
 

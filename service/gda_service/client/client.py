@@ -182,7 +182,7 @@ class Client:
     @on_rows(ScoringOptions)
     def probabilities(self, ref: str, rows: Rows, **options: Any) -> NDArray[np.float64]:
         """Rows x classes, and nothing else: the fastest way to score many rows."""
-        encoded = rows_body(rows, None, options)
+        encoded = self._rows(ref, rows, None, options)
         reply = self._send("POST", _path(ref, "posterior"), *encoded, accept=Format.NPY.value)
         matrix: NDArray[np.float64] = np.load(io.BytesIO(reply.content), allow_pickle=False)
         return matrix

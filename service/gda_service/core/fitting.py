@@ -1,5 +1,6 @@
 """Statistics in, model out: exact where the fit exists, and repaired where it does not."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,8 +31,14 @@ class Fit:
         return any(note.code == "singular_covariance" for note in self.repairs)
 
 
-def fit(statistics: Statistics, spec: CovarianceSpec, priors: Floats | None = None) -> Fit:
-    """Fit the spec's variant. `priors` default to the class fractions."""
+def fit(
+    statistics: Statistics,
+    spec: CovarianceSpec,
+    priors: Floats | None = None,
+    checkpoint: Callable[[], None] = lambda: None,
+) -> Fit:
+    """`priors` default to the class fractions. `checkpoint` is called between factorisations."""
+    checkpoint()
     statistics.check_range()
     variant, structure = spec.variant, spec.variant.structure
     remaining = statistics.reduced(variant.level)
@@ -45,9 +52,11 @@ def fit(statistics: Statistics, spec: CovarianceSpec, priors: Floats | None = No
             'features, set "shrinkage" or "pooling", or leave "singular" at "repair".',
         )
 
+    checkpoint()
     repairs: list[Note] = []
     if not regular.all():
         used, repairs, smallest_eigenvalue = _useful_features(remaining)
+        checkpoint()
         if repairs:
             remaining = remaining.with_features(used)
             estimate = blended_covariance(remaining, spec)
@@ -58,8 +67,10 @@ def fit(statistics: Statistics, spec: CovarianceSpec, priors: Floats | None = No
         remedy = "It was shrunk towards" if variant.shared else "Every class was blended with"
         diagnosis = _diagnosis(remaining, spec, estimate.covariance, regular)
         repairs.append(Note("singular_covariance", f"{diagnosis} {remedy} a regular pooled one."))
+        checkpoint()
         estimate = repaired_covariance(remaining, spec, estimate)
 
+    checkpoint()
     if priors is None:
         priors = statistics.counts / statistics.total
     model = Model(

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from gda_service.budget import Budget
+from gda_service.budget import FEWER_ROWS, Budget
 from gda_service.core.grouping import distinct_patterns, rows_by_code
 from gda_service.core.linalg import add_to_diagonals, inverse_cholesky
 from gda_service.core.redundancy import constant_columns, dependent_columns, standardised_scatter
@@ -133,7 +133,7 @@ class Relations:
         shared = self.terms.sum(axis=0) > 1
         patterns, pattern_of, _ = distinct_patterns(missing & shared)
         work = self.elimination_work(patterns.sum(axis=1, dtype=np.float64)).sum()
-        budget.spend(work + 8 * len(values) * self.coefficients.size, "Send fewer rows at once.")
+        budget.spend(work + 8 * len(values) * self.coefficients.size, FEWER_ROWS)
         for pattern, rows in rows_by_code(pattern_of, len(patterns)):
             budget.checkpoint()
             relations = self.without(patterns[pattern])[0]

@@ -12,10 +12,10 @@ from gda_service.core.variants import Variant
 from gda_service.errors import InvalidError
 from gda_service.learning.reservoir import Reservoir
 from gda_service.learning.sizes import check_size, fits_limits, kept_level, statistics_bytes
+from gda_service.schemas.summary import Description
 from gda_service.tables.batches import Batch, GapFilter
-from gda_service.tables.dataset import Dataset
+from gda_service.tables.dataset import Dataset, Meter
 from gda_service.tables.labels import check_same_type
-from gda_service.tables.table import Table
 
 _ROWS_PER_CLASS = 50
 _MOST_JOINED_CELLS = 20_000_000
@@ -61,20 +61,22 @@ class Totals:
 
 def accumulate(
     dataset: Dataset,
-    tables: Iterable[Table],
     missing: str,
     variants: Sequence[Variant],
     budget: Budget,
     reservoir: Reservoir | None = None,
     spare: ScatterLevel = ScatterLevel.VARIANCES,
+    base: Description | None = None,
 ) -> Totals:
-    """Sum the dataset's `tables` for the first of `variants` that stays within the limits.
+    """Sum the rows for the first of `variants` that stays within the limits.
 
     The `spare` level of scatter is kept too while it is small. `reservoir` is offered every row.
+    `base` describes the model that they are for, unless that is a new one.
     """
     gaps, limits = GapFilter(missing), budget.limits
     total: Statistics | None = None
-    for batch in _worth_merging(gaps.complete(dataset.metered(tables, budget, 0))):
+    form = (tuple(base.features), base.classes) if base else (None, [])
+    for batch in _worth_merging(gaps.complete(dataset.labelled(Meter(budget), *form))):
         labels, width = batch.labels, len(batch.features)
         shape = len({*batch.classes, *(total.classes if total else ())}), width
         variant = next((v for v in variants if fits_limits(limits, v, *shape)), variants[-1])

@@ -61,7 +61,7 @@ def build_version(
     statistics = in_class_order(statistics, options.classes)
     classes = statistics.classes
     priors = resolve_priors(options.priors, classes)
-    fitted = fit(statistics, spec, priors)
+    fitted = fit(statistics, spec, priors, budget.checkpoint)
     budget.checkpoint()
 
     # Keep the options in the model's own spelling of its labels.
@@ -79,6 +79,7 @@ def build_version(
     needed = statistics.reduced(spec.variant.level)
     if fitted.estimate.is_regularised and len(fitted.model.used):
         precision = fitted.model.factor.precision()
+        budget.checkpoint()
         law = distance_law(fitted.model, needed, fitted.estimate.own_weights, precision)
     description = describe(
         fitted.model,
@@ -89,6 +90,7 @@ def build_version(
         dropped_rows=dropped_rows,
         notes=list(map(vars, notes)),
     )
+    budget.checkpoint()
     relations = relations_of(fitted, statistics)
     return Trained(
         Predictor(description, fitted.model, statistics.sizes, law, relations), statistics

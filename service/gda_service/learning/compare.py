@@ -1,8 +1,8 @@
-"""Cross-validate the variants, in two steps: read the rows into memory, then compare."""
+"""Cross-validate the variants on labelled rows, which are held in memory."""
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -23,33 +23,17 @@ from gda_service.prediction.priors import resolve_priors
 from gda_service.prediction.tally import Tally
 from gda_service.schemas.evaluation import CompareOptions
 from gda_service.tables.batches import Batch, GapFilter
-from gda_service.tables.dataset import Dataset
+from gda_service.tables.dataset import Dataset, Meter
 
 _FOLDS_IN_PLACE_OF_LOO = 10
 # Every fold's statistics are held at once; they may take this many times the largest model.
 _MODELS_IN_MEMORY = 4
 
 
-class Study(NamedTuple):
-    """The rows, and the variants to compare on them."""
-
-    sample: Sample
-    groups: Ints | None  # the number of each row's group
-    gaps: GapFilter
-    notes: list[Note]
-    variants: list[Variant]
-    n_folds: int
-
-    @property
-    def operations(self) -> float:
-        return sum(_operations(variant, self.sample, self.n_folds) for variant in self.variants)
-
-
-def read_study(dataset: Dataset, options: CompareOptions, budget: Budget) -> Study:
+def compare(dataset: Dataset, options: CompareOptions, budget: Budget) -> dict[str, Any]:
     def read() -> tuple[GapFilter, list[Batch]]:
         gaps = GapFilter(options.missing)
-        tables = dataset.metered(dataset.labelled(), budget, 0)
-        return gaps, _within_limit(gaps.complete(tables), budget)
+        return gaps, _within_limit(gaps.complete(dataset.labelled(Meter(budget))), budget)
 
     gaps, batches = dataset.inferring_label_type(read)
     present = {label for batch in batches for label in batch.classes}
@@ -57,19 +41,13 @@ def read_study(dataset: Dataset, options: CompareOptions, budget: Budget) -> Stu
     sample, groups = _as_sample(Batch.joined(batches), class_order(present, options.classes))
     n_folds = _FOLDS_IN_PLACE_OF_LOO if options.folds == "loo" else options.folds
     variants = _affordable(options, sample, n_folds, budget, notes)
-    return Study(sample, groups, gaps, notes, variants, n_folds)
-
-
-def compare(study: Study, options: CompareOptions, budget: Budget) -> dict[str, Any]:
-    sample, groups, gaps, notes, variants, n_folds = study
-    budget.reserve(_working_bytes(study))
+    budget.reserve(_working_bytes(sample, variants, n_folds))
     statistics = sample.statistics(max(variant.level for variant in variants))
     priors = resolve_priors(options.priors, sample.classes)
     specs = [covariance_spec(options, variant) for variant in variants]
     fits: dict[CovarianceSpec, Fit] = {}
     for spec in specs:
-        budget.checkpoint()
-        fits[spec] = fit(statistics, spec, priors)
+        fits[spec] = fit(statistics, spec, priors, budget.checkpoint)
     tallies: dict[CovarianceSpec, Tally] = {}
     extras: dict[CovarianceSpec, dict[str, Any]] = {
         r: {"folds": "loo", "notes": list(fits[r].repairs)} for r in specs
@@ -169,13 +147,13 @@ def _operations(variant: Variant, sample: Sample, n_folds: int) -> float:
     return float(full + n_classes * (n_features + 100) * (4 * n_rows + 200 * n_folds))
 
 
-def _working_bytes(study: Study) -> float:
+def _working_bytes(sample: Sample, variants: Sequence[Variant], n_folds: int) -> float:
     """Each fold's statistics and their partial sums, every variant's fit, and the rows."""
-    (n_rows, n_features), n_classes = study.sample.values.shape, len(study.sample.classes)
-    level, n_folds = max(variant.level for variant in study.variants), min(study.n_folds, n_rows)
+    (n_rows, n_features), n_classes = sample.values.shape, len(sample.classes)
+    level, n_folds = max(variant.level for variant in variants), min(n_folds, n_rows)
     statistics = (n_folds + math.log2(n_folds) + 4) * statistics_bytes(level, n_classes, n_features)
-    models = [variant.stored_bytes(n_classes, n_features) for variant in study.variants]
-    return statistics + 2 * sum(models) + 3 * max(models) + 3 * study.sample.values.nbytes
+    models = [variant.stored_bytes(n_classes, n_features) for variant in variants]
+    return statistics + 2 * sum(models) + 3 * max(models) + 3 * sample.values.nbytes
 
 
 def _left_out(

@@ -1,4 +1,4 @@
-"""Fit a new model, in two steps: read the rows into totals, then build from those."""
+"""Fit a new model: sum the rows, decide what the options leave open, and build it."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ from gda_service.learning.build_version import (
     in_class_order,
 )
 from gda_service.learning.reservoir import Reservoir
-from gda_service.learning.sizes import building_operations, trimmed
+from gda_service.learning.sizes import trimmed
 from gda_service.learning.trained import Trained
 from gda_service.learning.validation.folds import Sample
 from gda_service.learning.validation.losses import base_rate_notes
@@ -49,21 +49,7 @@ class Settled:
 
 
 def fit(dataset: Dataset, options: FitOptions, budget: Budget) -> Trained:
-    return fit_totals(read_totals(dataset, options, budget), options, budget)
-
-
-def read_totals(dataset: Dataset, options: FitOptions, budget: Budget, seed: int = 0) -> Totals:
-    named = VARIANTS.get(options.variant or "")
-    variants = [named] if named else list(VARIANTS.values())
-
-    def read() -> Totals:
-        reservoir = Reservoir(_CHECKED_ROWS if named else MOST_ROWS, seed)
-        return accumulate(dataset, dataset.labelled(), options.missing, variants, budget, reservoir)
-
-    return dataset.inferring_label_type(read)
-
-
-def fit_totals(totals: Totals, options: FitOptions, budget: Budget) -> Trained:
+    totals = read_totals(dataset, options, budget)
     settled = settle(totals, options, budget)
     return build_version(
         settled.statistics,
@@ -76,16 +62,15 @@ def fit_totals(totals: Totals, options: FitOptions, budget: Budget) -> Trained:
     )
 
 
-def fitting_operations(totals: Totals, options: FitOptions) -> float:
-    """About what `fit_totals` takes."""
-    if (statistics := totals.statistics) is None:
-        return 0
-    n_classes, n_features = statistics.means.shape
-    building = building_operations(statistics.level, n_classes, n_features)
-    if options.variant in VARIANTS:
-        return building
-    per_class = 20_000 + 20 * n_features * (n_features if statistics.level else 10)
-    return 12 * building + float(min(statistics.size, MOST_ROWS) * n_classes * per_class)
+def read_totals(dataset: Dataset, options: FitOptions, budget: Budget, seed: int = 0) -> Totals:
+    named = VARIANTS.get(options.variant or "")
+    variants = [named] if named else list(VARIANTS.values())
+
+    def read() -> Totals:
+        reservoir = Reservoir(_CHECKED_ROWS if named else MOST_ROWS, seed)
+        return accumulate(dataset, options.missing, variants, budget, reservoir)
+
+    return dataset.inferring_label_type(read)
 
 
 def settle(totals: Totals, options: FitOptions, budget: Budget) -> Settled:

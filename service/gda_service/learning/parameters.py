@@ -35,6 +35,7 @@ def from_parameters(given: AnyParameters, budget: Budget) -> Trained:
 
     priors = normalised(shaped(given.priors, (len(classes),), "priors"))
     means = _by_class(given.means, (len(used),), "means", classes)
+    check_means(means)
     shape = variant.structure.shape(len(used))
     if variant.shared:
         covariance = shaped(given.covariance, shape, "covariance")[None]
@@ -45,12 +46,15 @@ def from_parameters(given: AnyParameters, budget: Budget) -> Trained:
     return Trained(Predictor(describe(model), model), statistics=None)
 
 
+def check_means(means: Floats) -> None:
+    if (np.abs(means) > _LARGEST_MEAN).any():
+        raise bad_document("means", "has a value too large to square in double precision")
+
+
 def checked_covariance(
     variant: Variant, classes: tuple[Label, ...], means: Floats, covariance: Floats
 ) -> Floats:
     """Refuses parameters that describe no Gaussians, and removes any rounding's asymmetry."""
-    if (np.abs(means) > _LARGEST_MEAN).any():
-        raise bad_document("means", "has a value too large to square in double precision")
     return _positive_definite(variant, covariance, classes) if means.size else covariance
 
 

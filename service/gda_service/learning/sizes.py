@@ -1,4 +1,4 @@
-"""A model's size: its limits, checked before anything is allocated, and what building it takes."""
+"""A model's size: its limits, checked before anything of that size is allocated."""
 
 from gda_service.core.statistics import ScatterLevel, Statistics
 from gda_service.core.variants import LDA, QDA, Variant
@@ -42,11 +42,6 @@ def kept_level(
 
 def statistics_bytes(level: ScatterLevel, n_classes: int, n_features: int) -> int:
     return 8 * n_features * (2 * n_classes + level.matrices(n_classes) * n_features)
-
-
-def building_operations(level: ScatterLevel, n_classes: int, n_features: int) -> float:
-    """About what it takes to build and store a model from such statistics."""
-    return 10 * level.matrices(n_classes) * n_features**3 + 2000 * n_classes * (n_features + 20)
 
 
 def trimmed(statistics: Statistics, variant: Variant, limits: Limits) -> Statistics:

@@ -27,10 +27,8 @@ def read_addition(
     dataset: Dataset, options: UpdateOptions, base: Description, level: ScatterLevel, budget: Budget
 ) -> Totals:
     """`level` is that of the statistics that these will be added to."""
-    tables = dataset.labelled(tuple(base.features), base.classes)
-    return accumulate(
-        dataset, tables, options.missing, [VARIANTS[base.variant]], budget, spare=level
-    )
+    variants = [VARIANTS[base.variant]]
+    return accumulate(dataset, options.missing, variants, budget, spare=level, base=base)
 
 
 def add_totals(

@@ -14,7 +14,7 @@ from gda_service.prediction.priors import resolve_priors
 from gda_service.prediction.tally import Tally
 from gda_service.schemas.evaluation import EvaluateOptions
 from gda_service.tables.batches import GapFilter
-from gda_service.tables.dataset import Dataset
+from gda_service.tables.dataset import Dataset, Meter
 
 FEWER_CLASSES = "A confusion matrix has a cell for every pair of classes."
 
@@ -27,8 +27,8 @@ def evaluate(
     priors, tally = resolve_priors(options.priors, classes), Tally(len(classes))
     decide = decision_rule(classes, options, budget.limits)
     gaps = GapFilter(options.missing, 'Fill them in, or set "missing" to "drop" or "marginalize".')
-    tables = dataset.labelled(predictor.features, classes)
-    for batch in gaps.complete(dataset.metered(tables, budget, predictor.operations_per_row())):
+    meter = Meter(budget, predictor.operations_per_row())
+    for batch in gaps.complete(dataset.labelled(meter, predictor.features, classes)):
         if unknown := set(batch.classes).difference(classes):
             raise InvalidError(
                 "unknown_class",

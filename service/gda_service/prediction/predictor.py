@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gda_service.budget import BYTES_PER_CELL, Budget
+from gda_service.budget import BYTES_PER_CELL, FEWER_GAPS, Budget
 from gda_service.core.gaps import Patterns
 from gda_service.core.model import Model
 from gda_service.core.regularisation import CovarianceSpec
@@ -30,10 +30,10 @@ from gda_service.schemas.fitting import EstimationOptions
 from gda_service.schemas.scoring import ScoringOptions
 from gda_service.schemas.summary import Description
 from gda_service.settings import Limits
-from gda_service.tables.dataset import Dataset
+from gda_service.tables.dataset import Dataset, Meter
 from gda_service.tables.in_memory import dataset_of, options_of
+from gda_service.tables.named_rows import with_names
 
-FEWER_GAPS = "Send fewer rows with gaps at once."
 # The exponential and comparisons of one class's score, in floating-point operations.
 _OPERATIONS_PER_SCORE = 200
 
@@ -86,8 +86,8 @@ class Predictor:
         cells = self.cells_per_label + cells_per_row(names, n_classes)
         parts = []
         ids: list[object] = []
-        tables = dataset.tables(self.features)
-        for table in dataset.metered(tables, budget, self.operations_per_row(absolute), cells):
+        meter = Meter(budget, self.operations_per_row(absolute), cells)
+        for table in dataset.tables(meter, self.features):
             table.refuse_gaps(options.missing)
             blocks = self.scores(table.values, table.has_gaps, priors, budget, absolute=absolute)
             arrays = collect(blocks, functions, len(table))
@@ -168,7 +168,8 @@ class Predictor:
         self, rows: Any, given: dict[str, Any], outputs: Sequence[str]
     ) -> Predictions:
         options, limits = options_of(ScoringOptions, given), Limits.unbounded()
-        return self.classify(dataset_of(rows, options, limits), options, outputs, Budget(limits))
+        dataset = dataset_of(with_names(rows, lambda: self.features), options, limits)
+        return self.classify(dataset, options, outputs, Budget(limits))
 
 
 def covariance_spec(options: EstimationOptions, variant: Variant) -> CovarianceSpec:

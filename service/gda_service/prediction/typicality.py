@@ -14,7 +14,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from gda_service.budget import Budget
+from gda_service.budget import FEWER_GAPS, Budget
 from gda_service.core.model import Model
 from gda_service.core.regularisation import CovarianceSpec
 from gda_service.core.relations import UNBROKEN, Relations
@@ -111,7 +111,7 @@ class Typicality:
         freedom = np.where(freedom < _ENOUGH_FREEDOM, np.round(freedom * 4) / 4, freedom)
         tables = {(n_observed, v) for v in np.unique(freedom[freedom < _ENOUGH_FREEDOM]).tolist()}
         work = _OPERATIONS_PER_TABLE * len(tables - self._tables)
-        self._budget.spend(work, "Send fewer rows with gaps at once.")
+        self._budget.spend(work, FEWER_GAPS)
         self._tables |= tables
         return _tail_of_squared_t_sum(unbiased, dimensions, freedom)
 

@@ -16,6 +16,9 @@ from gda_service.schemas.base import (
 from gda_service.schemas.fitting import ModelOptions
 from gda_service.schemas.scoring import Note
 
+# These lists may come in a file or a document, and later versions inherit them.
+_FEW = Field(max_length=100)
+
 
 class Contender(Schema):
     """One choice that `auto` tried, with its leave-one-out results."""
@@ -42,9 +45,9 @@ class Selection(Schema):
     """The rows that were each left out and scored. Large data sets are sampled."""
     chosen: Contender
     """The best candidate, or plain `qda` if none beat it by more than noise."""
-    runners_up: Annotated[list[Contender], FAIL_FAST]
+    runners_up: Annotated[list[Contender], _FEW]
     """The best of each other variant, best first."""
-    fixed: Annotated[list[Literal["pooling", "shrinkage"]], FAIL_FAST] = Field(default_factory=list)
+    fixed: Annotated[list[Literal["pooling", "shrinkage"]], _FEW] = Field(default_factory=list)
     """The options that were given, and so were not chosen."""
 
 
@@ -73,7 +76,7 @@ class Description(Schema):
     """How `auto` chose the variant, if it did."""
     dropped_rows: int
     """Rows that the write which made this version dropped, under `missing: "drop"`."""
-    notes: Annotated[list[Note], FAIL_FAST]
+    notes: Annotated[list[Note], _FEW]
     """What was repaired or looks doubtful."""
 
 

@@ -24,7 +24,7 @@ from gda_service.store.manifest import level_of, public_fields, read_manifest, w
 
 FORMAT = 2
 # What decoding damaged data can raise.
-DECODING_ERRORS = ValueError, TypeError, LookupError
+DECODING_ERRORS = ValueError, TypeError, LookupError, AttributeError
 
 
 class Encoded(NamedTuple):

@@ -18,7 +18,7 @@ from gda_service.core.variants import VARIANTS
 from gda_service.errors import InvalidError, UnreadableError
 from gda_service.learning.build_version import class_order
 from gda_service.learning.documents import check_statistics
-from gda_service.learning.parameters import checked_covariance
+from gda_service.learning.parameters import check_means, checked_covariance
 from gda_service.learning.sizes import check_size, statistics_bytes
 from gda_service.learning.trained import Trained
 from gda_service.prediction.priors import resolve_priors
@@ -35,6 +35,8 @@ _FIRST_LINE = b"gda-service model, format %d\n"
 _ANY_FIRST_LINE = re.compile(rb"gda-service model, format ([0-9]{1,6})\n")
 # The blobs, their arrays, the checks' temporaries, the factors and the kernel, per byte of file.
 _WORKING_BYTES = 10
+_BYTES_PER_VALUE = 150  # of the manifest, as Python objects
+_LARGEST_TERM = 1e160
 # Of its scale, and of its two degrees of freedom.
 _SMALLEST_LAW, _LARGEST_LAW = (1e-150, 0.5, 1e-6), (1e150, 1e9, 1e50)
 
@@ -51,8 +53,9 @@ def read_model(file: BinaryIO, budget: Budget) -> Trained:
     text = file.readline(min(budget.limits.max_json_bytes, size) + 1).removesuffix(b"\n")
     remedy = "Export a smaller model."
     budget.limits.check("max_json_bytes", len(text), "bytes in the manifest", remedy)
-    budget.limits.check("max_request_cells", count_values(text), "values in the manifest", remedy)
-    budget.reserve(_WORKING_BYTES * len(text))
+    n_values = count_values(text)
+    budget.limits.check("max_request_cells", n_values, "values in the manifest", remedy)
+    budget.reserve(_WORKING_BYTES * len(text) + _BYTES_PER_VALUE * n_values)
     try:
         manifest = read_manifest(text)
         sizes = [packed_bytes(shapes) for shapes in _checked_shapes(manifest, budget.limits)]
@@ -160,6 +163,7 @@ def _checked(stored: Stored) -> Trained:
     variant, classes = VARIANTS[description.variant], tuple(description.classes)
     checked_covariance(variant, classes, parameters["means"], parameters["covariance"])
     if stored.level is None:
+        check_means(parameters["means"])
         return Trained(stored.predictor(), None)
     check_statistics(statistics := stored.statistics())
     _require(np.array_equal(parameters["sizes"], statistics.sizes), "its sample sizes disagree")
@@ -177,6 +181,9 @@ def _check_relations(parameters: Arrays, description: Description) -> None:
     are_sound = len(np.intersect1d(named, np.arange(len(description.features)))) == len(named)
     are_sound &= bool((noise > 0).all() and (parameters["relations.scales"] >= 0).all())
     _require(are_sound, "its relations are impossible")
+    with np.errstate(over="ignore"):
+        terms = np.abs(parameters["relations.coefficients"]) * parameters["relations.scales"]
+    _require(bool((terms < _LARGEST_TERM).all()), "its relations are impossible")
     # Only a full covariance ignores a feature for being a combination of others.
     if not VARIANTS[description.variant].structure.has_correlations:
         ignored = set(description.ignored_features)

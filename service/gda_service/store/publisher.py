@@ -1,7 +1,8 @@
 """Every change to the stored models, each as one short transaction.
 
 A new version is built first, outside any transaction, as a `Draft`. If what it was built from has
-changed by the time it is added, the caller gets `OvertakenError` and builds it again.
+changed by the time it is added, the caller gets `OvertakenError` and builds it again. A slow
+build could lose that race for ever, so it first claims the next version for a while.
 """
 
 from collections.abc import Callable
@@ -29,6 +30,10 @@ class OvertakenError(Exception):
     """Another write changed what a draft was built from. Nothing was stored."""
 
 
+class _Claimed(Exception):
+    """Leaves a transaction without committing, as another write has the claim."""
+
+
 class _Replayed(Exception):
     """Leaves a transaction without committing, as an earlier one did the work."""
 
@@ -36,7 +41,7 @@ class _Replayed(Exception):
         self.outcome = outcome
 
 
-class Sources:
+class Inputs:
     """Reads the stored versions that a new version of `name` is built from."""
 
     def __init__(self, catalogue: Catalogue, name: str) -> None:
@@ -54,8 +59,8 @@ class Sources:
             stamp = reader.require(ref)
             return stamp, reader.statistics(ref.name, stamp)
 
+        budget.checkpoint()
         stamp, loaded = self._catalogue.read(query)
-        budget.reserve(4 * loaded[1].nbytes)
         if ref.name == self.name:
             self.seen.add((ref, stamp))
             self.parent = self.parent or stamp.number
@@ -66,30 +71,35 @@ class Sources:
 class Draft:
     """A version that lacks only its number."""
 
-    sources: Sources
+    inputs: Inputs
     predictor: Predictor
     level: ScatterLevel | None
     encoded: Encoded
 
     @classmethod
-    def of(cls, trained: Trained, sources: Sources) -> Draft:
+    def of(cls, trained: Trained, inputs: Inputs) -> Draft:
         stored = Stored.of(trained)
-        return cls(sources, trained.predictor, stored.level, stored.encode())
+        return cls(inputs, trained.predictor, stored.level, stored.encode())
 
 
 class Publisher:
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
 
-    def add(self, draft: Draft, keep: int | None, conditions: Conditions) -> Outcome:
-        name, added = draft.sources.name, list[Stamp]()
+    def add(self, draft: Draft, keep: int | None, claimant: int, conditions: Conditions) -> Outcome:
+        """`claimant` is a random number that identifies the write."""
+        name, added = draft.inputs.name, list[Stamp]()
 
         def change(writer: Writer) -> Outcome:
             conditions.check(Ref(name), writer.newest)
-            for ref, stamp in draft.sources.seen:
+            if writer.claimant == claimant:
+                writer.set_claim(claimant, 0)
+            elif writer.claimant is not None and draft.inputs.seen:
+                raise OvertakenError
+            for ref, stamp in draft.inputs.seen:
                 if stamp != (writer.newest if ref.is_bare else writer.find(ref)):
                     raise OvertakenError
-            stamp, summary = writer.add_version(draft.encoded, draft.sources.parent)
+            stamp, summary = writer.add_version(draft.encoded, draft.inputs.parent)
             if keep is not None:
                 writer.prune(keep)
             added.append(stamp)
@@ -99,6 +109,24 @@ class Publisher:
         if not outcome.replayed:
             self._catalogue.offer(Version(name, added[-1], draft.predictor, draft.level))
         return outcome
+
+    def claim(self, name: str, claimant: int, seconds: float) -> bool:
+        """Keep other updates and merges out for that long, or 0 to stop. False if one has a claim.
+
+        A claim only makes writes fair. Their correctness rests on `add` alone.
+        """
+
+        def change(writer: Writer) -> Outcome:
+            if writer.claimant not in (None, claimant):
+                raise _Claimed
+            writer.set_claim(claimant, seconds)
+            return Outcome(204)
+
+        try:
+            self._transact(name, change, Conditions(), adds_version=False)
+        except _Claimed:
+            return False
+        return True
 
     def delete(self, ref: Ref, force: bool, conditions: Conditions) -> Outcome:
         if ref.alias:

@@ -15,6 +15,9 @@ models = sa.Table(
     sa.Column("name", _Name, primary_key=True),
     sa.Column("last_number", sa.BigInteger, nullable=False),
     sa.Column("writes", sa.BigInteger, nullable=False),
+    # The write that may add the next version, and the Unix time at which that right lapses.
+    sa.Column("claimant", sa.BigInteger),
+    sa.Column("claimed_until", sa.Float),
 )
 
 # The arrays come last: SQLite then reads the other columns without walking through them.

@@ -20,8 +20,9 @@ KEY_LIFETIME_SECONDS = 24 * 60 * 60
 _LOCK = sa.text(
     f"INSERT INTO {models.name} (name, last_number, writes) VALUES (:the_name, :step, :token) "
     f"ON CONFLICT (name) DO UPDATE SET last_number = {models.name}.last_number + :step, "
-    "writes = :token RETURNING last_number"
+    "writes = :token RETURNING last_number, claimant, claimed_until"
 )
+_CLAIM = models.update().where(models.c.name == NAME)
 _ADD_VERSION, _ADD_ALIAS, _ADD_REPLY = versions.insert(), aliases.insert(), replies.insert()
 _DELETE_VERSIONS = versions.delete().where(versions.c.name == NAME)
 _DELETE_ALIASES = aliases.delete().where(aliases.c.name == NAME)
@@ -51,7 +52,8 @@ class Writer(Reader):
         self._keys: dict[str, object] = {"the_name": name}
         # A rollback gives the number back, so those that were ever visible have no gaps.
         change = {"step": int(adds_version), "token": secrets.randbits(62)}
-        self._number: int = connection.scalar(_LOCK, self._keys | change)
+        self._number, claimant, until = connection.execute(_LOCK, self._keys | change).one()
+        self.claimant: int | None = claimant if (until or 0) > time.time() else None
         # A statement of its own: on PostgreSQL the one that waited for the lock has an older view.
         self.newest = self.find(Ref(name))
 
@@ -62,6 +64,10 @@ class Writer(Reader):
         row = {"name": self.name, "parent": parent, **stamp._asdict(), **encoded._asdict()}
         self._connection.execute(_ADD_VERSION, row)
         return stamp, summary_json(row)
+
+    def set_claim(self, claimant: int, seconds: float) -> None:
+        claim = {"claimant": claimant, "claimed_until": time.time() + seconds}
+        self._connection.execute(_CLAIM, self._keys | claim)
 
     def prune(self, keep: int) -> None:
         """Delete all but the newest `keep` of the versions that have no alias."""

@@ -58,6 +58,7 @@ class ArraySource(Source):
                 table.ids = scalars(block[:, layout.id])
             if layout.groups is not None:
                 table.groups = scalars(block[:, layout.groups])
+            table.texts = [scalars(block[:, position]) for position in layout.texts]
             yield table
 
     def _rows_at_once(self, labelled: bool, in_place: bool) -> int:

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from gda_service.budget import OPERATIONS_PER_CELL_READ, Budget
+from gda_service.budget import FEWER_ROWS, OPERATIONS_PER_CELL_READ, Budget
 from gda_service.tables.csv.cells import MISSING_TEXTS
-from gda_service.tables.dataset import FEWER_ROWS, Dataset
+from gda_service.tables.dataset import Dataset
 from gda_service.tables.names import default_names, tidy
 from gda_service.tables.table import Layout, no_rows
 
@@ -20,6 +20,7 @@ _LONGEST_EXAMPLE = 60
 def describe_columns(dataset: Dataset, budget: Budget) -> dict[str, Any]:
     """Every column is read as a feature; those that turn out to be text are read again, as such."""
     source = dataset.open()
+    budget.reserve(source.working_bytes)
     names = tuple(source.columns or default_names(source.width))
     missing, seen = np.zeros(len(names), dtype=int), [dict[Any, None]() for _ in names]
     text: set[str] = set()

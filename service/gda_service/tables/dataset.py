@@ -1,11 +1,17 @@
 """Rows in any form, read as batches of `Table`."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from gda_service.budget import BYTES_PER_CELL, OPERATIONS_PER_CELL_READ, Budget
+from gda_service.budget import (
+    BYTES_PER_CELL,
+    FEWER_ROWS,
+    OPERATIONS_PER_CELL_READ,
+    Budget,
+)
 from gda_service.core.types import Floats, Label
 from gda_service.errors import Cause, InvalidError, counted
 from gda_service.schemas.rows import ColumnOptions, LabelOptions
@@ -20,7 +26,13 @@ from gda_service.tables.layout import plan
 from gda_service.tables.read_ahead import read_ahead
 from gda_service.tables.table import Source, Table, no_rows
 
-FEWER_ROWS = "Send fewer rows at once."
+
+class Meter(NamedTuple):
+    """What each row will cost its reader, so that too many are refused before they are read."""
+
+    budget: Budget
+    operations: float = 0
+    reply_cells: int = 0
 
 
 @dataclass(slots=True)
@@ -41,7 +53,7 @@ class Dataset:
         return max(self._n_rows - self.n_read, 0)
 
     def tables(
-        self, features: tuple[str, ...] | None, classes: Sequence[Label] = ()
+        self, meter: Meter, features: tuple[str, ...] | None, classes: Sequence[Label] = ()
     ) -> Iterator[Table]:
         """For a new model, or for one that has `features` and `classes`.
 
@@ -52,6 +64,10 @@ class Dataset:
         layout = plan(source, options, features, classes)
         layout.labels_are_text = self._labels_are_text
         self.n_read, self._n_rows = 0, source.n_rows or 0
+        per_row = meter.operations + OPERATIONS_PER_CELL_READ * len(layout.features)
+        n_id_cells = 0
+        self._charge(meter, 0, per_row, n_id_cells)
+        meter.budget.reserve(source.working_bytes)
         tables = source.tables(layout)
         is_large = isinstance(self.rows, File) and self.rows.is_on_disk
         for table in read_ahead(tables) if is_large else tables:
@@ -59,18 +75,20 @@ class Dataset:
                 missing = getattr(options, "missing", "error")
                 raise table.fault_error(missing, isinstance(options, LabelOptions))
             self.n_read += len(table)
+            n_id_cells += _cells_to_echo(table.ids) if table.ids else 0
+            self._charge(meter, len(table), per_row, n_id_cells)
             yield table
         if not self.n_read:
             raise no_rows()
 
     def labelled(
-        self, features: tuple[str, ...] | None = None, classes: Sequence[Label] = ()
+        self, meter: Meter, features: tuple[str, ...] | None = None, classes: Sequence[Label] = ()
     ) -> Iterator[Table]:
         """Like `tables`, for rows that must have labels."""
         options = self.options
         assert isinstance(options, LabelOptions)
         self._check_labels_given(options)
-        for table in self.tables(features, classes):
+        for table in self.tables(meter, features, classes):
             weights = options.weights if isinstance(options.weights, str) else "weight"
             table.role_names = options.target or "label", weights
             if self.labels is not None:
@@ -81,20 +99,6 @@ class Dataset:
                 _check_weights(table, table.weights)
             if classes and table.labels:
                 check_same_type(table.labels.distinct, classes)
-            yield table
-
-    def metered(
-        self, tables: Iterable[Table], budget: Budget, operations: float, reply_cells: int = 0
-    ) -> Iterator[Table]:
-        """Charge for each of this dataset's tables before it is used. The amounts are per row."""
-        n_id_cells = 0
-        for table in tables:
-            if reply_cells:
-                n_id_cells += _cells_to_echo(table.ids) if table.ids else 0
-                n_rows = self.n_read + self.n_unread
-                budget.reserve_reply(n_rows * reply_cells + n_id_cells, FEWER_ROWS)
-            per_row = operations + OPERATIONS_PER_CELL_READ * len(table.features)
-            budget.spend(len(table) * per_row, FEWER_ROWS, later=self.n_unread * per_row)
             yield table
 
     def inferring_label_type[T](self, read: Callable[[], T]) -> T:
@@ -120,6 +124,13 @@ class Dataset:
         if source.width > self.limits.max_features + 4:
             self.limits.check("max_features", source.width, "columns", "Send fewer.")
         return source
+
+    def _charge(self, meter: Meter, n_rows: int, per_row: float, n_id_cells: int) -> None:
+        """For the latest rows. Those that are known to follow must be affordable too."""
+        if meter.reply_cells:
+            n_cells = (self.n_read + self.n_unread) * meter.reply_cells + n_id_cells
+            meter.budget.reserve_reply(n_cells, FEWER_ROWS)
+        meter.budget.spend(n_rows * per_row, FEWER_ROWS, later=self.n_unread * per_row)
 
     def _check_labels_given(self, options: LabelOptions) -> None:
         is_file = isinstance(self.rows, File)

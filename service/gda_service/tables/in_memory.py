@@ -29,6 +29,8 @@ def _readable(rows: Any) -> object:
         from gda_service.tables.binary.arrow import FrameSource
 
         return FrameSource(rows)
+    if hasattr(rows, "toarray"):  # SciPy's sparse matrices
+        rows = rows.toarray()
     with suppress(ValueError):  # Lists of unequal lengths are named in a better error later.
         array = np.asanyarray(rows)
         if array.dtype.kind in "biuf" and array.ndim in (1, 2) and array.size:
@@ -41,7 +43,11 @@ def _plain(value: Any) -> Any:
     """With only the types that JSON has."""
     if hasattr(value, "__array__"):
         array = np.asanyarray(value)
+        if names := array.dtype.names:
+            return [dict(zip(names, row, strict=True)) for row in array.reshape(-1).tolist()]
         return _plain(array.tolist()) if array.dtype == object else array.tolist()
+    if type(value).__name__ == "NAType":  # By name, so that pandas need not be imported.
+        return None
     if isinstance(value, Mapping):
         return {label_text(_plain(key)): _plain(item) for key, item in value.items()}
     return list(map(_plain, value)) if isinstance(value, list | tuple) else value

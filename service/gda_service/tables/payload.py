@@ -22,7 +22,6 @@ class Payload(File):
     """A body and its query. Each is parsed once, when it is first needed."""
 
     query: Query
-    n_cells: int | None = field(default=None, init=False)  # if they have been counted
     _fields: dict[str, Any] | None = field(default=None, init=False)
     _options: Any = field(default=None, init=False)
 

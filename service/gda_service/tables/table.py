@@ -129,6 +129,7 @@ class Source(ABC):
 
     width: int
     n_rows: int | None = None  # None unless the format says before they are read
+    working_bytes = 0  # the most that it decompresses at once, if that is known
     columns: Sequence[str] | None = None  # None when the format has no names
     hint: str = ""  # to add when a column is not found
 

@@ -18,7 +18,7 @@ from gda_service.core.types import Floats, Ints
 from gda_service.errors import InvalidError, counted
 from gda_service.prediction.predictor import Predictor
 from gda_service.schemas.plots import PlotOptions, PlotRowsOptions
-from gda_service.tables.dataset import Dataset
+from gda_service.tables.dataset import Dataset, Meter
 from gda_service.tables.labels import label_text
 from gda_service.tables.names import fold
 from gda_service.tables.table import Table
@@ -173,11 +173,10 @@ def _gather(scatter: _Scatter, subject: Subject, dataset: Dataset, budget: Budge
 
 def _tables(subject: Subject, dataset: Dataset, budget: Budget) -> Iterator[Table]:
     def read(dataset: Dataset, features: tuple[str, ...]) -> Iterator[Table]:
+        meter = Meter(budget, _OPERATIONS_PER_ROW)
         if dataset.labels is None and getattr(dataset.options, "target", None) is None:
-            tables = dataset.tables(features)
-        else:
-            tables = dataset.labelled(features, subject.view.model.classes)
-        return dataset.metered(tables, budget, _OPERATIONS_PER_ROW)
+            return dataset.tables(meter, features)
+        return dataset.labelled(meter, features, subject.view.model.classes)
 
     if subject.is_chosen:
         try:

@@ -10,16 +10,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gda_service.api.execution.placement import Place, place_to_score
+from gda_service.api.execution.placement import scores_briefly
 from gda_service.api.http.json_encoding import to_json
 from gda_service.api.http.replies import Reply
 from gda_service.api.metrics import Metrics, count_by_class
+from gda_service.budget import Budget
 from gda_service.core.types import Floats
 from gda_service.errors import GdaError
 from gda_service.prediction.predictor import Predictor
 from gda_service.schemas.scoring import PosteriorOptions, PredictOptions
 from gda_service.store.catalogue import Catalogue
 from gda_service.store.versions import Version
+from gda_service.tables.dataset import Meter
 from gda_service.tables.payload import Payload
 
 type _Key = tuple[str, type[PredictOptions]]
@@ -67,7 +69,7 @@ class Batcher:
         predictor, with_probabilities = version.predictor, schema is PosteriorOptions
         cells = predictor.cells_per_label + with_probabilities * len(predictor.classes)
         largest = max(payloads, key=lambda payload: payload.size)
-        if place_to_score(largest, predictor, cells - 1, may_use_loop=True) is not Place.LOOP:
+        if not scores_briefly(predictor, largest, cells):
             return {}
         most_rows = min(largest.limits.max_reply_cells // cells, predictor.model.kernel.block_rows)
         blocks = {
@@ -102,5 +104,6 @@ def _ordinary_rows(
     options = payload.options(schema)
     if not (options.model_fields_set <= _ORDINARY_OPTIONS and options.model in (None, ref)):
         return None
-    table, *others = payload.dataset(options).tables(predictor.features)
+    meter = Meter(Budget(payload.limits))
+    table, *others = payload.dataset(options).tables(meter, predictor.features)
     return None if others or table.has_gaps else table.values

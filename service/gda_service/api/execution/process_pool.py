@@ -4,6 +4,7 @@ A thread streams the pickled job to its helper and waits for the result. So a la
 never holds the GIL for long, as it would if a pool made one string of it first.
 """
 
+import atexit
 import logging.config
 import multiprocessing
 import os
@@ -77,6 +78,8 @@ class _Helper:
             self.process = spawn.Process(target=_serve, args=[theirs], daemon=True)
             self.process.start()
             self._stream = ours.makefile("rwb")
+        # At exit, multiprocessing would send SIGTERM and then wait for ever.
+        atexit.register(self.process.kill)
 
     def run(self, job: Callable[..., Any], arguments: tuple[object, ...], budget: Budget) -> Any:
         """The job's result, or its exception. Meanwhile it may ask for memory."""
@@ -91,6 +94,7 @@ class _Helper:
         return outcome
 
     def close(self) -> None:
+        atexit.unregister(self.process.kill)
         self.process.kill()
         self.process.join()
         with suppress(OSError):
@@ -116,8 +120,9 @@ def _serve(connection: socket.socket) -> None:
     logging.config.dictConfig(logging_config("error"))
     # Where they share a core, the server's small requests go first.
     os.nice(5)
-    # Ctrl-C reaches the whole process group, but the server decides when work stops.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Ctrl-C and systemd signal every process, but the server decides when work stops.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
     when_parent_exits(lambda: os._exit(1))
     stream = connection.makefile("rwb")
     with suppress(EOFError, ConnectionError):

@@ -8,12 +8,9 @@ from typing import NamedTuple
 
 from gda_service.api.call import Call
 from gda_service.api.execution.admission import LIGHT_BODY_BYTES
-from gda_service.api.execution.placement import COMPRESSED, Place
 from gda_service.api.http.decoding import Form, Inflater, Sink
 from gda_service.api.http.spool import Spool
-from gda_service.budget import Budget
 from gda_service.errors import MediaTypeError, UnreadableError, quote
-from gda_service.schemas.rows import ColumnOptions
 from gda_service.settings import MIB, Limits
 from gda_service.tables.files import (
     KNOWN_SUFFIXES,
@@ -29,9 +26,9 @@ from gda_service.tables.payload import Payload
 FORM = "multipart/form-data"
 # The key under which the connection puts its error in a request's scope, if the body stalls.
 STALLED = "gda.stalled"
-_LARGEST_IN_MEMORY = 48 * MIB
-_LARGEST_COUNTED = MIB
+_LARGEST_UNSPOOLED = 48 * MIB
 _DECODED_AT_ONCE = 4 * MIB
+_SPOOLING_BYTES = 20 * MIB
 # A file that is read in batches takes about this much memory, however long it is.
 _STREAMED_BYTES = 128 * MIB
 # One that is read whole takes twice its size if it is plain numbers, and otherwise five times.
@@ -51,8 +48,13 @@ async def read_payload(
     kind = _Kind(as_format) if as_format else _kind_of(call.headers.get(b"content-type"), files)
     query, limits = call.query(), call.services.limits
     declared = int(call.headers.get(b"content-length", 0))
-    _admit(call, kind.format, declared)
-    is_plain = 0 < declared <= _LARGEST_IN_MEMORY and b"content-encoding" not in call.headers
+    _check_size(limits, kind.format, declared)
+    if declared > LIGHT_BODY_BYTES:
+        # Refuse before the upload if there is no room now. But while the body arrives, which a
+        # sender can drag out, hold only what receiving it takes.
+        _admit(call, kind.format, declared)
+        call.budget.reserve_body(0, declared if declared <= _LARGEST_UNSPOOLED else _SPOOLING_BYTES)
+    is_plain = 0 < declared <= _LARGEST_UNSPOOLED and b"content-encoding" not in call.headers
     if kind.format and is_plain:
         content = await _Upload(call).rest()
         payload = Payload(content, len(content), kind.format, kind.charset, limits, query)
@@ -60,15 +62,9 @@ async def read_payload(
         payload = await _Decoder(call, kind).read()
     if files and "charset" in payload.query:
         payload.charset = standard_charset(payload.query["charset"][0])
-    # Larger ones are taken to be long jobs anyway.
-    if payload.format in COMPRESSED and payload.size <= _LARGEST_COUNTED:
-        payload.n_cells = await call.run(Place.SHORT, _count_cells, payload)
+    if payload.size > LIGHT_BODY_BYTES:
+        _admit(call, payload.format, payload.size)
     return payload
-
-
-def _count_cells(payload: Payload, _: Budget) -> int | None:
-    source = payload.dataset(ColumnOptions()).open()
-    return None if source.n_rows is None else source.n_rows * source.width
 
 
 class _Upload:
@@ -106,9 +102,8 @@ class _Decoder:
 
     def __init__(self, call: Call, kind: _Kind) -> None:
         self._call, self._kind, self._limits = call, kind, call.services.limits
-        self._spool = call.spool = Spool(
-            lambda size: _check_size(self._limits, self._kind.format, size)
-        )
+        self._budget = call.budget
+        self._spool = call.spool = Spool(self._check_growth)
         self._form = None if kind.format else Form(kind.boundary, self._open_file)
         self._sink: Sink = self._form or self._spool
         match (call.header(b"content-encoding") or "identity").lower():
@@ -142,18 +137,28 @@ class _Decoder:
                 _check_size(self._limits, self._kind.format, upload.size)
                 if upload.size - decoded >= _DECODED_AT_ONCE or not upload.more:
                     # One part is decoded and written while the next arrives.
-                    await self._settle(busy)
+                    await self._settle(busy, upload)
                     busy = asyncio.ensure_future(asyncio.to_thread(self._write, parts, upload.more))
                     parts, decoded = [], upload.size
-            await self._settle(busy)
-        finally:
+            await self._settle(busy, upload)
+        except BaseException:
+            # The thread must have stopped writing before the spool is discarded.
+            self._budget.close()
             if busy is not None:
                 await asyncio.gather(busy, return_exceptions=True)
+            raise
 
-    async def _settle(self, busy: asyncio.Future[None] | None) -> None:
+    async def _settle(self, busy: asyncio.Future[None] | None, upload: _Upload) -> None:
+        if not upload.more:
+            self._call.cancel_if_client_leaves()
         if busy is not None:
-            await busy
-        _admit(self._call, self._kind.format, self._spool.size)
+            await asyncio.shield(busy)
+        if self._spool.size > LIGHT_BODY_BYTES:
+            self._budget.reserve_body(0, min(self._spool.size, _SPOOLING_BYTES))
+
+    def _check_growth(self, size: int) -> None:
+        self._budget.checkpoint()
+        _check_size(self._limits, self._kind.format, size)
 
     def _write(self, parts: list[bytes], more: bool) -> None:
         for part in parts:
@@ -193,11 +198,9 @@ def _kind_of(header: bytes | None, files: bool) -> _Kind:
 
 
 def _admit(call: Call, body_format: Format | None, size: int) -> None:
-    _check_size(call.services.limits, body_format, size)
     is_whole = body_format in READ_WHOLE
     memory = _PARSED_BYTES_PER_BYTE * size if is_whole else min(size, _STREAMED_BYTES)
-    if memory > LIGHT_BODY_BYTES:
-        call.budget.reserve_body(size, memory)
+    call.budget.reserve_body(size, memory)
 
 
 def _check_size(limits: Limits, body_format: Format | None, size: int) -> None:
@@ -205,4 +208,5 @@ def _check_size(limits: Limits, body_format: Format | None, size: int) -> None:
         remedy = "Send fewer rows at once. CSV, NDJSON, Parquet and Arrow may be far larger."
         limits.check("max_json_bytes", size, "bytes in the body", remedy)
     else:
-        limits.check("max_file_bytes", size, "bytes in the file", "Send it in parts, as updates.")
+        remedy = "Export a smaller model." if body_format is Format.MODEL else "Send it in parts."
+        limits.check("max_file_bytes", size, "bytes in the file", remedy)

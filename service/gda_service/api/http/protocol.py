@@ -5,7 +5,11 @@ import math
 from typing import Any
 
 import httptools
-from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import (
+    STATUS_LINE,
+    HttpToolsProtocol,
+    RequestResponseCycle,
+)
 
 from gda_service.api.http.bodies import STALLED
 from gda_service.api.http.problems import problem
@@ -30,6 +34,7 @@ class BoundedProtocol(HttpToolsProtocol):
         self._pending_bytes = 0
         self._is_refused = self._is_timing_head = False
         self._body_progress = 0
+        self._earlier_cycles: list[RequestResponseCycle] = []  # unanswered, before `cycle`
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -38,6 +43,10 @@ class BoundedProtocol(HttpToolsProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._timer.cancel()
+        # uvicorn tells only the newest of several pipelined requests.
+        for cycle in self._earlier_cycles:
+            cycle.disconnected = True
+            cycle.message_event.set()
         super().connection_lost(exc)
 
     def data_received(self, data: bytes | memoryview) -> None:
@@ -67,6 +76,8 @@ class BoundedProtocol(HttpToolsProtocol):
     def on_response_complete(self) -> None:
         """As uvicorn's, without setting a timer for every request."""
         if self.pipeline:
+            del self._earlier_cycles[:1]
+            self._count_progress(_PROGRESS_BYTES)
             super().on_response_complete()
         elif not self.transport.is_closing():
             self.flow.resume_reading()
@@ -82,6 +93,8 @@ class BoundedProtocol(HttpToolsProtocol):
         self._is_timing_head = False
         self._body_progress = _PROGRESS_BYTES  # So that its first deadline is set.
         if not self.parser.should_upgrade():
+            if not self._is_idle:
+                self._earlier_cycles.append(self.cycle)
             super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
@@ -131,7 +144,7 @@ class BoundedProtocol(HttpToolsProtocol):
     def _watch(self) -> None:
         """Wakes often enough to meet any new deadline."""
         is_waiting = self._is_idle or self.cycle.more_body
-        if not self._is_idle and self.flow.read_paused:
+        if not self._is_idle and (self.flow.read_paused or self.pipeline):
             self._count_progress(_PROGRESS_BYTES)  # The delay is ours, not the sender's.
         left = self._waits_until - self.loop.time() if is_waiting else math.inf
         if left <= 0:

@@ -2,8 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping
-from pathlib import Path
-from typing import Any
+from typing import IO, Any
 from weakref import WeakSet
 
 from starlette.responses import Response
@@ -32,8 +31,7 @@ class Reply(Response):
     ) -> None:
         self.status_code = status
         self.background = None
-        # A `Path` is a temporary file, which is deleted once it is sent.
-        self.content: list[bytes] | Path = [body] if isinstance(body, bytes) else body
+        self.content: list[bytes] | IO[bytes] = [body] if isinstance(body, bytes) else body
         self.size = len(body) if isinstance(body, bytes) else sum(map(len, body))
         # For the metrics: the rows that were read, and how many were given each class.
         self.n_rows = n_rows
@@ -50,9 +48,8 @@ class Reply(Response):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         start = {"type": "http.response.start", "status": self.status_code}
         start["headers"] = self.raw_headers
-        if isinstance(self.content, Path):
-            with self.content.open("rb") as file:
-                self.content.unlink()
+        if not isinstance(self.content, list):
+            with self.content as file:
                 await send(start)
                 while chunk := await asyncio.to_thread(file.read, _CHUNK_BYTES):
                     await send(_part(chunk))
@@ -88,9 +85,7 @@ class Outbox:
 
     async def add(self, reply: Reply) -> None:
         """A reply that does not fit in memory is moved to a file."""
-        if isinstance(reply.content, Path):
-            return
         if reply.size + sum(other.size for other in self._in_memory) <= _MOST_WAITING_BYTES:
             self._in_memory.add(reply)
-        else:
+        elif isinstance(reply.content, list):
             reply.content = await asyncio.to_thread(reply_file, reply.content)

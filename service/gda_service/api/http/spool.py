@@ -6,7 +6,7 @@ import stat
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -15,7 +15,6 @@ from gda_service.store.database import storage_full
 
 _LARGEST_IN_MEMORY = 10 * MIB
 _PREFIX = "gda-body-"
-_REPLY_PREFIX = "gda-reply-"
 
 
 class Spool:
@@ -50,7 +49,7 @@ class Spool:
 
     def _opened(self) -> IO[bytes]:
         if self._file is None:
-            self._file = _new_file(_PREFIX)
+            self._file = tempfile.NamedTemporaryFile(prefix=_PREFIX, dir=_folder(), delete=False)  # noqa: SIM115
             # The lock ends with this process, however that ends. Some file systems have none.
             with suppress(OSError):
                 fcntl.flock(self._file, fcntl.LOCK_EX)
@@ -59,16 +58,14 @@ class Spool:
         return self._file
 
 
-def reply_file(pieces: list[bytes]) -> Path:
-    """For a `Reply`, which deletes it."""
-    with _needing_room(), _new_file(_REPLY_PREFIX) as file:
-        try:
-            file.writelines(pieces)
-            file.flush()
-        except OSError:
-            Path(file.name).unlink()
-            raise
-    return Path(file.name)
+def reply_file(pieces: list[bytes]) -> IO[bytes]:
+    """It has no name, so nothing is left once it is closed or dropped."""
+    with _needing_room(), ExitStack() as on_failure:
+        file = on_failure.enter_context(tempfile.TemporaryFile(dir=_folder()))
+        file.writelines(pieces)
+        file.seek(0)
+        on_failure.pop_all()
+    return file
 
 
 def remove_abandoned() -> None:
@@ -90,10 +87,10 @@ def was_cleaned_away(error: Exception) -> bool:
     return isinstance(error, FileNotFoundError) and _PREFIX in str(error)
 
 
-def _new_file(prefix: str) -> IO[bytes]:
+def _folder() -> Path:
     # A cleaner may have removed the folder itself.
-    Path(tempfile.gettempdir()).mkdir(0o700, parents=True, exist_ok=True)
-    return tempfile.NamedTemporaryFile(prefix=prefix, delete=False)
+    (folder := Path(tempfile.gettempdir())).mkdir(0o700, parents=True, exist_ok=True)
+    return folder
 
 
 def _close(file: IO[bytes]) -> None:

@@ -10,7 +10,12 @@ from pydantic import BaseModel
 from gda_service import __version__
 from gda_service.api.call import Call
 from gda_service.api.endpoint import Handler, Routes, Section
-from gda_service.api.execution.placement import place_to_score
+from gda_service.api.execution.placement import (
+    LARGEST_JSON_ON_THE_LOOP,
+    Place,
+    place_for,
+    scores_briefly,
+)
 from gda_service.api.http.bodies import read_payload
 from gda_service.api.http.guards import Access
 from gda_service.api.http.problems import HEADERS, status_of
@@ -18,6 +23,7 @@ from gda_service.api.http.replies import Reply
 from gda_service.api.kserve import inference
 from gda_service.api.kserve.inference import BINARY, HEADER_LENGTH
 from gda_service.errors import GdaError, UnreadableError
+from gda_service.prediction.predictor import Predictor
 from gda_service.schemas.base import NoOptions
 from gda_service.schemas.kserve import (
     InferenceReply,
@@ -35,7 +41,6 @@ from gda_service.tables.payload import Payload
 
 PREFIX = "/v2"
 _HEADER_LENGTH = HEADER_LENGTH.lower().encode()
-_LONGEST_JSON_ON_THE_LOOP = 128 << 10
 _MOST_VERSIONS = 100
 _NEW_LEAF = {
     "inputs": [{"name": "rows", "shape": [1, 2], "datatype": "FP64", "data": [12, 16]}],
@@ -83,15 +88,13 @@ async def infer(call: Call) -> Reply:
     """
     payload, version = await read_payload(call, as_format=Format.JSON), await _version(call)
     length, header = _header_length(call, payload), None
-    if isinstance(payload.content, bytes) and length <= _LONGEST_JSON_ON_THE_LOOP:
+    place = place_for(payload)
+    if not payload.is_on_disk and length <= LARGEST_JSON_ON_THE_LOOP:
+        # Only raw numbers are left to read, which does not hold the GIL for long.
         header = inference.read_header(payload, length)
-        if length < payload.size:
-            payload.format = Format.NPY  # For its cost: only raw numbers are left to read.
-    per_class = header is None or "predict_proba" in header.outputs
-    cells = per_class * len(version.predictor.classes) / (10 if length < payload.size else 1)
-    is_plain = header is not None and header.options.missing == "error"
-    place = place_to_score(payload, version.predictor, cells, may_use_loop=is_plain)
-    reply = await call.run(place, inference.infer, payload, version, length, header)
+        is_brief = _is_brief(payload, version.predictor, header, is_binary=length < payload.size)
+        place = Place.LOOP if is_brief else Place.THREAD
+    reply = await call.run(inference.infer, payload, version, length, header, place=place)
     call.services.metrics.count_predictions(version, reply.predicted)
     return reply
 
@@ -154,6 +157,17 @@ async def server_ready(call: Call) -> Reply:
     """It can as soon as it listens, and cached models answer even while the store does not."""
     call.options(NoOptions)
     return _reply(ServerHealth(live=True, ready=True))
+
+
+def _is_brief(
+    payload: Payload, predictor: Predictor, header: inference.Header, is_binary: bool
+) -> bool:
+    if header.options.missing != "error" or header.options.costs:
+        return False
+    # Binary probabilities are copied, not spelt out, so they cost about a tenth as much.
+    per_class = {None: 0, True: 0.1, False: 1}[header.outputs.get("predict_proba")]
+    cells = predictor.cells_per_label + per_class * len(predictor.classes)
+    return scores_briefly(predictor, payload, cells, is_binary=is_binary)
 
 
 async def _version(call: Call) -> Version:

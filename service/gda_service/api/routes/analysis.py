@@ -3,21 +3,19 @@
 from collections.abc import Callable
 from typing import Any
 
-from gda_service.analysis.boundaries import list_boundaries, page_operations
+from gda_service.analysis.boundaries import list_boundaries
 from gda_service.analysis.distribution import describe_distribution
 from gda_service.analysis.explanation import explain as explain_rows
-from gda_service.analysis.projection import axes_operations
 from gda_service.analysis.projection import project as project_rows
-from gda_service.analysis.sampling import draw_rows, drawing_operations
+from gda_service.analysis.sampling import draw_rows
 from gda_service.api.call import Call
 from gda_service.api.endpoint import Routes, Section
-from gda_service.api.execution.placement import place_for, place_to_read, place_to_score
+from gda_service.api.execution.placement import place_for
 from gda_service.api.http.bodies import read_payload
 from gda_service.api.http.json_encoding import json_pieces
 from gda_service.api.http.replies import Reply, reply_of
 from gda_service.api.routes.examples import LEAVES, NEW_LEAF
 from gda_service.budget import Budget
-from gda_service.learning.compare import Study, read_study
 from gda_service.learning.compare import compare as compare_variants
 from gda_service.prediction.evaluation import evaluate as evaluate_rows
 from gda_service.schemas.analysis import (
@@ -68,11 +66,7 @@ async def explain(call: Call) -> Reply:
     The shares are Shapley values, measured from the point midway between the two classes' means.
     They add up exactly, and depend on neither the columns' order nor their units.
     """
-    payload, version = await read_payload(call, files=True), await call.version(call.path["ref"])
-    place = place_to_score(
-        payload, version.predictor, len(version.predictor.features) + 30, absolute=True
-    )
-    return await call.run(place, _about_rows, explain_rows, version, payload, ScoringOptions)
+    return await _ask_about_rows(call, explain_rows, ScoringOptions)
 
 
 @routes.add(
@@ -88,10 +82,7 @@ async def explain(call: Call) -> Reply:
 )
 async def evaluate(call: Call) -> Reply:
     """Errors, log-loss and the confusion matrix, with precision and recall for each class."""
-    payload, version = await read_payload(call, files=True), await call.version(call.path["ref"])
-    confusion = 1000 * len(version.predictor.classes) ** 2
-    place = place_to_score(payload, version.predictor, 0, fixed_operations=confusion)
-    return await call.run(place, _about_rows, evaluate_rows, version, payload, EvaluateOptions)
+    return await _ask_about_rows(call, evaluate_rows, EvaluateOptions)
 
 
 @routes.add(
@@ -111,8 +102,7 @@ async def compare(call: Call) -> Reply:
     for which it cannot be exact gets 10 folds, and a note.
     """
     payload = await read_payload(call, files=True)
-    study, options, n_rows = await call.run(place_to_read(payload), _read_study, payload)
-    return await call.run(place_for(study.operations), _compared, study, options, n_rows)
+    return await call.run(_compared, payload, place=place_for(payload))
 
 
 @routes.add(
@@ -131,7 +121,7 @@ async def list_columns(call: Call) -> Reply:
     Nothing is stored.
     """
     payload = await read_payload(call, files=True)
-    return await call.run(place_to_read(payload), _columns, payload)
+    return await call.run(_columns, payload, place=place_for(payload))
 
 
 @routes.add(
@@ -150,11 +140,7 @@ async def project(call: Call) -> Reply:
 
     They are those of `lda` in R's MASS. Diagonal variants use the pooled variances alone.
     """
-    payload, version = await read_payload(call, files=True), await call.version(call.path["ref"])
-    model = version.predictor.model
-    n_axes, finding_axes = min(model.means.shape), axes_operations(model)
-    place = place_to_score(payload, version.predictor, n_axes, fixed_operations=finding_axes)
-    return await call.run(place, _about_rows, project_rows, version, payload, ColumnOptions)
+    return await _ask_about_rows(call, project_rows, ColumnOptions)
 
 
 @routes.add(
@@ -171,8 +157,7 @@ async def sample(call: Call) -> Reply:
     """Random rows from the model's Gaussians, with their labels."""
     payload, version = await read_payload(call), await call.version(call.path["ref"])
     request = await call.body_options(payload, SampleRequest)
-    place = place_for(drawing_operations(version.predictor.model, request.n))
-    return await call.run(place, _about_model, draw_rows, version, request)
+    return await call.run(_about_model, draw_rows, version, request)
 
 
 @routes.add(
@@ -186,8 +171,7 @@ async def sample(call: Call) -> Reply:
 async def get_boundary(call: Call) -> Reply:
     """For each pair of classes, the equation of their log-odds and the shape where it is zero."""
     options, version = call.options(BoundaryOptions), await call.version(call.path["ref"])
-    place = place_for(page_operations(version.predictor.model, options))
-    return await call.run(place, _about_model, list_boundaries, version, options)
+    return await call.run(_about_model, list_boundaries, version, options)
 
 
 @routes.add(
@@ -202,8 +186,12 @@ async def get_boundary(call: Call) -> Reply:
 async def get_distribution(call: Call) -> Reply:
     """In each class: the mean, the deviation, the chance of a range, and a central interval."""
     options, version = call.options(DistributionOptions), await call.version(call.path["ref"])
-    place = place_for(1e5 * len(version.predictor.classes))
-    return await call.run(place, _about_model, describe_distribution, version, options)
+    return await call.run(_about_model, describe_distribution, version, options)
+
+
+async def _ask_about_rows(call: Call, question: _Question, schema: type[ColumnOptions]) -> Reply:
+    payload, version = await read_payload(call, files=True), await call.version(call.path["ref"])
+    return await call.run(_about_rows, question, version, payload, schema, place=place_for(payload))
 
 
 def _about_rows(
@@ -222,13 +210,9 @@ def _about_model(question: _Question, version: Version, options: object, budget:
     return reply_of(version, question(version.predictor, options, budget))
 
 
-def _read_study(payload: Payload, budget: Budget) -> tuple[Study, CompareOptions, int]:
+def _compared(payload: Payload, budget: Budget) -> Reply:
     dataset = payload.dataset(options := payload.options(CompareOptions))
-    return read_study(dataset, options, budget), options.without_weights(), dataset.n_read
-
-
-def _compared(study: Study, options: CompareOptions, n_rows: int, budget: Budget) -> Reply:
-    return Reply(json_pieces(compare_variants(study, options, budget)), n_rows=n_rows)
+    return Reply(json_pieces(compare_variants(dataset, options, budget)), n_rows=dataset.n_read)
 
 
 def _columns(payload: Payload, budget: Budget) -> Reply:

@@ -42,14 +42,14 @@ def routes(openapi: OpenApi) -> Routes:
 
     @declared.add("GET", "/openapi.json", access=Access.OPEN)
     async def schema(call: Call) -> Reply:
-        return Reply(await call.services.executor.read(openapi.text))
+        return Reply(await call.run(lambda _: openapi.text()))
 
     @declared.add("GET", "/models/{ref}/openapi.json")
     async def model_schema(call: Call) -> Reply:
         call.options(NoOptions)
         ref = str(Ref.parse(call.path["ref"]))
         version = await call.version(ref)
-        return Reply(await call.services.executor.read(model_openapi, openapi, ref, version))
+        return Reply(await call.run(lambda _: model_openapi(openapi, ref, version)))
 
     declared.add("GET", "/", access=Access.OPEN)(page)
     declared.add("GET", "/docs", access=Access.OPEN)(swagger_ui)
@@ -83,7 +83,7 @@ async def static_file(call: Call) -> Reply:
     name = call.path["file"]
     if (file := _static_files().get(name)) is None:
         raise NotFoundError("no_such_route", f"There is no file {quote(name)}.")
-    content = await call.services.executor.read(file.read_bytes)
+    content = await call.run(lambda _: file.read_bytes())
     return Reply(content, media_type=_MEDIA_TYPES[name.rpartition(".")[2]], headers=[_UNCACHED])
 
 

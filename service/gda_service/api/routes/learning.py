@@ -1,10 +1,11 @@
 """Models that keep learning: updates, and merges of their statistics."""
 
 from collections import Counter
+from functools import partial
 
 from gda_service.api.call import Call
 from gda_service.api.endpoint import Routes, Section
-from gda_service.api.execution.placement import place_for, place_to_read
+from gda_service.api.execution.placement import is_small, place_for
 from gda_service.api.http.guards import Access
 from gda_service.api.http.json_encoding import json_pieces
 from gda_service.api.http.negotiation import tagged, unmodified
@@ -18,7 +19,7 @@ from gda_service.learning.accumulate import Totals
 from gda_service.learning.documents import statistics_document
 from gda_service.learning.merge import FEWER_SOURCES, OPERATIONS_PER_BYTE, Part, part_of_document
 from gda_service.learning.merge import merge as merge_parts
-from gda_service.learning.sizes import building_operations, statistics_bytes
+from gda_service.learning.sizes import statistics_bytes
 from gda_service.learning.trained import Trained
 from gda_service.learning.update import add_totals, read_addition
 from gda_service.schemas.base import NoOptions
@@ -29,11 +30,14 @@ from gda_service.schemas.summary import (
     Summary,
 )
 from gda_service.store.catalogue import Catalogue
-from gda_service.store.publisher import Sources
+from gda_service.store.publisher import Inputs
 from gda_service.store.versions import Ref, Version, no_statistics
 from gda_service.tables.payload import Payload
 
 routes = Routes()
+
+# The stored blobs, and their arrays with both triangles.
+_LOADED_BYTES_PER_BYTE = 3
 
 
 @routes.add(
@@ -60,11 +64,11 @@ async def update(write: Write) -> Reply:
     base = Ref.parse(write.name if options.base is None else f"{write.name}@{options.base}")
     version = await call.version(str(base))
     form = version.predictor.description, _level(version)
-    place = place_to_read(payload, may_use_loop=_is_tiny(payload, version))
-    totals = await call.run(place, _read_addition, payload, *form)
-    operations = building_operations(_level(version), *_shape(version))
+    place = place_for(payload, is_brief=_is_tiny(payload, version))
+    call.budget.reserve(version.predictor.nbytes)
+    totals = await call.run(_read_addition, payload, *form, place=place)
     return await write.publish(
-        operations, options.keep_versions, _updated, base, totals, options, n_rows=totals.n_rows
+        partial(_updated, base, totals, options), options.keep_versions, totals.n_rows
     )
 
 
@@ -76,14 +80,14 @@ def _read_addition(
 
 
 def _updated(
-    base: Ref, totals: Totals, options: UpdateOptions, sources: Sources, budget: Budget
+    base: Ref, totals: Totals, options: UpdateOptions, inputs: Inputs, budget: Budget
 ) -> Trained:
-    return add_totals(*sources.load(base, budget), totals, options, budget)
+    return add_totals(*inputs.load(base, budget), totals, options, budget)
 
 
 def _is_tiny(payload: Payload, version: Version) -> bool:
     """Whether summing its rows is sure to take less time than handing them to a thread."""
-    return payload.size < 1024 and len(version.predictor.features) <= 32
+    return is_small(payload) and payload.size < 1024 and len(version.predictor.features) <= 32
 
 
 @routes.add(
@@ -98,12 +102,12 @@ async def get_statistics(call: Call) -> Reply:
     """Counts, means and scatter, with the fit options. Any server's `merge` accepts them."""
     call.options(NoOptions)
     version = await call.version(call.path["ref"])
-    level = _level(version)
+    shape = len(version.predictor.classes), len(version.predictor.features)
+    cells = statistics_bytes(_level(version), *shape) // 8
     if reply := unmodified(call, Ref.parse(call.path["ref"]), version.stamp):
         return reply
-    cells = statistics_bytes(level, *_shape(version)) // 8
     call.budget.reserve_reply(cells, "Export the model instead, or raise the limit.")
-    reply = await call.run(place_for(0, cells), _statistics, call.services.catalogue, version)
+    reply = await call.run(_statistics, call.services.catalogue, version)
     return tagged(reply, version.stamp)
 
 
@@ -136,14 +140,13 @@ async def merge(write: Write) -> Reply:
     the rows.
     """
     call = write.call
-    given, options = await call.run(place_to_read(write.payload), _read_sources, write.payload)
-    refs = [source for source in given if isinstance(source, Ref)]
+    sources, options = await call.run(_read_sources, write.payload, place=place_for(write.payload))
+    refs = [source for source in sources if isinstance(source, Ref)]
     stored = await call.read(lambda reader: {ref: reader.size(ref) for ref in dict.fromkeys(refs)})
-    sizes = [stored[each] if isinstance(each, Ref) else each.statistics.nbytes for each in given]
+    sizes = [stored[each] if isinstance(each, Ref) else each.statistics.nbytes for each in sources]
     call.budget.spend(0, FEWER_SOURCES, later=OPERATIONS_PER_BYTE * sum(sizes[1:]))
-    # At most, the largest source is one full covariance, whose factors then take the longest.
-    operations = OPERATIONS_PER_BYTE * sum(sizes) + 10 * (max(sizes) / 8) ** 1.5
-    return await write.publish(operations, options.keep_versions, _merged, given, options)
+    call.budget.reserve(_LOADED_BYTES_PER_BYTE * max(sizes))
+    return await write.publish(partial(_merged, sources, options), options.keep_versions)
 
 
 def _read_sources(payload: Payload, budget: Budget) -> tuple[list[Ref | Part], MergeOptions]:
@@ -153,38 +156,38 @@ def _read_sources(payload: Payload, budget: Budget) -> tuple[list[Ref | Part], M
             "auto_needs_rows",
             '"auto" cross-validates on rows, and a merge has only statistics. Name a variant.',
         )
-    given = [
+    sources = [
         Ref.parse(source)
         if isinstance(source, str)
         else part_of_document(source, at, budget.limits)
         for at, source in enumerate(request.sources)
     ]
     options = request.model_dump(include=request.model_fields_set - {"sources"})
-    return given, MergeOptions.model_validate(options)
+    return sources, MergeOptions.model_validate(options)
 
 
 def _merged(
-    given: list[Ref | Part], options: MergeOptions, sources: Sources, budget: Budget
+    sources: list[Ref | Part], options: MergeOptions, inputs: Inputs, budget: Budget
 ) -> Trained:
-    names = Counter(source.name for source in given if isinstance(source, Ref))
-    if not (options.replace or sources.name in names) and sources.name_is_taken():
+    names = Counter(source.name for source in sources if isinstance(source, Ref))
+    if not (options.replace or inputs.name in names) and inputs.name_is_taken():
         raise ConflictError(
             "destination_exists",
-            f'{sources.name} exists and is not among "sources", so what it has learnt would be '
+            f'{inputs.name} exists and is not among "sources", so what it has learnt would be '
             'left out. Add it to them, or set "replace" to true.',
         )
     notes = []
     if repeated := [name for name, count in names.items() if count > 1]:
         message = f"{listing(repeated)} is a source more than once: shared rows count twice."
         notes.append(Note("overlapping_sources", message))
-    parts = (_loaded(each, sources, budget) if isinstance(each, Ref) else each for each in given)
+    parts = (_loaded(each, inputs, budget) if isinstance(each, Ref) else each for each in sources)
     return merge_parts(parts, options, notes, budget)
 
 
-def _loaded(ref: Ref, sources: Sources, budget: Budget) -> Part:
-    about, statistics = sources.load(ref, budget)
+def _loaded(ref: Ref, inputs: Inputs, budget: Budget) -> Part:
+    about, statistics = inputs.load(ref, budget)
     assert about.options is not None
-    earlier = about if ref.name == sources.name else None
+    earlier = about if ref.name == inputs.name else None
     return Part(statistics, about.options, about.selection, earlier)
 
 
@@ -192,7 +195,3 @@ def _level(version: Version) -> ScatterLevel:
     if version.level is None:
         raise no_statistics(version.name, version.number)
     return version.level
-
-
-def _shape(version: Version) -> tuple[int, int]:
-    return len(version.predictor.classes), len(version.predictor.features)

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from gda_service.api.call import Call
 from gda_service.api.endpoint import Routes, Section
-from gda_service.api.execution.placement import place_for, place_to_read
+from gda_service.api.execution.placement import place_for
 from gda_service.api.http.guards import Access
 from gda_service.api.http.json_encoding import json_pieces
 from gda_service.api.http.negotiation import tagged, unmodified
@@ -13,9 +13,8 @@ from gda_service.api.publishing import Write, writes
 from gda_service.api.routes.examples import LEAVES, TYPED_IN
 from gda_service.budget import Budget
 from gda_service.core.model import Model
-from gda_service.learning.accumulate import Totals
 from gda_service.learning.documents import parameters_document
-from gda_service.learning.fit import fit_totals, fitting_operations, read_totals
+from gda_service.learning.fit import fit as fit_model
 from gda_service.learning.parameters import from_parameters
 from gda_service.learning.trained import Trained
 from gda_service.schemas.base import NoOptions
@@ -23,7 +22,6 @@ from gda_service.schemas.fitting import FitOptions, FitRequest, WriteOptions
 from gda_service.schemas.parameters import ParameterOptions, Parameters, read_variant
 from gda_service.schemas.summary import DeleteOptions, ModelPageOptions, Summary, SummaryPage
 from gda_service.schemas.validation import read_options
-from gda_service.store.publisher import Sources
 from gda_service.store.reader import Reader
 from gda_service.store.versions import Ref
 from gda_service.tables.payload import Payload
@@ -51,20 +49,14 @@ async def fit(write: Write) -> Reply:
     The bare name answers from it at once, so production callers should use an alias. If the fit
     fails, the version before it keeps serving.
     """
-    totals, options = await write.call.run(
-        place_to_read(write.payload), _read_totals, write.payload
-    )
-    operations, keep = fitting_operations(totals, options), options.keep_versions
-    return await write.publish(operations, keep, _fitted, totals, options, n_rows=totals.n_rows)
+    place = place_for(write.payload)
+    trained, keep, n_rows = await write.call.run(_fitted, write.payload, place=place)
+    return await write.publish_built(trained, keep, n_rows)
 
 
-def _read_totals(payload: Payload, budget: Budget) -> tuple[Totals, FitOptions]:
-    options = payload.options(FitOptions)
-    return read_totals(payload.dataset(options), options, budget), options.without_weights()
-
-
-def _fitted(totals: Totals, options: FitOptions, _: Sources, budget: Budget) -> Trained:
-    return fit_totals(totals, options, budget)
+def _fitted(payload: Payload, budget: Budget) -> tuple[Trained, int | None, int]:
+    dataset = payload.dataset(options := payload.options(FitOptions))
+    return fit_model(dataset, options, budget), options.keep_versions, dataset.n_read
 
 
 @routes.add(
@@ -86,7 +78,7 @@ async def put_parameters(write: Write) -> Reply:
 
     Whatever `GET` gives here is accepted. Such a model has no statistics, so it cannot be updated.
     """
-    trained, options = await write.call.run(place_to_read(write.payload), _given, write.payload)
+    trained, options = await write.call.run(_given, write.payload, place=place_for(write.payload))
     return await write.publish_built(trained, options.keep_versions)
 
 
@@ -139,8 +131,7 @@ async def get_parameters(call: Call) -> Reply:
     model = version.predictor.model
     cells = model.means.size + model.covariance.size * (1 + ("precision" in include))
     call.budget.reserve_reply(cells, "Export the model instead, or raise the limit.")
-    place = place_for(model.covariance.size * len(model.used) * ("precision" in include), cells)
-    return tagged(await call.run(place, _parameters, model, include), version.stamp)
+    return tagged(await call.run(_parameters, model, include), version.stamp)
 
 
 def _parameters(model: Model, include: Collection[str], _: Budget) -> Reply:

@@ -4,10 +4,9 @@ from typing import Any
 
 from gda_service.analysis.plots.plot import Subject, choose_subject, plot
 from gda_service.analysis.plots.sketch import sketch_classes
-from gda_service.analysis.projection import axes_operations
 from gda_service.api.call import Call
 from gda_service.api.endpoint import Routes, Section
-from gda_service.api.execution.placement import Place, place_for
+from gda_service.api.execution.placement import Place
 from gda_service.api.http.bodies import read_payload
 from gda_service.api.http.json_encoding import to_json
 from gda_service.api.http.negotiation import prefers
@@ -83,7 +82,7 @@ async def sketch(call: Call) -> Reply:
     if it shares one, and without correlations if it has none. Nothing is stored.
     """
     request = await call.body_options(await read_payload(call), SketchRequest)
-    return await call.run(Place.SHORT, _sketched, request)
+    return await call.run(_sketched, request)
 
 
 def _sketched(request: SketchRequest, _: Budget) -> Reply:
@@ -92,15 +91,12 @@ def _sketched(request: SketchRequest, _: Budget) -> Reply:
 
 async def _draw(call: Call, options: _Options, payload: Payload | None) -> Reply:
     version = await call.version(call.path["ref"])
-    name, identity = (
-        f"{version.name}@{version.number}",
-        {"model": version.name, "version": version.number},
-    )
+    name = f"{version.name}@{version.number}"
+    identity = {"model": version.name, "version": version.number}
     # Reduced to two axes here, a large model need not be copied to the helper.
-    place = place_for(axes_operations(version.predictor.model))
-    subject = await call.run(place, choose_subject, version.predictor, name, options)
+    subject = await call.run(choose_subject, version.predictor, name, options)
     # Matplotlib's settings are global, and it holds the GIL.
-    picture, n_rows = await call.run(Place.PROCESS, _plotted, subject, options, payload)
+    picture, n_rows = await call.run(_plotted, subject, options, payload, place=Place.PROCESS)
     media_type = _BYTES.encode() if prefers(call, _BYTES) else _MEDIA_TYPES[options.format]
     body = picture if isinstance(picture, bytes) else to_json(identity | picture)
     return Reply(body, 200, media_type, [_POLICY], n_rows=n_rows)

@@ -2,7 +2,7 @@
 
 from gda_service.api.call import Call
 from gda_service.api.endpoint import Routes, Section
-from gda_service.api.execution.placement import is_small, place_to_score
+from gda_service.api.execution.placement import is_small, place_for, scores_briefly
 from gda_service.api.http.bodies import read_payload
 from gda_service.api.http.negotiation import prefers
 from gda_service.api.http.replies import Reply, reply_of
@@ -11,6 +11,7 @@ from gda_service.api.routes.examples import NEW_LEAF
 from gda_service.budget import Budget
 from gda_service.errors import InvalidError
 from gda_service.prediction.outputs import RELATIVE_OUTPUTS, cells_per_row
+from gda_service.prediction.predictor import Predictor
 from gda_service.schemas.scoring import (
     Posterior,
     PosteriorOptions,
@@ -89,21 +90,21 @@ async def _classify(call: Call, schema: type[PredictOptions]) -> Reply:
     if small and not as_npy and (reply := await call.services.batcher.submit(payload, ref, schema)):
         return reply
     version = await call.version(ref)
-    # A large body's options are not known until its job has parsed it.
-    options = payload.options(schema) if small else schema()
-    outputs = _outputs(options)
-    # A matrix of doubles is copied, not spelt out, so it costs about a tenth as much.
-    cells = cells_per_row(outputs, len(version.predictor.classes)) / (10 if as_npy else 1)
-    place = place_to_score(
-        payload,
-        version.predictor,
-        cells,
-        absolute=not RELATIVE_OUTPUTS.issuperset(outputs),
-        may_use_loop=small and options.missing == "error" and "typicality" not in outputs,
-    )
-    reply = await call.run(place, _classified, payload, version, schema, ref, as_npy)
+    is_brief = small and _is_brief(payload, version.predictor, payload.options(schema))
+    place = place_for(payload, is_brief=is_brief)
+    reply = await call.run(_classified, payload, version, schema, ref, as_npy, place=place)
     call.services.metrics.count_predictions(version, reply.predicted)
     return reply
+
+
+def _is_brief(payload: Payload, predictor: Predictor, options: PredictOptions) -> bool:
+    """Gaps, typicality and costs can make even a few rows slow."""
+    outputs = _outputs(options)
+    if options.missing != "error" or "typicality" in outputs or options.costs:
+        return False
+    cells = predictor.cells_per_label + cells_per_row(outputs, len(predictor.classes))
+    absolute = not RELATIVE_OUTPUTS.issuperset(outputs)
+    return scores_briefly(predictor, payload, cells, absolute=absolute)
 
 
 def _classified(

@@ -2,7 +2,7 @@
 
 from gda_service.api.call import Call
 from gda_service.api.endpoint import Routes, Section
-from gda_service.api.execution.placement import place_for, place_to_read
+from gda_service.api.execution.placement import place_for
 from gda_service.api.http.guards import Access
 from gda_service.api.http.negotiation import tagged, unmodified
 from gda_service.api.http.replies import Reply
@@ -21,7 +21,6 @@ routes = Routes()
 
 # The stored blobs, their arrays with both triangles, and the file.
 _WORKING_BYTES = 5
-_OPERATIONS_PER_BYTE = 100
 
 
 @routes.add(
@@ -43,9 +42,7 @@ async def export_model(call: Call) -> Reply:
     if reply := unmodified(call, ref, stamp):
         return reply
     call.budget.reserve(_WORKING_BYTES * size)
-    return await call.run(
-        place_for(_OPERATIONS_PER_BYTE * size), _exported, call.services.catalogue, ref
-    )
+    return await call.run(_exported, call.services.catalogue, ref)
 
 
 def _exported(catalogue: Catalogue, ref: Ref, _: Budget) -> Reply:
@@ -75,7 +72,7 @@ async def import_model(write: Write) -> Reply:
     It answers as the exported version did, and can be updated and merged if that one could.
     """
     options = write.call.options(WriteOptions)
-    trained = await write.call.run(place_to_read(write.payload), _imported, write.payload)
+    trained = await write.call.run(_imported, write.payload, place=place_for(write.payload))
     return await write.publish_built(trained, options.keep_versions)
 
 

@@ -106,7 +106,9 @@ def cross_validate(
         truth = np.minimum(present.searchsorted(held_out.codes), len(present) - 1)
         winnable = present[truth] == held_out.codes
         for spec, tally in zip(specs, tallies, strict=True):
-            model = fit(others, spec, priors[present] / priors[present].sum()).model
+            model = fit(
+                others, spec, priors[present] / priors[present].sum(), budget.checkpoint
+            ).model
             for at, scores in model.score(held_out.values):
                 budget.checkpoint()
                 log_truth = np.where(winnable[at], scores.log_probability_of(truth[at]), -np.inf)

@@ -153,7 +153,9 @@ class Search:
         spare_rows = (sizes - 1).sum() if spec.variant.shared else sizes.min() - 1
         if spec.variant.structure.has_correlations and spare_rows <= self._n_varying:
             return
-        fitted = fit(self.statistics, replace(spec, repair=True), self.priors)
+        fitted = fit(
+            self.statistics, replace(spec, repair=True), self.priors, self.budget.checkpoint
+        )
         if self.template.repair or not fitted.repairs:
             blocks = leave_one_out(fitted, self.statistics, spec, sample)
             yield spec, len(fitted.model.used), blocks

@@ -18,6 +18,7 @@ _ARROW_FILE, _PARQUET = b"ARROW1", b"PAR1"
 # The marker that ends a stream. Fewer bytes than this cannot be another.
 _SHORTEST_MESSAGE = 8
 _READ_AT_ONCE = 1 << 16
+_MOST_COUNTED_MESSAGES = 50_000
 
 
 class ArrowFileSource(ArrowSource):
@@ -31,7 +32,9 @@ class ArrowFileSource(ArrowSource):
                 self.n_rows = parquet.metadata.num_rows
             else:
                 schema = _open_ipc(stream)[0]
-                self.n_rows = None if file.is_on_disk else _count_rows(stream)
+                if (lengths := self._batch_lengths()) is not None:
+                    self.n_rows = sum(lengths)
+                    self.working_bytes = 8 * max(lengths, default=0) * len(schema)
             super().__init__(schema)
         self._texts = [field.name for field in schema if is_text_type(field.type)]
 
@@ -41,14 +44,27 @@ class ArrowFileSource(ArrowSource):
 
     def _checked_batches(self, stream: Any, layout: Layout) -> Iterator[Any]:
         n_read = 0
+        self._check_size(self.n_rows or 0, layout)
         is_parquet = self._file.format is Format.PARQUET
         for batch in self._parquet_batches(stream) if is_parquet else _open_ipc(stream)[1]:
-            # A compressed file can hold far more than its size suggests.
             n_read += batch.num_rows
-            size = 8 * max(n_read, self.n_rows or 0) * len(layout.positions)
-            self._file.limits.check("max_file_bytes", size, "bytes of numbers", "Split the file.")
+            self._check_size(n_read, layout)
             batch.validate(full=True)
             yield batch
+
+    def _check_size(self, n_rows: int, layout: Layout) -> None:
+        """A compressed file can hold far more than its size suggests."""
+        size = 8 * n_rows * len(layout.positions)
+        self._file.limits.check("max_file_bytes", size, "bytes of numbers", "Split the file.")
+
+    def _batch_lengths(self) -> list[int] | None:
+        content = self._file.content
+        # Mapped, so that skipping a message's body does not read it.
+        mapped = (
+            pa.BufferReader(content) if isinstance(content, bytes) else pa.memory_map(str(content))
+        )
+        with mapped:
+            return _batch_lengths(mapped)
 
     def _parquet_batches(self, stream: Any) -> Any:
         reader = pq.ParquetFile(
@@ -76,22 +92,24 @@ class ArrowFileSource(ArrowSource):
             raise self._file.unreadable("Check that it is whole, and of that format") from None
 
 
-def _count_rows(file: Any) -> int | None:
-    """From the headers of an Arrow file's messages, with nothing decompressed."""
+def _batch_lengths(file: Any) -> list[int] | None:
+    """From the headers of an Arrow file's messages. None if they are too many, or unreadable."""
     is_random_access = file.read_at(len(_ARROW_FILE), 0) == _ARROW_FILE
     file.seek(_SHORTEST_MESSAGE if is_random_access else 0)
-    n_rows = 0
+    lengths: list[int] = []
     try:
-        while file.size() - file.tell() >= _SHORTEST_MESSAGE:
+        for _ in range(_MOST_COUNTED_MESSAGES):
+            if file.size() - file.tell() < _SHORTEST_MESSAGE:
+                return lengths
             with suppress(EOFError):  # The end of one stream, which another may follow.
                 if (message := pa.ipc.read_message(file)).type == "record batch":
-                    n_rows += _batch_length(message.metadata.to_pybytes())
+                    lengths.append(_batch_length(message.metadata.to_pybytes()))
                 continue
             if is_random_access:
-                break
+                return lengths
     except pa.ArrowException, OSError, struct.error:
-        return None  # Reading the rows will say what is wrong, if anything is.
-    return n_rows
+        pass  # Reading the rows will say what is wrong, if anything is.
+    return None
 
 
 def _batch_length(flatbuffer: bytes) -> int:

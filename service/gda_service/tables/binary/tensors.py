@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gda_service.budget import FEWER_ROWS
 from gda_service.errors import InvalidError, UnreadableError, counted, quote
 from gda_service.schemas.kserve import InputTensor
 from gda_service.settings import Limits
@@ -87,7 +88,7 @@ def with_data(
 ) -> list[Tensor]:
     """Give each input its `listed` data, or else its share of the bytes after the header."""
     cells = sum(math.prod(about.shape) for about in inputs)
-    limits.check("max_request_cells", cells, "values in the inputs", "Send fewer rows at once.")
+    limits.check("max_request_cells", cells, "values in the inputs", FEWER_ROWS)
     tensors, end = [], 0
     for about, data in zip(inputs, listed, strict=True):
         size = about.parameters.binary_data_size if about.parameters else None

@@ -11,6 +11,7 @@ import numpy as np
 import orjson
 import simdjson
 
+from gda_service.budget import FEWER_ROWS
 from gda_service.errors import InvalidError, UnreadableError, listing
 from gda_service.settings import Limits
 from gda_service.tables.json.integers import loads
@@ -63,7 +64,7 @@ def _parse(
 ) -> dict[str, Any]:
     if len(text) > 2 * limits.max_request_cells:  # No value takes under two bytes.
         cells = count_values(text)
-        limits.check("max_request_cells", cells, "values in the body", "Send fewer rows at once.")
+        limits.check("max_request_cells", cells, "values in the body", FEWER_ROWS)
     try:
         return quickly(text)
     except NotPlainError:
