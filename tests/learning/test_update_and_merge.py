@@ -148,3 +148,9 @@ def test_documents_are_checked_like_any_input(leaves, change, word):
     detail = leaves.refused(422, "POST", "/models/n/merge", {"sources": [document]})["detail"]
     assert "sources[0]" in detail and word in detail, detail
     leaves.refused(404, "GET", "/models/n")
+
+
+def test_base_is_found_however_its_name_is_spelt(leaves):
+    leaves.update([[8, 13]], ["oak"])
+    body = rb'{"rows": [[8, 13]], "labels": ["oak"], "b\u0061se": 1}'
+    assert leaves.ok("POST", "/models/m/update", content=body)["parent"] == 1

@@ -1,6 +1,6 @@
 """How rows are sent, and the options that say what their columns are."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -53,10 +53,6 @@ class LabelOptions(ColumnOptions):
     """The column that holds the labels."""
     weights: Annotated[list[Annotated[float, Field(ge=0)]], FAIL_FAST] | ColumnName | None = None
     """Frequency weights, one per row, or their column: 3 is three copies of a row, 0 is none."""
-
-    def without_weights(self) -> Self:
-        """For use once the rows have been read, as a list of weights may be very long."""
-        return self.model_copy(update={"weights": None})
 
 
 class ColumnsRequest(FileOptions, Rows):

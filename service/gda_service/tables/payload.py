@@ -42,6 +42,14 @@ class Payload(File):
         options: S = self._options
         return options
 
+    def option(self, schema: type[BaseModel], name: str) -> Any:
+        """One option. A body that cannot hold it, even in escapes, is not parsed to look for it."""
+        if self.format is Format.JSON and self._fields is None:
+            text = self._utf8()
+            if f'"{name}"'.encode() not in text and b"\\" not in text:
+                return getattr(read_options(schema, {}, self.query), name)
+        return getattr(self.options(schema), name)
+
     def dataset(self, options: ColumnOptions) -> Dataset:
         if self.format is not Format.JSON:
             return Dataset(self, options, self.limits)

@@ -71,6 +71,9 @@ class ProcessPool:
 
 class _Helper:
     def __init__(self) -> None:
+        # Ctrl-C and systemd signal every process, but the server decides when work stops. The
+        # helper inherits this thread's mask, which protects it from its very start.
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
         ours, theirs = socket.socketpair()
         with ours, theirs:
             # Forking would copy other threads' locks, and the database's connections.
@@ -120,9 +123,6 @@ def _serve(connection: socket.socket) -> None:
     logging.config.dictConfig(logging_config("error"))
     # Where they share a core, the server's small requests go first.
     os.nice(5)
-    # Ctrl-C and systemd signal every process, but the server decides when work stops.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)
     when_parent_exits(lambda: os._exit(1))
     stream = connection.makefile("rwb")
     with suppress(EOFError, ConnectionError):

@@ -32,6 +32,7 @@ from gda_service.schemas.summary import (
 from gda_service.store.catalogue import Catalogue
 from gda_service.store.publisher import Inputs
 from gda_service.store.versions import Ref, Version, no_statistics
+from gda_service.tables.files import Format
 from gda_service.tables.payload import Payload
 
 routes = Routes()
@@ -60,23 +61,31 @@ async def update(write: Write) -> Reply:
     explicit `priors` or `classes`, restate them.
     """
     call, payload = write.call, write.payload
-    options = (await call.body_options(payload, UpdateOptions)).without_weights()
-    base = Ref.parse(write.name if options.base is None else f"{write.name}@{options.base}")
+    place = place_for(payload, is_brief=is_small(payload) or payload.format is not Format.JSON)
+    given = await call.run(_read_base, payload, place=place)
+    base = Ref.parse(write.name if given is None else f"{write.name}@{given}")
     version = await call.version(str(base))
     form = version.predictor.description, _level(version)
     place = place_for(payload, is_brief=_is_tiny(payload, version))
     call.budget.reserve(version.predictor.nbytes)
-    totals = await call.run(_read_addition, payload, *form, place=place)
+    totals, options = await call.run(_read_addition, payload, *form, place=place)
     return await write.publish(
         partial(_updated, base, totals, options), options.keep_versions, totals.n_rows
     )
 
 
+def _read_base(payload: Payload, _: Budget) -> object:
+    """The version that the rows are for decides how they are read."""
+    return payload.option(UpdateOptions, "base")
+
+
 def _read_addition(
     payload: Payload, base: Description, level: ScatterLevel, budget: Budget
-) -> Totals:
+) -> tuple[Totals, UpdateOptions]:
     options = payload.options(UpdateOptions)
-    return read_addition(payload.dataset(options), options, base, level, budget)
+    totals = read_addition(payload.dataset(options), options, base, level, budget)
+    # A list of weights may be very long, and would be copied back from a helper process.
+    return totals, options.model_copy(update={"weights": None})
 
 
 def _updated(
