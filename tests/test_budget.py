@@ -8,9 +8,10 @@ import pytest
 
 from gda_service.budget import Budget
 from gda_service.errors import LimitError
-from gda_service.learning.compare import compare
+from gda_service.learning.compare.comparison import compare
 from gda_service.learning.fit import fit
 from gda_service.learning.merge import Part, merge
+from gda_service.learning.tuning import UNTUNED
 from gda_service.learning.update import update
 from gda_service.schemas.evaluation import CompareOptions
 from gda_service.schemas.fitting import FitOptions, UpdateOptions
@@ -86,7 +87,7 @@ def test_the_memory_that_is_reserved_is_about_what_is_used(shape):
     run_within_reserve(lambda budget: fit(*data(FitOptions()), budget))
     trained = run_within_reserve(lambda budget: fit(*data(FitOptions(variant="qda")), budget))
     run_within_reserve(lambda budget: update(trained, *data(UpdateOptions()), budget))
-    parts = [Part(trained.statistics, trained.predictor.description.options, None)] * 3
+    parts = [Part(trained.statistics, trained.predictor.description.options, UNTUNED)] * 3
     run_within_reserve(lambda budget: merge(parts, MergeOptions(), [], budget))
     file = io.BytesIO(b"".join(file_pieces(Stored.of(trained))))
     run_within_reserve(lambda budget: read_model(file, budget))

@@ -81,7 +81,7 @@ def test_every_route_is_documented():
     spelt_out = re.sub(
         r"`(\w+) M(\S*)`", r"`\1 /v2/models/{}\2` `\1 /v2/models/{}/versions/{}\2`", MANUAL
     )
-    named = re.findall(r"`(GET|PUT|POST|DELETE) (/[^`?\s]*)", spelt_out)
+    named = re.findall(r"`(GET|PUT|POST|PATCH|DELETE) (/[^`?\s]*)", spelt_out)
     assert routes - {(method, plain(path)) for method, path in named} == set()
 
 

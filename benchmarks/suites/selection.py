@@ -22,7 +22,6 @@ from gda_service.core.regularisation import CovarianceSpec
 from gda_service.core.variants import VARIANTS
 from gda_service.learning.validation.folds import Sample
 from gda_service.learning.validation.leave_one_out import leave_one_out
-from gda_service.prediction.tally import Tally
 
 SHRINKAGES = [None, 0.01, 0.1, 0.3, 0.6, 0.9, "auto"]
 TIME_SHARE = 0.2
@@ -105,9 +104,10 @@ def _leave_one_out(rounds: int) -> Iterator[Figure]:
 
     def leave_out(spec: CovarianceSpec) -> None:
         """From the rows, so with the one fit that it needs."""
-        tally, statistics = Tally(10), sample.statistics(spec.variant.level)
-        for at, scores in leave_one_out(fit(statistics, spec), statistics, spec, sample):
-            tally.add_scores(data.labels[at], scores, None)
+        statistics = sample.statistics(spec.variant.level)
+        for _, scores in leave_one_out(fit(statistics, spec), statistics, spec, sample):
+            scores.best()
+            scores.probabilities()
 
     for name, variant in VARIANTS.items():
         statistics, spec = sample.statistics(variant.level), CovarianceSpec(variant)

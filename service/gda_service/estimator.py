@@ -58,6 +58,9 @@ class GDAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         shrinkage: float | str | None = None,
         singular: str | None = None,
         missing: str | None = None,
+        calibrate: bool | None = None,
+        threshold: dict[Any, float] | None = None,
+        costs: dict[Any, dict[Any, float]] | None = None,
     ) -> None:
         self.variant = variant
         self.estimator = estimator
@@ -67,6 +70,9 @@ class GDAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.shrinkage = shrinkage
         self.singular = singular
         self.missing = missing
+        self.calibrate = calibrate
+        self.threshold = threshold
+        self.costs = costs
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """`sample_weight` counts copies of each row."""

@@ -12,8 +12,8 @@ import pytest
 from typer.testing import CliRunner
 
 from gda_service.cli.commands import app
-from gda_service.cli.escaping import inert
 from gda_service.client import Client
+from gda_service.tables.csv.writing import inert
 from tests.support.data import LEAVES
 from tests.support.files import MEDIA_TYPES, written
 from tests.support.processes import COMMAND, Server, free_port
@@ -62,6 +62,32 @@ def test_a_session_from_fit_to_models(run):
     assert "lda" in compared and "gnb" in compared and "isotropic" not in compared
     assert "leaves@2" in run("models") and "leaves@1" not in run("models")
     assert "leaves@1" in run("models leaves", GDA_API_KEY="", GDA_READ_API_KEY="read")
+
+
+def test_a_threshold_is_stored(run, server):
+    server.merge("patched", "m")
+    assert "Stored patched@2" in run("""patch patched --threshold '{"maple": 0}' --base 1""")
+    assert set(table(run("predict patched leaves.csv"))["label"]) == {"maple"}
+
+
+@pytest.mark.parametrize(
+    ("action", "flags"), [("predict", "--labels-only"), ("posterior", "--include scores")]
+)
+def test_a_csv_reply_is_the_table_that_predict_writes(run, server, action, flags):
+    frame = FRAME.assign(kind="=" + FRAME["kind"], who=["@SUM(1)", 'é,"', *"abcd", "-5"])
+    frame.to_csv("odd.csv", index=False)
+    run("fit odd odd.csv --target kind --id who")
+    reply = server.send(
+        "POST",
+        f"/models/odd/{action}?id=who&missing=marginalize"
+        + "&include=scores" * ("scores" in flags),
+        content=frame.to_csv(index=False),
+        headers={"Content-Type": "text/csv", "Accept": "text/csv, application/json;q=0.5"},
+    )
+    assert reply.headers["content-type"] == "text/csv; charset=utf-8"
+    assert reply.headers["gda-model-version"] == str(server.versions("odd")[-1])
+    assert reply.text == run(f"predict odd odd.csv --id who --missing marginalize {flags}")
+    assert reply.text.splitlines()[1].startswith("'@SUM(1),'=oak,")
 
 
 def test_a_model_is_exported_and_imported(run, server):

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from dask.distributed import Client, LocalCluster
 
-from gda_service.client import GdaError, ServiceError
+from gda_service.client import GdaError
 from tests.support.data import blobs
 
 ROWS, CODES = blobs(5000, 4)
@@ -59,12 +59,12 @@ def test_the_default_chooses_on_the_cluster_as_the_server_would(client, sent):
     assert 4500 < client.fit("m", large, target="kind").selection.n_rows < 5500
 
 
-def test_a_poor_repair_is_warned_of_and_a_singular_fit_is_the_servers_to_refuse(client):
+def test_a_poor_repair_is_warned_of_and_a_singular_fit_can_be_refused(client):
     table = {"a": [-1, 1, 0, -1, 1], "b": [0, 0, 1, 0, 0], "copies": [990, 990, 20, 100, 100]}
     frame = dd.from_pandas(pd.DataFrame(table).assign(kind=[0, 0, 0, 1, 1]), npartitions=2)
     with pytest.warns(UserWarning, match="base rates"):
         client.fit("m", frame, **COLUMNS, variant="qda")
-    with pytest.raises(ServiceError, match="singular"):
+    with pytest.raises(GdaError, match="singular"):
         client.fit("m", frame, **COLUMNS, variant="qda", singular="error")
 
 

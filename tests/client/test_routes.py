@@ -25,7 +25,8 @@ JSON, ARROW, NPY = "application/json", MEDIA_TYPES["arrow"], MEDIA_TYPES["npy"]
 
 def test_a_long_posterior_is_read_as_json_reads_it(client):
     labels = np.array(['"scores":[', "]", "}"])[CODES]
-    client.fit("m", ROWS, labels, shrinkage=0.1)
+    client.fit("m", ROWS, labels)
+    client.patch("m", shrinkage=0.1)
     include = ["typicality", "mahalanobis"]
     result = client.posterior("m", ROWS, include=include)
     plain = json.loads(client._post("m", "posterior", ROWS, {"include": include}).content)

@@ -158,8 +158,11 @@ def test_equal_weights_under_one_give_the_unweighted_model(
     expected, found = (
         api.post("posterior", rows + 0.1, ref, include=["typicality"]) for ref in ("plain", "m")
     )
-    for field in ("probabilities", "typicality"):
-        assert_allclose(found[field], expected[field], atol=1e-8)
+    assert_allclose(found["probabilities"], expected["probabilities"], atol=1e-8)
+    if plain["distance_ranks"]:  # Those take rows, which an update does not keep.
+        api.fit(rows, labels, weights=[weight] * 24, **options)
+        found = api.post("posterior", rows + 0.1, include=["typicality"])
+    assert_allclose(found["typicality"], expected["typicality"], atol=1e-8)
 
 
 @pytest.mark.parametrize("name", ["weight", "label"])

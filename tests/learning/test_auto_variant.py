@@ -48,9 +48,9 @@ def test_a_repaired_variant_that_loses_to_the_base_rates_says_so(api):
     assert set(notes(sharp)) == {"singular_covariance"}
 
 
-def test_so_does_a_default_fit(api):
+def test_so_does_an_uncalibrated_choice(api):
     rng = np.random.default_rng(1)
-    summary = api.fit(rng.normal(size=(40, 30)), np.arange(40) % 2)
+    summary = api.fit(rng.normal(size=(40, 30)), np.arange(40) % 2, calibrate=False)
     assert "cross-validation" in notes(summary)["worse_than_base_rates"]
 
 
@@ -119,7 +119,7 @@ def test_default_models_merge_whatever_each_chose(api, order):
     api.update(*parts["b"], name="b")
     rows, labels = map(np.concatenate, zip(parts["a"], parts["b"], parts["b"], strict=True))
     for sources in (order, [api.get(f"/models/{name}/statistics") for name in order]):
-        api.merge("merged", *sources, replace=True)
+        api.merge("merged", *sources, replace=True, calibrate=False)
         api.fit(rows, labels, **chosen[order[0]])
         assert_allclose(api.posterior(rows, "merged"), api.posterior(rows), atol=1e-9)
 
@@ -129,7 +129,7 @@ def test_large_ones_keep_only_what_they_need_and_merge_as_the_simpler(api, monke
     parts = {"a": blobs(3000, 8, 2), "b": one_shape(40, 8, 0, correlated=False)}
     chosen = {name: api.fit(*parts[name], name=name) for name in parts}
     assert api.get("/models/b/statistics")["kind"] == "diagonal"
-    merged = api.merge("merged", "a", "b")
+    merged = api.merge("merged", "a", "b", calibrate=False)
     assert merged["selection"] == chosen["b"]["selection"]
     rows, labels = map(np.concatenate, zip(*parts.values(), strict=True))
     api.fit(rows, labels, **chosen["b"]["options"])

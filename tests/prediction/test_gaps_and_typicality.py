@@ -152,8 +152,11 @@ def test_ordinary_rows_stay_ordinary_with_many_features(api, shape, options):
         and np.mean(np.less(ordinary, 0.01)) < 0.06
         and outlier < 1e-4
     )
-    assert ("notes" in reply) == (options != {"variant": "lda"})
-    assert "notes" not in reply or "approximate" in notes(reply)["approximate_typicality"]
+    assert "notes" not in reply
+    api.merge("m", "m", shrinkage=0.05)
+    reply = api.post("posterior", rows[:1000], include=["typicality"])
+    assert 0.2 < np.median(reply["typicality"]) < 0.8
+    assert "approximate" in notes(reply)["approximate_typicality"]
 
 
 def test_known_parameters_use_the_chi_square_law(api):

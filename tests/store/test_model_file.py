@@ -129,6 +129,7 @@ def test_the_format_is_the_documented_one(leaves):
         "features",
         "classes",
         "gaussian",
+        "calibration",
         "training",
         "notes",
         "blobs",

@@ -92,17 +92,19 @@ def _page_size(model: Model, options: BoundaryOptions) -> tuple[int, int]:
 
 def boundary(model: Model, first: int, second: int) -> Boundary:
     factor, n_features = model.factor, len(model.used)
-    constants = np.log(model.priors) - factor.log_determinants / 2
+    constants = model.constants(model.priors)
     lead = float(constants[second] - constants[first])
     if n_features == 0:
-        return Boundary(None, np.empty(0), lead, "none" if lead else "everywhere", None)
+        return Boundary(
+            None, np.empty(0), model.scale * lead, "none" if lead else "everywhere", None
+        )
     means = model.means[[first, second]]
     curvatures, slopes, height = _canonical_form(model, first, second, lead)
 
     quadratic = None
     if curvatures.any():
         precisions = model.variant.structure.dense(factor.precision([first, second]), n_features)
-        quadratic = (precisions[0] - precisions[1]) / 2
+        quadratic = model.scale * (precisions[0] - precisions[1]) / 2
         pulls = factor.solve(means[:1], first)[0], factor.solve(means[1:], second)[0]
         linear = pulls[1] - pulls[0]
         constant = lead + (pulls[0] @ means[0] - pulls[1] @ means[1]) / 2
@@ -122,8 +124,9 @@ def boundary(model: Model, first: int, second: int) -> Boundary:
         thresholds = sorted(
             means[0, 0] + root / factor.whiten(np.ones((1, 1)), first).item() for root in roots
         )
+    shape = _NAMES[kind][min(n_features, 3) - 1]
     return Boundary(
-        quadratic, linear, float(constant), _NAMES[kind][min(n_features, 3) - 1], thresholds
+        quadratic, model.scale * linear, model.scale * float(constant), shape, thresholds
     )
 
 

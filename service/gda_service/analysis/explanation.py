@@ -19,7 +19,6 @@ from gda_service.core.grouping import rows_by_code
 from gda_service.core.model import Model
 from gda_service.core.scores import Scores
 from gda_service.core.types import Floats, Ints
-from gda_service.prediction.decisions import decision_rule
 from gda_service.prediction.predictor import Predictor
 from gda_service.prediction.priors import resolve_priors
 from gda_service.schemas.scoring import ScoringOptions
@@ -38,7 +37,7 @@ def explain(
     model = predictor.model
     require_two_classes(model, "An explanation sets one class against another")
     priors = resolve_priors(options.priors, model.classes)
-    decide = decision_rule(model.classes, options, budget.limits)
+    decide = predictor.decision(options, budget.limits)
     operations = (
         predictor.operations_per_row() + _OPERATIONS_PER_ITEM + 12 * model.covariance[0].size
     )
@@ -98,14 +97,14 @@ def contributions(
     """The log-odds at each row's starting point (N,), and the features' contributions (N, D)."""
     half_gap = (model.means[chosen] - model.means[against]) / 2
     displacement = rows - model.means[chosen] + half_gap
-    constants = np.log(priors) - model.factor.log_determinants / 2
+    constants = model.constants(priors)
     base = constants[chosen] - constants[against]
     if model.variant.shared:
-        return base, displacement * model.factor.solve(2 * half_gap, 0)
+        return model.scale * base, model.scale * displacement * model.factor.solve(2 * half_gap, 0)
     slopes = np.zeros_like(rows)
     for sign, classes in ((1, chosen), (-1, against)):
         for k, at in rows_by_code(classes, len(model.classes)):
             # The starting point is at -sign * half_gap from this class's mean.
             slopes[at] -= sign * model.factor.solve(displacement[at] / 2 - sign * half_gap[at], k)
             base[at] -= sign * model.factor.distances(half_gap[at], k) / 2
-    return base, displacement * slopes
+    return model.scale * base, model.scale * displacement * slopes

@@ -7,7 +7,7 @@ import typer
 
 from gda_service.cli.flags import with_flags
 from gda_service.schemas.evaluation import CompareOptions, EvaluateOptions
-from gda_service.schemas.fitting import FitOptions, WriteOptions
+from gda_service.schemas.fitting import FitOptions, PatchRequest, WriteOptions
 from gda_service.schemas.scoring import PosteriorOptions
 
 app = typer.Typer()
@@ -83,6 +83,20 @@ def compare(file: _File, url: _Url = None, as_json: _Json = False, **options: An
     with running.connected(url, options, uploading=file) as client:
         comparison = client.compare(file, **options)
     running.show(comparison, reports.compared, as_json)
+
+
+@app.command()
+@with_flags(PatchRequest)
+def patch(name: _Name, url: _Url = None, as_json: _Json = False, **options: Any) -> None:
+    """Store a new version with another decision rule, or other fit options. It needs no rows."""
+    from gda_service.cli import reports, running
+    from gda_service.client.bodies import query_of
+    from gda_service.schemas.validation import read_options
+
+    with running.connected(url, options) as client:
+        changes = read_options(PatchRequest, {}, query_of(options))
+        summary = client.patch(name, **changes.model_dump(exclude_unset=True))
+    running.show(summary, reports.fitted, as_json)
 
 
 @app.command()

@@ -2,6 +2,7 @@
 
 import gzip
 import shutil
+import sys
 import tempfile
 import zlib
 from collections.abc import Iterator
@@ -10,15 +11,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from gda_service.budget import Budget
-from gda_service.cli.csv_output import CsvOutput
+from gda_service.cli.escaping import printable
 from gda_service.cli.progress import row_counter
+from gda_service.cli.running import write
 from gda_service.client import Client, ServiceError
 from gda_service.client.bodies import file_format, query_of
 from gda_service.errors import InvalidError, UnreadableError, quote
 from gda_service.schemas.rows import ColumnOptions
 from gda_service.schemas.scoring import PosteriorOptions, Prediction
 from gda_service.settings import Limits
+from gda_service.tables.csv.writing import PredictionTable
 from gda_service.tables.dataset import Meter
 from gda_service.tables.files import standard_charset
 from gda_service.tables.payload import Payload
@@ -46,12 +51,19 @@ def predict_file(
             partial(client.predict if labels_only else client.posterior, pinned, **sent),
             _CELLS_AT_ONCE // (len(model.features) + n_matrices * len(model.classes)) + 1,
         )
-        output = CsvOutput(model.classes, options.id, options.include or ())
+        output = PredictionTable(
+            model.classes, options.id, printable if sys.stdout.isatty() else str
+        )
+        position = {label: k for k, label in enumerate(model.classes)}
+        fields = "probabilities", *(options.include or ()), "n_missing"
         meter = Meter(Budget(payload.limits))
         for table in payload.dataset(options).tables(meter, tuple(model.features)):
             table.refuse_gaps(options.missing)
             for rows, reply in batches.score(table):
-                output.write(reply, table.ids and table.ids[rows])
+                positions = np.array([position[label] for label in reply.labels])
+                given = ((name, getattr(reply, name, None)) for name in fields)
+                outputs = {name: values for name, values in given if values is not None}
+                write(b"".join(output.lines(positions, outputs, table.ids and table.ids[rows])))
                 count(len(reply.labels))
 
 

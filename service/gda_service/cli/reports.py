@@ -27,6 +27,12 @@ def fitted(summary: Summary) -> Iterator[RenderableType]:
     sizes = list(map(_count, counts)) or ["-"] * len(summary.classes)
     rows = zip(summary.classes, sizes, map(_share, summary.priors), strict=True)
     yield _table(["Class", "Rows", "Prior"], rows)
+    if found := summary.validation:
+        yield _text(
+            f"In cross-validation: accuracy {_share(found.accuracy)}, log-loss "
+            f"{found.log_loss:.4f}. The base rates give {_share(found.baseline_accuracy)} and "
+            f"{found.baseline_log_loss:.4f}."
+        )
     yield from _notes(summary.notes)
 
 
@@ -38,9 +44,9 @@ def evaluated(result: Evaluation) -> Iterator[RenderableType]:
         "bold",
     )
     yield _table(
-        ["Class", "Rows", "Precision", "Recall"],
+        ["Class", "Rows", "Precision", "Recall", "AUC"],
         (
-            (c.label, _count(c.support), _share(c.precision), _share(c.recall))
+            (c.label, _count(c.support), _share(c.precision), _share(c.recall), _share(c.auc))
             for c in result.per_class
         ),
     )
@@ -72,7 +78,7 @@ def compared(result: Comparison) -> Iterator[RenderableType]:
                 f"{item.bic:,.1f}",
                 item.folds,
             )
-            for item in sorted(result.items, key=lambda item: (item.errors, item.log_loss))
+            for item in sorted(result.items, key=lambda item: item.log_loss)
         ),
     )
     yield from _notes(result.notes)

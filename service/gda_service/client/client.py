@@ -127,6 +127,10 @@ class Client:
         """Store the model of all the sources together: refs, or what `statistics` gave."""
         return self._write("POST", _path(name, "merge"), json_body({"sources": sources} | options))
 
+    def patch(self, name: str, **options: Any) -> Summary:
+        """Store a version with other fit options, or another `threshold` or `costs`."""
+        return self._write("PATCH", _path(name), json_body(options))
+
     def put_parameters(
         self,
         name: str,

@@ -15,9 +15,17 @@ from gda_service.core.types import Note
 from gda_service.errors import GdaError, InvalidError
 from gda_service.learning.accumulate import Totals
 from gda_service.learning.documents import statistics_document
-from gda_service.learning.fit import read_totals, settle
+from gda_service.learning.fit import read_totals, settle_totals
+from gda_service.learning.tuning import Tuning
 from gda_service.learning.update import read_addition
-from gda_service.schemas.fitting import FitOptions, ModelOptions, TrainingOptions, UpdateOptions
+from gda_service.learning.validation.losses import WORSE_THAN_BASE_RATES
+from gda_service.schemas.fitting import (
+    ClassOptions,
+    FitOptions,
+    ModelOptions,
+    TrainingOptions,
+    UpdateOptions,
+)
 from gda_service.schemas.summary import Summary
 from gda_service.schemas.validation import read_options
 from gda_service.settings import Limits
@@ -36,10 +44,12 @@ def fit_request(frame: Any, labels: Labels, given: Options) -> Options:
         return read_totals(dataset, options, budget, seed=number)
 
     def finish(totals: Totals) -> tuple[Options, list[Note]]:
-        settled = settle(totals, options, Budget(Limits.of_models()))
-        settled.statistics.check_range()
-        document = statistics_document(settled.statistics, settled.options, settled.selection)
-        return document, settled.notes + settled.notes_on_repair()
+        settled = settle_totals(totals, options, budget := Budget(Limits.of_models()))
+        built = settled.build(budget).predictor.description
+        document = statistics_document(settled.statistics, settled.options, Tuning.of(built))
+        # The server makes the other notes again, but this one takes rows.
+        checked = [Note(n.code, n.message) for n in built.notes if n.code == WORSE_THAN_BASE_RATES]
+        return document, list(dict.fromkeys(settled.notes + checked))
 
     document = _document(frame, options, read, finish)
     return {"sources": [document], "replace": True, "keep_versions": options.keep_versions}
@@ -58,7 +68,7 @@ def update_request(frame: Any, labels: Labels, given: Options, ref: str, base: S
         statistics.check_range()
         return statistics_document(statistics, ModelOptions(variant=base.variant)), notes
 
-    restated = options.model_dump(include={"priors", "classes", "keep_versions"})
+    restated = options.model_dump(include={*ClassOptions.model_fields, "keep_versions"})
     return {"sources": [ref, _document(frame, options, read, finish)]} | restated
 
 

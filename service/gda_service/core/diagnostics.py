@@ -14,6 +14,8 @@ from gda_service.errors import counted, listing
 # Below this many rows per feature, a full covariance exists but its inverse is mostly noise.
 _BARELY_ENOUGH_ROWS = 3
 _FEWEST_NUMBERED_ROWS = 6
+# These notes are about the rows, whatever the variant.
+DATA_CODES = frozenset({"label_leakage", "row_number", "similar_labels"})
 
 
 def diagnose(statistics: Statistics, spec: CovarianceSpec, model: Model) -> Iterator[Note]:

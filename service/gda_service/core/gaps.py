@@ -95,7 +95,7 @@ class Patterns:
         names = tuple(model.features[j] for j in columns)
         joint = Model(model.variant, names, np.arange(len(names)), model.classes, *parameters)
         known = values[:, model.used[~lacks]], -equations.residuals(values)
-        return columns, joint, np.column_stack(known)
+        return columns, joint.calibrated(model.calibration_over(len(names))), np.column_stack(known)
 
     def score(self, priors: Floats | None, absolute: bool) -> Iterator[tuple[Ints, Scores]]:
         """Like `Model.score`, in another order."""

@@ -1,5 +1,6 @@
 """Gaussian classes, factorised once, and the scores that they give to rows of numbers."""
 
+import copy
 import math
 from collections.abc import Iterator, Sequence
 from typing import Final, Literal, overload
@@ -7,6 +8,7 @@ from typing import Final, Literal, overload
 import numpy as np
 from numpy.typing import NDArray
 
+from gda_service.core.calibration import Calibration
 from gda_service.core.factors import Factor, ScalingFactor
 from gda_service.core.kernels import Kernel, LinearKernel
 from gda_service.core.scores import AbsoluteScores, Scores
@@ -49,7 +51,32 @@ class Model:
                 if variant.shared or len(used) == 0
                 else variant.structure.per_class_kernel(means, covariance, self.factor)
             )
-        self._own_constants = self._constants(priors)
+        self.calibration: Calibration | None = None
+        self._own_constants = self.constants(priors)[:, None]
+
+    def calibrated(self, calibration: Calibration | None) -> Model:
+        """The same Gaussians, with every score and probability corrected."""
+        if calibration is self.calibration:
+            return self
+        model = copy.copy(self)
+        model.calibration = calibration
+        model._own_constants = model.constants(self.priors)[:, None]
+        return model
+
+    def calibration_over(self, n_features: int) -> Calibration | None:
+        """For rows in which only that many of the used features were measured."""
+        return self.calibration and self.calibration.for_share(n_features / max(len(self.used), 1))
+
+    @property
+    def scale(self) -> float:
+        return self.calibration.scale if self.calibration else 1.0
+
+    def constants(self, priors: Floats) -> Floats:
+        """(K,): a class's score is `scale` times (its constant - distance / 2)."""
+        log_priors = np.log(priors)
+        if self.calibration:
+            log_priors = (log_priors + self.calibration.offsets) / self.scale
+        return np.asarray(log_priors - self.factor.log_determinants / 2)
 
     @property
     def used_features(self) -> list[str]:
@@ -68,10 +95,6 @@ class Model:
         """About the memory held: the parameters, their factors and the kernel's operands."""
         return 3 * (self.means.nbytes + self.covariance.nbytes)
 
-    def _constants(self, priors: Floats) -> tuple[Floats, Floats]:
-        log_priors = np.log(priors)[:, None]
-        return log_priors - self.factor.log_determinants[:, None] / 2, log_priors
-
     @overload
     def score(
         self, values: Floats, priors: Floats | None = None, *, absolute: Literal[True]
@@ -89,12 +112,16 @@ class Model:
 
         Probabilities need only differences between classes; `absolute` gives `AbsoluteScores`.
         """
-        constants, log_priors = self._own_constants if priors is None else self._constants(priors)
+        constants = None if priors is None else self.constants(priors)[:, None]
         for start in range(0, len(values), self.kernel.block_rows):
             at = slice(start, start + self.kernel.block_rows)
             if absolute:
                 distances, common = self._distances(self.used_values(values[at]))
-                yield at, AbsoluteScores(distances, common, constants, log_priors, len(self.used))
+                log_determinants = self.factor.log_determinants[:, None]
+                yield (
+                    at,
+                    self._absolute(distances, common, log_determinants, priors, len(self.used)),
+                )
             else:
                 yield at, self.score_blocks([values[at]], constants)
 
@@ -102,13 +129,15 @@ class Model:
     def score_blocks(self, blocks: Sequence[Floats], constants: Floats | None = None) -> Scores:
         """Score blocks of up to `kernel.block_rows` as one, each to the bit as `score` would."""
         if constants is None:
-            constants = self._own_constants[0]
+            constants = self._own_constants
         if len(self.ignored):
             blocks = list(map(self.used_values, blocks))
         # BLAS rounds differently for different shapes, so blocks are not joined until afterwards.
         parts = [self.kernel.relative_scores(block, constants) for block in blocks]
         relative = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
         self._check_finite(blocks, relative)
+        if self.calibration:
+            relative *= self.scale
         return Scores(relative)
 
     @np.errstate(over="ignore", invalid="ignore")
@@ -118,9 +147,22 @@ class Model:
         deviations = np.where(missing, 0, rows - self.means[:, None])
         distances, log_determinants = self.factor.marginal(deviations, missing)
         self._check_finite([rows], distances)
+        return self._absolute(distances, None, log_determinants, priors, int((~missing[0]).sum()))
+
+    def _absolute(
+        self,
+        distances: Floats,
+        common: Floats | None,
+        log_determinants: Floats,
+        priors: Floats | None,
+        n_observed: int,
+    ) -> AbsoluteScores:
         log_priors = np.log(self.priors if priors is None else priors)[:, None]
-        constants = log_priors - log_determinants / 2
-        return AbsoluteScores(distances, None, constants, log_priors, int((~missing[0]).sum()))
+        constants, calibration = (
+            log_priors - log_determinants / 2,
+            self.calibration_over(n_observed),
+        )
+        return AbsoluteScores(distances, common, constants, log_priors, n_observed, calibration)
 
     def distances(self, rows: Floats) -> Floats:
         """Squared Mahalanobis distances (K, N) of rows (N, D)."""
@@ -134,7 +176,8 @@ class Model:
         features = tuple(self.features[j] for j in self.used[columns])
         covariance = self.variant.structure.select(self.covariance, columns)
         parameters = self.priors, self.means.take(columns, axis=1), covariance
-        return Model(self.variant, features, np.arange(len(columns)), self.classes, *parameters)
+        model = Model(self.variant, features, np.arange(len(columns)), self.classes, *parameters)
+        return model.calibrated(self.calibration_over(len(columns)))
 
     @np.errstate(over="ignore", invalid="ignore")
     def _distances(self, rows: Floats) -> tuple[Floats, Floats | None]:

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from gda_service.core.calibration import Calibration
 from gda_service.core.types import Floats, Ints
 
 LOG_TWO_PI = math.log(2 * math.pi)
@@ -22,6 +23,11 @@ class Scores:
         """`relative`, (K, N), may differ from z by any amount that is the same for all classes."""
         self._relative = relative
         self._top: Floats = np.maximum.reduce(relative)
+
+    @property
+    def by_class(self) -> Floats:
+        """(K, N), as they were given."""
+        return self._relative
 
     def best(self) -> Ints:
         """The most probable class of each row."""
@@ -67,9 +73,9 @@ class Scores:
 
 
 class AbsoluteScores(Scores):
-    """With the whole distances, from which densities follow too."""
+    """With the whole distances, from which densities follow too. Those are never calibrated."""
 
-    __slots__ = ("_common", "_distances", "_log_priors", "n_observed")
+    __slots__ = ("_common", "_distances", "_gaussian", "_log_priors", "_scale", "n_observed")
 
     def __init__(
         self,
@@ -78,22 +84,34 @@ class AbsoluteScores(Scores):
         constants: Floats,  # (K, 1 or N): log prior - log|C| / 2
         log_priors: Floats,  # (K, 1)
         n_observed: int,  # features that were measured in each row
+        calibration: Calibration | None = None,
     ) -> None:
-        super().__init__(constants - distances / 2)
+        relative = self._gaussian = constants - distances / 2
+        if calibration:
+            relative = calibration.applied(relative - log_priors, log_priors)
+        super().__init__(relative)
+        self._scale = calibration.scale if calibration else 1.0
         self._distances = distances
         self._common: Floats | float = 0.0 if common is None else common
         self._log_priors = log_priors
         self.n_observed = n_observed
 
     def scores(self) -> Floats:
-        return (self._relative - self._common / 2).T
+        """Their softmax is the probabilities."""
+        return (self._relative - self._scale * self._common / 2).T
+
+    def score_of(self, classes: Ints) -> Floats:
+        """z itself, with no calibration."""
+        return np.asarray(self._gaussian[classes, np.arange(len(classes))] - self._common / 2)
 
     def log_likelihoods(self) -> Floats:
-        return (self.scores().T - self._log_priors - self.n_observed * (LOG_TWO_PI / 2)).T
+        joint = self._gaussian - self._common / 2
+        return (joint - self._log_priors - self.n_observed * (LOG_TWO_PI / 2)).T
 
     def log_density(self) -> Floats:
-        top = self._top - self._common / 2
-        return np.asarray(top + self._log_total() - self.n_observed * (LOG_TWO_PI / 2))
+        gaussian = self if self._gaussian is self._relative else Scores(self._gaussian)
+        top = gaussian._top - self._common / 2
+        return np.asarray(top + gaussian._log_total() - self.n_observed * (LOG_TWO_PI / 2))
 
     def distances(self) -> Floats:
         """Squared Mahalanobis distances."""

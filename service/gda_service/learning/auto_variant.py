@@ -6,13 +6,14 @@ from gda_service.budget import Budget
 from gda_service.core.statistics import Statistics
 from gda_service.core.types import Note
 from gda_service.core.variants import QDA, VARIANTS
+from gda_service.learning.calibrate import priors_of, tuned
 from gda_service.learning.reservoir import Reservoir
 from gda_service.learning.sizes import fits_limits
+from gda_service.learning.tuning import UNTUNED, Tuning
 from gda_service.learning.validation.folds import Sample
-from gda_service.learning.validation.losses import compared_with_base_rates
-from gda_service.learning.validation.selection import Candidate, Search
+from gda_service.learning.validation.selection import Search
+from gda_service.learning.validation.winner import Candidate
 from gda_service.prediction.predictor import covariance_spec
-from gda_service.prediction.priors import resolve_priors
 from gda_service.schemas.fitting import FitOptions
 from gda_service.schemas.summary import Contender, Selection
 from gda_service.settings import Limits
@@ -31,11 +32,10 @@ def is_too_small_to_choose(statistics: Statistics, limits: Limits) -> bool:
 
 def choose(
     statistics: Statistics, reservoir: Reservoir, options: FitOptions, budget: Budget
-) -> tuple[Selection | None, list[Note]]:
-    """None if nothing could be cross-validated. A given pooling or numeric shrinkage is kept."""
+) -> tuple[Tuning, list[Note]]:
+    """Empty if nothing could be cross-validated. A given pooling or numeric shrinkage is kept."""
     statistics.check_range()
-    priors = resolve_priors(options.priors, statistics.classes)
-    priors = statistics.counts / statistics.total if priors is None else priors
+    priors = priors_of(statistics, options)
     shape = statistics.means.shape
     given = options.model_dump(include=options.model_fields_set & {"pooling", "shrinkage"})
     fixed = {name: value for name, value in given.items() if value != "auto"}
@@ -49,23 +49,23 @@ def choose(
         covariance_spec(options, QDA),
         fixed.get("pooling"),
         fixed.get("shrinkage"),
+        options.calibrate,
         priors,
         budget,
     )
     search, sample = _by_whole_rows(search, reservoir.sample(statistics, search.affordable_rows()))
     sample = search.can_hold_out(sample)
-    ranked = search.ranked(sample)
-    if not ranked:
+    if not (found := search.findings(sample)):
         cause = "The rows are too few or too alike to cross-validate"
-        return None, [Note("auto_variant", f"{cause}: used {WITHOUT_EVIDENCE}.")]
+        return UNTUNED, [Note("auto_variant", f"{cause}: used {WITHOUT_EVIDENCE}.")]
     best_of_each: dict[str, Candidate] = {}
-    for candidate in ranked:
+    for candidate in (found.winner, *found.others):
         best_of_each.setdefault(candidate.spec.variant.name, candidate)
     chosen, *others = map(_contender, best_of_each.values())
-    baseline = sample.log_loss_of(priors)
-    notes = compared_with_base_rates(chosen.log_loss, baseline, "In cross-validation")
-    found = {"n_rows": len(sample.codes), "chosen": chosen, "runners_up": others}
-    return Selection.model_validate(found | {"fixed": list(fixed)}), notes
+    selection = {"n_rows": len(sample.codes), "chosen": chosen, "runners_up": others}
+    tuning, notes = tuned(found.scored, found.rivals, statistics, priors)
+    selection["fixed"] = list(fixed)
+    return tuning._replace(selection=Selection.model_validate(selection)), notes
 
 
 def _by_whole_rows(search: Search, sample: Sample) -> tuple[Search, Sample]:

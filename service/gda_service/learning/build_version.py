@@ -11,18 +11,28 @@ from gda_service.core.statistics import Statistics, whole_where_possible
 from gda_service.core.types import Label, Note
 from gda_service.core.variants import VARIANTS
 from gda_service.errors import listing
+from gda_service.learning.reservoir import Reservoir
 from gda_service.learning.trained import Trained
-from gda_service.learning.validation.folds import Sample
+from gda_service.learning.tuning import UNTUNED, Tuning
+from gda_service.learning.validation.distances import held_out_ranks
 from gda_service.learning.validation.losses import WORSE_THAN_BASE_RATES, base_rate_notes
+from gda_service.learning.validation.selection import MOST_ROWS
+from gda_service.prediction.calibration import calibration_document, calibration_from
+from gda_service.prediction.decisions import rule_to_store
 from gda_service.prediction.predictor import Predictor, covariance_spec
 from gda_service.prediction.priors import resolve_priors
+from gda_service.prediction.typicality import Typicality
 from gda_service.schemas.fitting import EstimationOptions, ModelOptions
-from gda_service.schemas.summary import Description, Selection
+from gda_service.schemas.summary import Description
 from gda_service.tables.labels import check_letter_case, every_class, label_text
 
 ESTIMATION_FIELDS = frozenset(EstimationOptions.model_fields)
 # For the covariances' factors and inverses, the kernel and the stored form.
 _WORKING_COPIES = 3
+# Bounds the arithmetic of seeing whether a repaired model loses to the base rates.
+_CHECKING_BUDGET, _FEWEST_CHECKED_ROWS = 2e9, 100
+# With this many times the rows, a model deserves more confidence than its calibration allows.
+_OUTGROWN = 5
 
 
 def class_order(present: Iterable[Label], listed: Sequence[object] | None) -> list[Label]:
@@ -45,14 +55,14 @@ def build_version(
     budget: Budget,
     *,
     dropped_rows: int = 0,
-    selection: Selection | None = None,
-    sample: Sample | None = None,
+    tuning: Tuning = UNTUNED,
+    reservoir: Reservoir | None = None,
     earlier: Description | None = None,
 ) -> Trained:
     """Fit and describe.
 
-    `sample` is of the training rows, to try a repaired model on. `earlier` describes the version
-    that this one goes on from, to note changes.
+    A fit has a `reservoir` of its rows, to try the model on. `earlier` describes the version that
+    this one goes on from, to note changes.
     """
     spec = covariance_spec(options, VARIANTS[options.variant])
     budget.reserve(
@@ -65,14 +75,18 @@ def build_version(
     budget.checkpoint()
 
     # Keep the options in the model's own spelling of its labels.
-    spelt: dict[str, object] = {"classes": options.classes and list(classes)}
+    spelt = rule_to_store(classes, options, budget.limits)
+    spelt["classes"] = options.classes and list(classes)
     if priors is None:
         spelt["priors"] = None
     elif isinstance(options.priors, dict):
         spelt["priors"] = dict(zip(map(label_text, classes), priors.tolist(), strict=True))
     notes = [*notes, *fitted.repairs, *diagnose(statistics, spec, fitted.model)]
-    if sample and fitted.repairs:
+    if reservoir and fitted.repairs and not tuning.validation:
+        affordable = _CHECKING_BUDGET / spec.variant.n_parameters(*statistics.means.shape)
+        sample = reservoir.sample(statistics, max(affordable, _FEWEST_CHECKED_ROWS))
         notes += base_rate_notes(fitted.model, statistics, sample)
+    notes += _outgrown(tuning, statistics)
     if earlier:
         notes += _changes(earlier, fitted.model, fitted.repairs)
     precision = law = None
@@ -81,20 +95,29 @@ def build_version(
         precision = fitted.model.factor.precision()
         budget.checkpoint()
         law = distance_law(fitted.model, needed, fitted.estimate.own_weights, precision)
+    # A named variant that has an exact law stays the textbook's.
+    ranks = None
+    if len(fitted.model.used) and (fitted.estimate.is_regularised or tuning.selection):
+        ranks = tuning.distance_ranks
+        if reservoir:
+            unranked = Typicality(fitted.model, statistics.sizes, spec, law, None, None, budget)
+            sample = reservoir.sample(statistics, MOST_ROWS)
+            ranks = held_out_ranks(fitted, statistics.counts, unranked, sample, budget)
+    model = fitted.model.calibrated(calibration_from(tuning.calibration, classes))
     description = describe(
-        fitted.model,
+        model,
         counts=whole_where_possible(statistics.counts),
         log_likelihood=log_likelihood(fitted, needed, precision),
         options=options.model_copy(update=spelt),
-        selection=selection,
+        selection=tuning.selection,
+        validation=tuning.validation,
+        distance_ranks=ranks,
         dropped_rows=dropped_rows,
         notes=list(map(vars, notes)),
     )
     budget.checkpoint()
     relations = relations_of(fitted, statistics)
-    return Trained(
-        Predictor(description, fitted.model, statistics.sizes, law, relations), statistics
-    )
+    return Trained(Predictor(description, model, statistics.sizes, law, relations), statistics)
 
 
 def describe(model: Model, **training: object) -> Description:
@@ -108,6 +131,7 @@ def describe(model: Model, **training: object) -> Description:
             "classes": list(model.classes),
             "priors": model.priors.tolist(),
             "n_parameters": model.n_parameters,
+            "calibration": calibration_document(model.calibration, model.classes),
             "dropped_rows": 0,
             "notes": [],
         }
@@ -119,6 +143,19 @@ def describe(model: Model, **training: object) -> Description:
 def new_classes_note(known: Sequence[Label], classes: Sequence[Label]) -> list[Note]:
     new = sorted(set(classes).difference(known))
     return [Note("new_classes", f"New in this version: class {listing(new)}.")] if new else []
+
+
+def _outgrown(tuning: Tuning, statistics: Statistics) -> list[Note]:
+    if not (tuning.calibration and tuning.validation):
+        return []
+    n_rows = tuning.validation.n_rows
+    if n_rows >= MOST_ROWS or statistics.size < _OUTGROWN * n_rows:
+        return []
+    message = (
+        f"The probabilities were calibrated on {n_rows:,.0f} rows, and the model now has "
+        f'{statistics.size:,.0f}. Fit it again, or PATCH it with "calibrate": false.'
+    )
+    return [Note("outgrown_calibration", message)]
 
 
 def _changes(earlier: Description, model: Model, repairs: Sequence[Note]) -> list[Note]:

@@ -11,9 +11,10 @@ from gda_service.core.statistics import ScatterLevel, Statistics, whole_where_po
 from gda_service.core.structures import SMALLEST_VARIANCE
 from gda_service.core.types import Bools, Floats
 from gda_service.errors import Cause, InvalidError
+from gda_service.learning.tuning import UNTUNED, Tuning
+from gda_service.prediction.calibration import calibration_document
 from gda_service.schemas.fitting import ModelOptions
 from gda_service.schemas.merging import StatisticsDocument
-from gda_service.schemas.summary import Selection
 from gda_service.tables.labels import distinct_labels
 from gda_service.tables.names import feature_names
 
@@ -35,7 +36,7 @@ def parameters_document(model: Model, include: Collection[str] = ()) -> dict[str
         stacks["log_determinant"] = model.factor.log_determinants
     if "precision" in include:
         stacks["precision"] = model.factor.precision() if len(model.used) else model.covariance
-    return {
+    document = {
         "variant": model.variant.name,
         "features": model.features,
         "ignored_features": model.ignored_features,
@@ -43,10 +44,13 @@ def parameters_document(model: Model, include: Collection[str] = ()) -> dict[str
         "priors": model.priors,
         "means": model.means,
     } | {name: stack[0] if model.variant.shared else stack for name, stack in stacks.items()}
+    if calibration := calibration_document(model.calibration, model.classes):
+        document["calibration"] = calibration.model_dump()
+    return document
 
 
 def statistics_document(
-    statistics: Statistics, options: ModelOptions, selection: Selection | None = None
+    statistics: Statistics, options: ModelOptions, tuning: Tuning = UNTUNED
 ) -> dict[str, Any]:
     """Holds NumPy arrays, for orjson to write."""
     arrays = {"scatter": statistics.scatter if len(statistics.scatter) else statistics.squares}
@@ -64,9 +68,7 @@ def statistics_document(
     }
     if (statistics.n_rows != statistics.counts).any():
         document["n_rows"] = whole_where_possible(statistics.n_rows)
-    if selection:
-        document["selection"] = selection.model_dump()
-    return document
+    return document | tuning.fields()
 
 
 def statistics_from(document: StatisticsDocument) -> Statistics:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from gda_service.budget import Budget
-from gda_service.core import fitting
 from gda_service.core.statistics import Statistics
 from gda_service.core.types import Note
 from gda_service.core.variants import QDA, VARIANTS
@@ -14,20 +13,24 @@ from gda_service.learning.build_version import (
     build_version,
     in_class_order,
 )
+from gda_service.learning.calibrate import calibrate, priors_of
 from gda_service.learning.reservoir import Reservoir
 from gda_service.learning.sizes import trimmed
 from gda_service.learning.trained import Trained
-from gda_service.learning.validation.folds import Sample
-from gda_service.learning.validation.losses import base_rate_notes
+from gda_service.learning.tuning import UNTUNED, Tuning
+from gda_service.learning.validation.held_out import FEWEST_ROWS_TO_CALIBRATE
 from gda_service.learning.validation.selection import MOST_ROWS
 from gda_service.prediction.predictor import covariance_spec
 from gda_service.schemas.fitting import FitOptions, ModelOptions
-from gda_service.schemas.summary import Selection
 from gda_service.tables.dataset import Dataset
 
-# Enough to see whether a model loses to the base rates, and a bound on the arithmetic for that.
-_CHECKED_ROWS = 1000
-_CHECKING_BUDGET = 2e9
+# Enough to rank held-out distances, and to see whether a model loses to the base rates.
+_CHECKED_ROWS = 2000
+_NOT_CALIBRATED = Note(
+    "not_calibrated",
+    f"Calibration needs {FEWEST_ROWS_TO_CALIBRATE} rows to hold out, of two classes or more that "
+    "differ, so the probabilities are the Gaussians' own.",
+)
 
 
 @dataclass(frozen=True)
@@ -37,29 +40,24 @@ class Settled:
     statistics: Statistics
     options: ModelOptions
     notes: list[Note]
-    selection: Selection | None
-    sample: Sample | None  # to try the model on, if it was not cross-validated
+    tuning: Tuning
+    reservoir: Reservoir
 
-    def notes_on_repair(self) -> list[Note]:
-        """What `build_version` would learn from the sample, for when it will not be given that."""
-        spec = covariance_spec(self.options, VARIANTS[self.options.variant])
-        if self.sample and spec.repair and (fitted := fitting.fit(self.statistics, spec)).repairs:
-            return base_rate_notes(fitted.model, self.statistics, self.sample)
-        return []
+    def build(self, budget: Budget, dropped_rows: int = 0) -> Trained:
+        return build_version(
+            self.statistics,
+            self.options,
+            self.notes,
+            budget,
+            dropped_rows=dropped_rows,
+            tuning=self.tuning,
+            reservoir=self.reservoir,
+        )
 
 
 def fit(dataset: Dataset, options: FitOptions, budget: Budget) -> Trained:
     totals = read_totals(dataset, options, budget)
-    settled = settle(totals, options, budget)
-    return build_version(
-        settled.statistics,
-        settled.options,
-        settled.notes,
-        budget,
-        dropped_rows=totals.gaps.n_dropped,
-        selection=settled.selection,
-        sample=settled.sample,
-    )
+    return settle_totals(totals, options, budget).build(budget, totals.gaps.n_dropped)
 
 
 def read_totals(dataset: Dataset, options: FitOptions, budget: Budget, seed: int = 0) -> Totals:
@@ -67,29 +65,43 @@ def read_totals(dataset: Dataset, options: FitOptions, budget: Budget, seed: int
     variants = [named] if named else list(VARIANTS.values())
 
     def read() -> Totals:
-        reservoir = Reservoir(_CHECKED_ROWS if named else MOST_ROWS, seed)
+        reservoir = Reservoir(_CHECKED_ROWS if named and not options.calibrate else MOST_ROWS, seed)
         return accumulate(dataset, options.missing, variants, budget, reservoir)
 
     return dataset.inferring_label_type(read)
 
 
-def settle(totals: Totals, options: FitOptions, budget: Budget) -> Settled:
+def settle_totals(totals: Totals, options: FitOptions, budget: Budget) -> Settled:
+    assert totals.reservoir is not None
+    return settle(*totals.checked(), totals.reservoir, options, budget)
+
+
+def settle(
+    statistics: Statistics,
+    notes: list[Note],
+    reservoir: Reservoir,
+    options: FitOptions,
+    budget: Budget,
+) -> Settled:
     """Decide what the options left open, now that every row has been seen."""
-    (statistics, notes), reservoir, limits = totals.checked(), totals.reservoir, budget.limits
-    assert reservoir is not None
+    limits = budget.limits
     statistics = in_class_order(statistics, options.classes)
-    settled, selection = options.model_dump(include={*ESTIMATION_FIELDS, "variant"}), None
+    settled, tuning = options.model_dump(include={*ESTIMATION_FIELDS, "variant"}), UNTUNED
     if options.variant is None and is_too_small_to_choose(statistics, limits):
         settled["variant"] = QDA.name
     elif options.variant not in VARIANTS:
-        selection, remarks = choose(statistics, reservoir, options, budget)
+        tuning, remarks = choose(statistics, reservoir, options, budget)
         notes += remarks
         settled["variant"] = WITHOUT_EVIDENCE
-        if selection:
+        if selection := tuning.selection:
             settled |= selection.chosen.model_dump(include={"variant", "pooling", "shrinkage"})
     model_options = ModelOptions.model_validate(settled)
-    variant, sample = VARIANTS[model_options.variant], None
-    if selection is None:
-        affordable = _CHECKING_BUDGET / variant.n_parameters(*statistics.means.shape)
-        sample = reservoir.sample(statistics, max(affordable, _CHECKED_ROWS / 10))
-    return Settled(trimmed(statistics, variant, limits), model_options, notes, selection, sample)
+    variant = VARIANTS[model_options.variant]
+    if options.calibrate and not tuning.selection:
+        spec, priors = covariance_spec(model_options, variant), priors_of(statistics, options)
+        rows = reservoir.sample(statistics, MOST_ROWS)
+        tuning, remarks = calibrate(statistics, spec, rows, priors, budget)
+        notes += remarks
+    if options.calibrate and not tuning.calibration:
+        notes.append(_NOT_CALIBRATED)
+    return Settled(trimmed(statistics, variant, limits), model_options, notes, tuning, reservoir)

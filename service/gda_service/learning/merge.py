@@ -15,9 +15,10 @@ from gda_service.learning.build_version import ESTIMATION_FIELDS, build_version,
 from gda_service.learning.documents import statistics_from
 from gda_service.learning.sizes import check_size, statistics_bytes, trimmed
 from gda_service.learning.trained import Trained
+from gda_service.learning.tuning import UNTUNED, Tuning
 from gda_service.schemas.fitting import ClassOptions, ModelOptions
 from gda_service.schemas.merging import MergeOptions, StatisticsDocument
-from gda_service.schemas.summary import Description, Selection
+from gda_service.schemas.summary import Description
 from gda_service.settings import Limits
 from gda_service.tables.labels import check_same_type, class_positions, label_text
 from gda_service.tables.names import find_columns
@@ -35,7 +36,7 @@ class Part:
 
     statistics: Statistics
     options: ModelOptions
-    selection: Selection | None
+    tuning: Tuning
     earlier: Description | None = None  # if it is a version of the model that the merge is for
 
 
@@ -48,25 +49,26 @@ def merge(
     total = earlier = None
     for number, part in enumerate(chain([first], parts)):
         # If nobody asked for the variant, a simpler source's own will do.
-        if first.selection and part.statistics.level < _variant(given, leader).level:
+        if first.tuning.selection and part.statistics.level < _variant(given, leader).level:
             leader = part
         total = _added(total, part.statistics, number, _variant(given, leader), given, budget)
         earlier = earlier or part.earlier
     assert total is not None
     variant = _variant(given, leader)
-    stated = given.model_dump(include=given.model_fields_set & {*ESTIMATION_FIELDS, "variant"})
-    options = first.options.model_copy(update=_inherited(given, leader) | stated)
+    stated = given.model_fields_set & {*ESTIMATION_FIELDS, "variant"}
+    options = first.options.model_copy(update=_inherited(given, leader)).restated(given)
     if given.drop_classes:
-        total, options = _without(total, options, given.drop_classes, set(stated))
+        total, options = _without(total, options, given.drop_classes, stated)
     check_size(limits, variant, *total.means.shape)
     total = total.reduced(variant.level) if "variant" in stated else total
     known = earlier.classes if earlier else first.statistics.classes
+    tuning, remarks = _tuning(leader, given, bool(stated - ClassOptions.model_fields.keys()))
     return build_version(
         trimmed(total, variant, limits),
         options,
-        [*new_classes_note(known, total.classes), *notes],
+        [*new_classes_note(known, total.classes), *notes, *remarks],
         budget,
-        selection=None if stated.keys() - ClassOptions.model_fields else leader.selection,
+        tuning=tuning,
         earlier=earlier,
     )
 
@@ -75,7 +77,7 @@ def part_of_document(document: StatisticsDocument, number: int, limits: Limits) 
     if document.kind != "diagonal":
         limits.check("max_full_features", len(document.features), "features", "Send fewer.")
     try:
-        return Part(statistics_from(document), document.options, document.selection)
+        return Part(statistics_from(document), document.options, Tuning.of(document))
     except InvalidError as error:
         causes = [Cause(("sources", number, *loc), message) for loc, message in error.causes]
         raise InvalidError(error.code, f"sources[{number}]: {error.detail}", causes) from None
@@ -88,9 +90,26 @@ def _variant(given: MergeOptions, leader: Part) -> Variant:
 def _inherited(given: MergeOptions, leader: Part) -> dict[str, object]:
     """Its variant and regularisation. What `auto` chose does not carry over to a named one."""
     inherited = leader.options.model_dump(include={"variant", "pooling", "shrinkage"})
-    if leader.selection and given.variant:
-        inherited |= dict.fromkeys({"pooling", "shrinkage"} - {*leader.selection.fixed}, 0.0)
+    if (selection := leader.tuning.selection) and given.variant:
+        inherited |= dict.fromkeys({"pooling", "shrinkage"} - {*selection.fixed}, 0.0)
     return inherited
+
+
+def _tuning(leader: Part, given: MergeOptions, is_refit: bool) -> tuple[Tuning, list[Note]]:
+    """What was found for one covariance says nothing of another."""
+    tuning = UNTUNED if is_refit else leader.tuning
+    if given.calibrate and not tuning.calibration:
+        raise InvalidError(
+            "calibration_needs_rows",
+            "Calibration cross-validates on rows, and a model keeps only statistics. Leave "
+            '"calibrate" out, or fit again from the rows.',
+        )
+    if given.calibrate is False and tuning.calibration:
+        return tuning._replace(calibration=None, validation=None), []
+    if leader.tuning.calibration and is_refit and given.calibrate is None:
+        message = "The calibration was for other options, so this version has none."
+        return tuning, [Note("calibration_dropped", f'{message} For one, fit with "calibrate".')]
+    return tuning, []
 
 
 def _added(
@@ -161,10 +180,19 @@ def _without(
     texts = set(map(label_text, gone))
     inherited: dict[str, object] = {}
     if isinstance(options.priors, dict) and "priors" not in given:
-        inherited["priors"] = {key: p for key, p in options.priors.items() if key not in texts}
+        inherited["priors"] = _except(options.priors, texts)
     if options.classes and "classes" not in given:
         inherited["classes"] = [
             label for label in options.classes if label_text(label) not in texts
         ]
+    if options.threshold and "threshold" not in given:
+        inherited["threshold"] = _except(options.threshold, texts)
+    if options.costs and "costs" not in given:
+        rows = _except(options.costs, texts)
+        inherited["costs"] = {true: _except(row, texts) for true, row in rows.items()}
     kept = [label for label in total.classes if label not in gone]
     return total.with_classes(kept), options.model_copy(update=inherited)
+
+
+def _except[V](by_label: dict[str, V], labels: set[str]) -> dict[str, V]:
+    return {label: value for label, value in by_label.items() if label not in labels}

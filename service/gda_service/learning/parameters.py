@@ -3,6 +3,7 @@
 import numpy as np
 
 from gda_service.budget import Budget
+from gda_service.core.calibration import Calibration
 from gda_service.core.model import Model
 from gda_service.core.structures import ROUNDING_EIGENVALUE, SMALLEST_VARIANCE
 from gda_service.core.types import Bools, Floats, Label
@@ -15,7 +16,7 @@ from gda_service.learning.trained import Trained
 from gda_service.prediction.predictor import Predictor
 from gda_service.prediction.priors import normalised
 from gda_service.schemas.parameters import AnyParameters
-from gda_service.tables.labels import distinct_labels
+from gda_service.tables.labels import class_positions, distinct_labels
 from gda_service.tables.names import default_names, feature_names, require_columns
 
 _LARGEST_MEAN = 1e145
@@ -43,6 +44,12 @@ def from_parameters(given: AnyParameters, budget: Budget) -> Trained:
         covariance = _by_class(given.covariance, shape, "covariance", classes)
     covariance = checked_covariance(variant, classes, means, covariance)
     model = Model(variant, features, used, classes, priors, means, covariance)
+    if calibration := given.calibration:
+        offsets = np.zeros(len(classes))
+        offsets[class_positions(calibration.offsets, classes, "offsets")] = [
+            *calibration.offsets.values()
+        ]
+        model = model.calibrated(Calibration(calibration.scale, offsets))
     return Trained(Predictor(describe(model), model), statistics=None)
 
 

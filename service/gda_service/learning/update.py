@@ -11,7 +11,8 @@ from gda_service.learning.accumulate import Totals, accumulate
 from gda_service.learning.build_version import build_version, new_classes_note
 from gda_service.learning.sizes import check_size, kept_level, statistics_bytes
 from gda_service.learning.trained import Trained
-from gda_service.schemas.fitting import ClassOptions, UpdateOptions
+from gda_service.learning.tuning import Tuning
+from gda_service.schemas.fitting import UpdateOptions
 from gda_service.schemas.summary import Description
 from gda_service.tables.dataset import Dataset
 
@@ -54,13 +55,12 @@ def add_totals(
     check_size(budget.limits, variant, *shape)
     budget.reserve(6 * statistics_bytes(level, *shape))
     assert base.options is not None
-    restated = options.model_dump(include=set(ClassOptions.model_fields), exclude_none=True)
     return build_version(
         statistics.reduced(level).merged(added),
-        base.options.model_copy(update=restated),
+        base.options.restated(options),
         notes + new_classes_note(statistics.classes, added.classes),
         budget,
         dropped_rows=totals.gaps.n_dropped,
-        selection=base.selection,
+        tuning=Tuning.of(base),
         earlier=base,
     )

@@ -7,13 +7,13 @@ import numpy as np
 from gda_service.core.scores import Scores, last_maximum
 from gda_service.core.types import Ints, Label
 from gda_service.errors import InvalidError
-from gda_service.schemas.scoring import DecisionOptions
+from gda_service.schemas.scoring import RuleOptions
 from gda_service.settings import Limits
-from gda_service.tables.labels import by_class
+from gda_service.tables.labels import by_class, label_text
 
 
 def decision_rule(
-    classes: Sequence[Label], options: DecisionOptions, limits: Limits
+    classes: Sequence[Label], options: RuleOptions, limits: Limits
 ) -> Callable[[Scores], Ints]:
     """What picks each row's class: by default, the most probable."""
     if options.costs and options.threshold:
@@ -32,6 +32,20 @@ def decision_rule(
             {k: by_class(row, classes, "costs") for k, row in rows.items()}, len(classes)
         )
     return Scores.best
+
+
+def rule_to_store(
+    classes: Sequence[Label], options: RuleOptions, limits: Limits
+) -> dict[str, object]:
+    """The options, checked, and in the model's own spelling of its labels."""
+
+    def spelt[V](given: Mapping[str, V], field: str) -> dict[str, V]:
+        return {label_text(classes[k]): v for k, v in by_class(given, classes, field).items()}
+
+    decision_rule(classes, options, limits)
+    costs = {true: spelt(row, "costs") for true, row in spelt(options.costs or {}, "costs").items()}
+    threshold = spelt(options.threshold or {}, "threshold")
+    return {"costs": costs or None, "threshold": threshold or None}
 
 
 class LeastCost:

@@ -27,7 +27,7 @@ from gda_service.prediction.outputs import (
 from gda_service.prediction.priors import resolve_priors
 from gda_service.prediction.typicality import Typicality
 from gda_service.schemas.fitting import EstimationOptions
-from gda_service.schemas.scoring import ScoringOptions
+from gda_service.schemas.scoring import RuleOptions, ScoringOptions
 from gda_service.schemas.summary import Description
 from gda_service.settings import Limits
 from gda_service.tables.dataset import Dataset, Meter
@@ -36,6 +36,7 @@ from gda_service.tables.named_rows import with_names
 
 # The exponential and comparisons of one class's score, in floating-point operations.
 _OPERATIONS_PER_SCORE = 200
+_NO_RULE = RuleOptions()
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,10 +75,8 @@ class Predictor:
         """Each row's class, and the `outputs`: `probabilities`, or what `include` may name."""
         n_classes, absolute = len(self.classes), not RELATIVE_OUTPUTS.issuperset(outputs)
         priors = resolve_priors(options.priors, self.classes)
-        typicality = self._typicality(budget) if "typicality" in outputs else None
-        functions: list[Callable[[Any], Any]] = [
-            decision_rule(self.classes, options, budget.limits)
-        ]
+        typicality = self.typicality(budget) if "typicality" in outputs else None
+        functions: list[Callable[[Any], Any]] = [self.decision(options, budget.limits)]
         functions += (
             typicality if typicality and name == "typicality" else output_function(name, n_classes)
             for name in outputs
@@ -106,7 +105,17 @@ class Predictor:
     def classify_together(self, blocks: Sequence[Floats]) -> tuple[Ints, Scores]:
         """Short blocks of complete rows, under no options: each to the bit as `classify` would."""
         scores = self.model.score_blocks(blocks)
-        return scores.best(), scores
+        return self._stored_decision(scores), scores
+
+    def decision(self, options: RuleOptions, limits: Limits) -> Callable[[Scores], Ints]:
+        """What picks each row's class: the call's rule if it has one, and else the version's."""
+        if options.states_rule:
+            return decision_rule(self.classes, options, limits)
+        return self._stored_decision
+
+    @property
+    def stored_rule(self) -> RuleOptions:
+        return self.description.options or _NO_RULE
 
     def scores(
         self,
@@ -132,6 +141,10 @@ class Predictor:
             yield block
             budget.checkpoint()
 
+    def typicality(self, budget: Budget) -> Typicality:
+        training = self.sizes, self.spec, self.distance_law, self.relations
+        return Typicality(self.model, *training, self.description.distance_ranks, budget)
+
     def labels_at(self, positions: Ints) -> NDArray[Any]:
         return np.asarray(self._labels.take(positions))
 
@@ -139,7 +152,8 @@ class Predictor:
         """About the arithmetic of scoring a complete row."""
         kernel = self.model.kernel
         distances = 2 * self.model.covariance.size * (absolute or not kernel.is_safe)
-        return kernel.flops_per_row + distances + _OPERATIONS_PER_SCORE * len(self.classes)
+        per_class = _OPERATIONS_PER_SCORE + 2 * len(self.classes) * bool(self.stored_rule.costs)
+        return kernel.flops_per_row + distances + per_class * len(self.classes)
 
     @cached_property
     def cells_per_label(self) -> int:
@@ -157,12 +171,12 @@ class Predictor:
         return self.model.nbytes + (self.relations.nbytes if self.relations else 0)
 
     @cached_property
+    def _stored_decision(self) -> Callable[[Scores], Ints]:
+        return decision_rule(self.classes, self.stored_rule, Limits.unbounded())
+
+    @cached_property
     def _labels(self) -> NDArray[Any]:
         return np.array(self.classes, object if isinstance(self.classes[0], str) else None)
-
-    def _typicality(self, budget: Budget) -> Typicality:
-        training = self.sizes, self.spec, self.distance_law, self.relations
-        return Typicality(self.model, *training, budget)
 
     def _classify_objects(
         self, rows: Any, given: dict[str, Any], outputs: Sequence[str]

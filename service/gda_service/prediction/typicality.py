@@ -7,6 +7,8 @@ under the unbiased covariance, times n / (n + 1). Over D observed features:
     full       u (v - D + 1) / (v D) is F(D, v - D + 1)    (Hotelling)
     spherical  u / D is F(D, v times all the features)
     diagonal   u is a sum of D independent F(1, v)
+
+Where none of these holds, a version has the ranks of held-out distances instead.
 """
 
 from collections import Counter
@@ -21,6 +23,8 @@ from gda_service.core.relations import UNBROKEN, Relations
 from gda_service.core.scores import AbsoluteScores
 from gda_service.core.types import Bools, Floats, Ints, Note
 from gda_service.errors import counted, listing
+from gda_service.prediction.distance_ranks import standardised, tails_by_rank
+from gda_service.schemas.calibration import DistanceRanks
 
 # From here up, one F with the sum's mean and variance is within 1e-3 of its tail probability.
 _ENOUGH_FREEDOM = 40
@@ -29,7 +33,8 @@ _OPERATIONS_PER_TABLE = 1e9
 _SMALLEST_INVERTED_TAIL = 1e-6
 _APPROXIMATE = Note(
     "approximate_typicality",
-    "This model's covariance is regularised or repaired, so typicality is only approximate.",
+    "This model's covariance is regularised or repaired, and it has no held-out distances to rank "
+    "rows among, so typicality is only approximate. A fit to 20 rows or more has them.",
 )
 
 
@@ -43,10 +48,11 @@ class Typicality:
         spec: CovarianceSpec | None,
         distance_law: Floats | None,
         relations: Relations | None,
+        ranks: DistanceRanks | None,
         budget: Budget,
     ) -> None:
         """`sizes` and `spec` are None if the parameters were given."""
-        self._model, self._sizes, self._spec = model, sizes, spec
+        self._model, self._sizes, self._spec, self._ranks = model, sizes, spec, ranks
         self._distance_law, self._relations, self._budget = distance_law, relations, budget
         self._tables: set[tuple[int, float]] = set()
         self._n_broken: Counter[int] = Counter()  # rows, by the feature whose rule they break
@@ -54,7 +60,7 @@ class Typicality:
     def __call__(self, scores: AbsoluteScores) -> Floats:
         """For each row's most probable class."""
         best = scores.best()
-        return self._tails(scores.distances()[np.arange(len(best)), best], best, scores.n_observed)
+        return self.tails(scores.distances()[np.arange(len(best)), best], best, scores.n_observed)
 
     def breaks_rule(self, values: Floats) -> Bools:
         """Which rows break a rule that held in all the training rows. Their typicality is 0."""
@@ -65,7 +71,7 @@ class Typicality:
         return np.asarray(features != UNBROKEN)
 
     def notes(self) -> list[Note]:
-        notes = [] if self._distance_law is None else [_APPROXIMATE]
+        notes = [] if self._distance_law is None or self._ranks else [_APPROXIMATE]
         if broken := self._n_broken:
             names = listing(self._model.features[feature] for feature, _ in broken.most_common())
             message = (
@@ -75,24 +81,43 @@ class Typicality:
             notes.append(Note("broken_relation", message))
         return notes
 
-    def _tails(self, distances: Floats, classes: Ints, n_observed: int) -> Floats:
+    def tails(self, distances: Floats, classes: Ints, n_observed: int) -> Floats:
         """`distances`, (N,), are squared, and each is to the class at that position."""
         from scipy.special import chdtrc, fdtrc  # Too slow an import for start-up.
 
-        model, sizes, spec = self._model, self._sizes, self._spec
         if n_observed == 0:
             return np.ones(len(distances))
         dimensions = np.full_like(distances, n_observed)
-        if sizes is None or spec is None:
+        if self._sizes is None:
             return np.asarray(chdtrc(dimensions, distances))
+        ratios, numerator, denominator = self.as_f(distances, classes, n_observed)
+        if self._ranks:
+            return tails_by_rank(self._ranks, standardised(ratios, numerator, denominator))
+        if self._distance_law is not None or self._model.variant.structure.ndim != 1:
+            return np.asarray(fdtrc(numerator, denominator, ratios))
+        unbiased, freedom = ratios * dimensions, denominator / len(self._model.used)
+        # Rounding bounds the number of tables that fractional weights can call for.
+        freedom = np.where(freedom < _ENOUGH_FREEDOM, np.round(freedom * 4) / 4, freedom)
+        tables = {(n_observed, v) for v in np.unique(freedom[freedom < _ENOUGH_FREEDOM]).tolist()}
+        work = _OPERATIONS_PER_TABLE * len(tables - self._tables)
+        self._budget.spend(work, FEWER_GAPS)
+        self._tables |= tables
+        return _tail_of_squared_t_sum(unbiased, dimensions, freedom)
+
+    def as_f(
+        self, distances: Floats, classes: Ints, n_observed: int
+    ) -> tuple[Floats, Floats, Floats]:
+        """As ratios, with the degrees of freedom of the F law that they follow, at least nearly."""
+        model, sizes, spec = self._model, self._sizes, self._spec
+        assert sizes is not None and spec is not None
         n, n_used, structure = sizes[classes], len(model.used), model.variant.structure
-        distances = distances * n / (n + 1)
+        distances, dimensions = distances * n / (n + 1), np.full_like(distances, n_observed)
         if self._distance_law is not None:
             scale, numerator, denominator = self._distance_law[
                 classes * (not model.variant.shared)
             ].T
             seen = dimensions / n_used
-            return np.asarray(fdtrc(numerator * seen, denominator, distances / (scale * seen)))
+            return distances / (scale * seen), numerator * seen, denominator
 
         if model.variant.shared:
             size, n_means = np.full_like(n, sizes.sum()), len(sizes)
@@ -104,16 +129,8 @@ class Typicality:
         unbiased = distances * freedom / divisor
         if structure.has_correlations:
             spare = freedom - dimensions + 1
-            return np.asarray(fdtrc(dimensions, spare, unbiased * spare / (freedom * dimensions)))
-        if structure.ndim == 0:
-            return np.asarray(fdtrc(dimensions, freedom * n_used, unbiased / dimensions))
-        # Rounding bounds the number of tables that fractional weights can call for.
-        freedom = np.where(freedom < _ENOUGH_FREEDOM, np.round(freedom * 4) / 4, freedom)
-        tables = {(n_observed, v) for v in np.unique(freedom[freedom < _ENOUGH_FREEDOM]).tolist()}
-        work = _OPERATIONS_PER_TABLE * len(tables - self._tables)
-        self._budget.spend(work, FEWER_GAPS)
-        self._tables |= tables
-        return _tail_of_squared_t_sum(unbiased, dimensions, freedom)
+            return unbiased * spare / (freedom * dimensions), dimensions, spare
+        return unbiased / dimensions, dimensions, freedom * n_used
 
 
 def _tail_of_squared_t_sum(sums: Floats, dimensions: Floats, freedom: Floats) -> Floats:

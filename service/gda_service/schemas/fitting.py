@@ -1,6 +1,6 @@
 """Options of the routes that make a model."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
@@ -14,14 +14,22 @@ from gda_service.schemas.base import (
     VersionNumber,
 )
 from gda_service.schemas.rows import LabelledRows, LabelOptions
+from gda_service.schemas.scoring import RuleOptions
 
 
-class ClassOptions(Schema):
+class ClassOptions(RuleOptions):
     priors: Literal["uniform", "empirical"] | PriorMap | None = None
     """`uniform`, or a map from each label to a positive number, which is normalised. The default,
     `empirical`, is the class fractions. Priors never enter a covariance."""
     classes: GivenLabels | None = None
     """Every label, in the order that replies should use. The default is sorted."""
+
+    def restated(self, given: ClassOptions) -> Self:
+        """These options, but for those that `given` states. A new rule replaces the old one."""
+        names = given.model_fields_set & type(self).model_fields.keys()
+        stated = given.model_dump(include=names, exclude_none=True)
+        cleared = dict.fromkeys(RuleOptions.model_fields) if given.states_rule else {}
+        return self.model_copy(update=cleared | stated)
 
 
 class EstimationOptions(ClassOptions):
@@ -50,6 +58,9 @@ class VariantOption(Schema):
     """The covariance structure (see `GET /variants`), or `auto` to choose it and its
     regularisation by cross-validation. The default is `auto`, except that under 30 rows of one or
     two features get `qda`."""
+    calibrate: bool | None = None
+    """Scale the probabilities by cross-validation. By default a named variant is not calibrated,
+    and `auto` is unless it keeps plain `qda`."""
 
 
 class WriteOptions(Schema):
@@ -71,12 +82,28 @@ class FitRequest(FitOptions, LabelledRows):
     """Labelled rows, and how to fit them."""
 
 
+_Base = VersionNumber | Annotated[str, Field(pattern=f"^([0-9]{{1,18}}|{ALIAS_PATTERN})$")]
+
+
 class UpdateOptions(WriteOptions, TrainingOptions, ClassOptions):
-    base: (
-        VersionNumber | Annotated[str, Field(pattern=f"^([0-9]{{1,18}}|{ALIAS_PATTERN})$")] | None
-    ) = None
+    base: _Base | None = None
     """The version number or alias to add the rows to. The default is the newest version."""
 
 
 class UpdateRequest(UpdateOptions, LabelledRows):
-    """More labelled rows. `priors` and `classes` replace the model's own."""
+    """More labelled rows. `priors`, `classes` and a decision rule replace the model's own."""
+
+
+class RefitOptions(WriteOptions, EstimationOptions):
+    variant: VariantName | Literal["auto"] | None = None
+    """The covariance structure; by default it is inherited. `auto` needs rows, and is refused."""
+    calibrate: bool | None = None
+    """`false` removes the calibration. It is inherited unless the covariance's options change; to
+    make a new one needs rows."""
+
+
+class PatchRequest(RefitOptions):
+    """The options to change. The others stay as they are."""
+
+    base: _Base | None = None
+    """The version number or alias to start from. The default is the newest version."""

@@ -12,10 +12,10 @@ from gda_service.schemas.base import (
     Matrix,
     Positives,
     Schema,
-    VariantName,
     example,
 )
-from gda_service.schemas.fitting import EstimationOptions, ModelOptions, WriteOptions
+from gda_service.schemas.calibration import Calibration, DistanceRanks, Validation
+from gda_service.schemas.fitting import ModelOptions, RefitOptions
 from gda_service.schemas.summary import Selection
 
 MAX_SOURCES = 1000
@@ -61,6 +61,12 @@ class StatisticsDocument(Schema):
     """The fit options, which a merge takes from its first source."""
     selection: Selection | None = None
     """How `auto` chose those options, if it did."""
+    calibration: Calibration | None = None
+    """The correction to the probabilities that goes with those options, if any."""
+    validation: Validation | None = None
+    """What cross-validation found, if the fit used it."""
+    distance_ranks: DistanceRanks | None = None
+    """What typicality is read from, where no exact law holds."""
 
 
 Source = Annotated[
@@ -69,10 +75,7 @@ Source = Annotated[
 ]
 
 
-class MergeOptions(WriteOptions, EstimationOptions):
-    variant: VariantName | Literal["auto"] | None = None
-    """The covariance structure; by default the first source's. `auto` needs rows, and is
-    refused."""
+class MergeOptions(RefitOptions):
     drop_classes: GivenLabels | None = None
     """Classes to leave out. An `lda` source cannot give them back and stay `lda`."""
     replace: bool = False

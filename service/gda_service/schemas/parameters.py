@@ -17,6 +17,7 @@ from gda_service.schemas.base import (
     Vector,
     example,
 )
+from gda_service.schemas.calibration import Calibration
 from gda_service.schemas.validation import read_options, validate
 
 _Covariance = Field(description="In the shape that this variant's description gives.")
@@ -34,6 +35,8 @@ class _Parameters(Schema):
     """The prior of each class. They are normalised when sent."""
     means: Matrix
     """K x D."""
+    calibration: Calibration | None = None
+    """The correction to the probabilities, if the model has one."""
 
 
 class _PerClass(_Parameters):

@@ -39,18 +39,25 @@ class Note(Schema):
     """What was found, and what you might do."""
 
 
-class DecisionOptions(Schema):
+class RuleOptions(Schema):
+    costs: Annotated[dict[str, _Costs], FAIL_FAST] | None = None
+    """True label -> predicted label -> cost, such as `{"fault": {"ok": 20}}`. Other mistakes cost
+    1, and right answers 0. Each row then gets the label of least expected cost. A version stores
+    the rule that it was made with, and a call may override that."""
+    threshold: Annotated[dict[str, Fraction], Field(max_length=1), FAIL_FAST] | None = None
+    """One label and a probability, such as `{"fault": 0.2}`: predict that class when it is at
+    least so probable, and otherwise the best of the others. It is stored and overridden as `costs`
+    is. `{}` means no rule: the most probable class."""
+
+    @property
+    def states_rule(self) -> bool:
+        return self.costs is not None or self.threshold is not None
+
+
+class DecisionOptions(RuleOptions):
     priors: Literal["uniform"] | PriorMap | None = None
     """Replace the model's priors for this call: `uniform`, or a map from each label to a positive
     number."""
-    costs: Annotated[dict[str, _Costs], FAIL_FAST] | None = None
-    """True label -> predicted label -> cost, such as `{"fault": {"ok": 20}}`. Other mistakes cost
-    1, and right answers 0. Each row then gets the label of least expected cost."""
-    threshold: (
-        Annotated[dict[str, Fraction], Field(min_length=1, max_length=1), FAIL_FAST] | None
-    ) = None
-    """One label and a probability, such as `{"fault": 0.2}`: predict that class when it is at
-    least so probable, and otherwise the best of the others."""
 
 
 class ScoringOptions(DecisionOptions, ColumnOptions):
@@ -115,7 +122,8 @@ class Posterior(Prediction):
     log_probabilities: Matrix | None = None
     """Their logarithms, exact however small the probability."""
     scores: Matrix | None = None
-    """log prior - log|C| / 2 - squared distance / 2, rows x classes."""
+    """log prior - log|C| / 2 - squared distance / 2, rows x classes, after any calibration. Their
+    softmax is `probabilities`."""
     log_odds: Vector | None = None
     """For two classes: the log-odds of the second over the first."""
     log_likelihoods: Matrix | None = None

@@ -13,6 +13,7 @@ from gda_service.schemas.base import (
     VersionNumber,
     example,
 )
+from gda_service.schemas.calibration import Calibration, DistanceRanks, Validation
 from gda_service.schemas.fitting import ModelOptions
 from gda_service.schemas.scoring import Note
 
@@ -21,7 +22,7 @@ _FEW = Field(max_length=100)
 
 
 class Contender(Schema):
-    """One choice that `auto` tried, with its leave-one-out results."""
+    """One choice that `auto` tried, with its leave-one-out results at its best temperature."""
 
     variant: VariantName
     """The covariance structure."""
@@ -32,7 +33,7 @@ class Contender(Schema):
     brier: float
     """The mean squared error of the probabilities, summed over classes."""
     accuracy: float
-    """The share of rows classified rightly. The winner's is a little optimistic."""
+    """The share of rows classified rightly. The winner's is optimistic; see `validation`."""
     log_loss: float
     """The mean of -log P(true class). Candidates are ranked by it, though with no P taken to be
     under 1e-4."""
@@ -74,6 +75,12 @@ class Description(Schema):
     """How it was fitted. Null for a model given by its parameters."""
     selection: Selection | None
     """How `auto` chose the variant, if it did."""
+    calibration: Calibration | None = None
+    """How the probabilities are corrected. Null if they are the Gaussians' own."""
+    validation: Validation | None = None
+    """How good the model is, if the fit cross-validated."""
+    distance_ranks: DistanceRanks | None = None
+    """What typicality is read from, where no exact law holds."""
     dropped_rows: int
     """Rows that the write which made this version dropped, under `missing: "drop"`."""
     notes: Annotated[list[Note], _FEW]

@@ -16,6 +16,7 @@ from gda_service.core.statistics import ScatterLevel, Statistics
 from gda_service.core.types import Bools, Floats
 from gda_service.core.variants import VARIANTS
 from gda_service.learning.trained import Trained
+from gda_service.prediction.calibration import calibration_from
 from gda_service.prediction.predictor import Predictor
 from gda_service.schemas.summary import Description
 from gda_service.store import format_1
@@ -94,7 +95,7 @@ class Stored:
             np.array(description.priors),
             arrays["means"],
             arrays["covariance"],
-        )
+        ).calibrated(calibration_from(description.calibration, description.classes))
         training = arrays.get("sizes"), arrays.get("distance_law"), _relations(arrays)
         return Predictor(description, model, *training)
 

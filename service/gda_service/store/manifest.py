@@ -4,7 +4,7 @@ Its layout is private, and is spelt out here, so that the public summary can cha
 """
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import orjson
@@ -21,6 +21,10 @@ type Manifest = dict[str, Any]
 _HEAD = b'{"crc32":"%08x",'
 _HEAD_BYTES = len(_HEAD % 0)
 _OPTIONS = ("priors", "classes", "estimator", "pooling", "shrinkage", "singular")
+_RULE = ("costs", "threshold")
+_CALIBRATION = ("scale", "offsets")
+_VALIDATION = ("n_rows", "accuracy", "log_loss", "auc", "baseline_accuracy", "baseline_log_loss")
+_RANKS = ("distances", "shares")
 _CANDIDATE = ("variant", "pooling", "shrinkage", "brier", "accuracy", "log_loss")
 
 
@@ -36,6 +40,7 @@ def write_manifest(
             "ignored": [j for j, name in enumerate(description.features) if name in ignored],
             "priors": description.priors,
         },
+        "calibration": _values(description.calibration, _CALIBRATION),
         "training": None if level is None else _training(description, level),
         "notes": [(note.code, note.message) for note in description.notes],
         "blobs": blobs,
@@ -65,8 +70,9 @@ def public_fields(manifest: Manifest) -> dict[str, Any]:
     options = selection = None
     if training:
         options = {name: training["options"][name] for name in _OPTIONS} | {"variant": variant.name}
+        options |= {name: training.get("rule", {}).get(name) for name in _RULE}
     if search := training.get("search"):
-        chosen, *others = (dict(zip(_CANDIDATE, c, strict=True)) for c in search["candidates"])
+        chosen, *others = (_named(each, _CANDIDATE) for each in search["candidates"])
         selection = {"n_rows": search["n_rows"], "chosen": chosen, "runners_up": others}
         selection["fixed"] = search["fixed"]
     return {
@@ -80,6 +86,9 @@ def public_fields(manifest: Manifest) -> dict[str, Any]:
         "log_likelihood": training.get("log_likelihood"),
         "options": options,
         "selection": selection,
+        "calibration": _named(manifest.get("calibration"), _CALIBRATION),
+        "validation": _named(training.get("validation"), _VALIDATION),
+        "distance_ranks": _named(training.get("distance_ranks"), _RANKS),
         "dropped_rows": training.get("dropped_rows", 0),
         "notes": [{"code": code, "message": message} for code, message in manifest["notes"]],
     }
@@ -89,7 +98,7 @@ def _training(description: Description, level: ScatterLevel) -> dict[str, object
     search = None
     if selection := description.selection:
         tried = selection.chosen, *selection.runners_up
-        candidates = [[getattr(each, name) for name in _CANDIDATE] for each in tried]
+        candidates = [_values(each, _CANDIDATE) for each in tried]
         search = {"n_rows": selection.n_rows, "fixed": selection.fixed, "candidates": candidates}
     return {
         "counts": description.counts,
@@ -97,5 +106,16 @@ def _training(description: Description, level: ScatterLevel) -> dict[str, object
         "log_likelihood": description.log_likelihood,
         "dropped_rows": description.dropped_rows,
         "options": {name: getattr(description.options, name) for name in _OPTIONS},
+        "rule": {name: getattr(description.options, name) for name in _RULE},
         "search": search,
+        "validation": _values(description.validation, _VALIDATION),
+        "distance_ranks": _values(description.distance_ranks, _RANKS),
     }
+
+
+def _values(part: object, names: Sequence[str]) -> list[object] | None:
+    return None if part is None else [getattr(part, name) for name in names]
+
+
+def _named(values: Sequence[object] | None, names: Sequence[str]) -> dict[str, object] | None:
+    return None if values is None else dict(zip(names, values, strict=True))

@@ -21,6 +21,7 @@ from gda_service.learning.documents import check_statistics
 from gda_service.learning.parameters import check_means, checked_covariance
 from gda_service.learning.sizes import check_size, statistics_bytes
 from gda_service.learning.trained import Trained
+from gda_service.prediction.decisions import decision_rule
 from gda_service.prediction.priors import resolve_priors
 from gda_service.schemas.summary import Description
 from gda_service.settings import Limits
@@ -94,7 +95,7 @@ def _checked_shapes(manifest: Manifest, limits: Limits) -> tuple[Shapes, Shapes]
     n_used = n_features - len(description.ignored_features)
     check_size(limits, variant, n_classes, n_features if level is not None else n_used)
     limits.check("max_features", n_features, "features", "Send fewer.")
-    _check_description(description)
+    _check_description(description, limits)
     n_covariances, given = variant.n_covariances(n_classes), dict(blobs["parameters"]["shapes"])
     parameters = {
         "means": [n_classes, n_used],
@@ -139,7 +140,7 @@ def _optional_shapes(
     }
 
 
-def _check_description(description: Description) -> None:
+def _check_description(description: Description, limits: Limits) -> None:
     features, classes, priors = description.features, description.classes, description.priors
     _require(bool(features) and feature_names(features) == tuple(features), "its names are untidy")
     _require(distinct_labels(classes, "classes") == tuple(classes), "its labels are untidy")
@@ -153,6 +154,7 @@ def _check_description(description: Description) -> None:
             len(description.counts or ()) == len(classes), "its counts do not suit its classes"
         )
         resolve_priors(options.priors, classes)
+        decision_rule(classes, options, limits)
         class_order(classes, options.classes or classes)
 
 

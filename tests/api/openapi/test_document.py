@@ -120,8 +120,8 @@ def test_wrong_addresses_get_problem_documents(leaves):
         leaves.refused(404, "POST", "/models/absent/predict", {"rows": [1]})["code"]
         == "model_not_found"
     )
-    leaves.refused(405, "PATCH", "/models/m")
-    assert leaves.send("PATCH", "/models/m").headers["allow"] == "DELETE, GET, PUT"
+    leaves.refused(405, "POST", "/models/m")
+    assert leaves.send("POST", "/models/m").headers["allow"] == "DELETE, GET, PATCH, PUT"
     for name in ("-m", "a b", "m@", "m@1", "x" * 65, "m%0A"):
         leaves.refused(422, "PUT", f"/models/{name}", LEAVES)
     leaves.refused(422, "GET", "/models/m?verbose=1")

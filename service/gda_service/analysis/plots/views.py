@@ -107,4 +107,5 @@ def _with_gaussians(
     limited = np.clip(covariance / scale, -_STRONGEST_CORRELATION, _STRONGEST_CORRELATION)
     covariance = np.where(np.eye(len(names), dtype=bool), 1, limited) * scale
     variant, used = LDA if model.variant.shared else QDA, np.arange(len(names))
-    return Model(variant, names, used, model.classes, model.priors, means, covariance)
+    seen = Model(variant, names, used, model.classes, model.priors, means, covariance)
+    return seen.calibrated(model.calibration)

@@ -10,18 +10,21 @@ from gda_service.store.versions import Ref, Stamp
 _QUALITY = re.compile(r";\s*q\s*=\s*([01](?:\.[0-9]*)?|\.[0-9]+)")
 
 
-def prefers(call: Call, media_type: str) -> bool:
-    """Whether `Accept` names it, and ranks it above JSON or level with a wildcard."""
-    if media_type not in (accepted := (call.header(b"accept") or "").lower()):
-        return False
+def preferred(call: Call, *media_types: str) -> str | None:
+    """The best of them that `Accept` names, and ranks above JSON or level with a wildcard."""
+    accepted = (call.header(b"accept") or "").lower()
+    if not (named := [media_type for media_type in media_types if media_type in accepted]):
+        return None
     qualities = {
         item.partition(";")[0].strip(): float(found[1]) if (found := _QUALITY.search(item)) else 1
         for item in accepted.split(",")
     }
-    quality = qualities.get(media_type, 0)
+    best = max(named, key=lambda media_type: qualities.get(media_type, 0))
+    quality = qualities.get(best, 0)
     if (of_json := qualities.get(JSON.decode())) is not None:
-        return quality > of_json
-    return quality > 0 and quality >= qualities.get("application/*", qualities.get("*/*", 0))
+        return best if quality > of_json else None
+    of_any = qualities.get("application/*", qualities.get("*/*", 0))
+    return best if quality > 0 and quality >= of_any else None
 
 
 def listed_tags(call: Call) -> tuple[frozenset[str] | None, frozenset[str] | None]:

@@ -16,7 +16,7 @@ from gda_service.api.http.json_encoding import json_pieces
 from gda_service.api.http.replies import Reply, reply_of
 from gda_service.api.routes.examples import LEAVES, NEW_LEAF
 from gda_service.budget import Budget
-from gda_service.learning.compare import compare as compare_variants
+from gda_service.learning.compare.comparison import compare as compare_variants
 from gda_service.prediction.evaluation import evaluate as evaluate_rows
 from gda_service.schemas.analysis import (
     BoundaryOptions,
@@ -81,7 +81,7 @@ async def explain(call: Call) -> Reply:
     hot=True,
 )
 async def evaluate(call: Call) -> Reply:
-    """Errors, log-loss and the confusion matrix, with precision and recall for each class."""
+    """Accuracy, log-loss, AUC and the confusion matrix, with results and curves for each class."""
     return await _ask_about_rows(call, evaluate_rows, EvaluateOptions)
 
 

@@ -1,6 +1,7 @@
-"""Models that keep learning: updates, and merges of their statistics."""
+"""Models that keep learning: updates, and merges and refits of their statistics."""
 
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 
 from gda_service.api.call import Call
@@ -21,9 +22,16 @@ from gda_service.learning.merge import FEWER_SOURCES, OPERATIONS_PER_BYTE, Part,
 from gda_service.learning.merge import merge as merge_parts
 from gda_service.learning.sizes import statistics_bytes
 from gda_service.learning.trained import Trained
+from gda_service.learning.tuning import Tuning
 from gda_service.learning.update import add_totals, read_addition
 from gda_service.schemas.base import NoOptions
-from gda_service.schemas.fitting import UpdateOptions, UpdateRequest
+from gda_service.schemas.fitting import (
+    PatchRequest,
+    RefitOptions,
+    UpdateOptions,
+    UpdateRequest,
+    WriteOptions,
+)
 from gda_service.schemas.merging import MergeOptions, MergeRequest, StatisticsDocument
 from gda_service.schemas.summary import (
     Description,
@@ -39,6 +47,8 @@ routes = Routes()
 
 # The stored blobs, and their arrays with both triangles.
 _LOADED_BYTES_PER_BYTE = 3
+
+type _Merge = tuple[list[Ref | Part], MergeOptions]
 
 
 @routes.add(
@@ -63,7 +73,7 @@ async def update(write: Write) -> Reply:
     call, payload = write.call, write.payload
     place = place_for(payload, is_brief=is_small(payload) or payload.format is not Format.JSON)
     given = await call.run(_read_base, payload, place=place)
-    base = Ref.parse(write.name if given is None else f"{write.name}@{given}")
+    base = _base_of(write.name, given)
     version = await call.version(str(base))
     form = version.predictor.description, _level(version)
     place = place_for(payload, is_brief=_is_tiny(payload, version))
@@ -72,6 +82,10 @@ async def update(write: Write) -> Reply:
     return await write.publish(
         partial(_updated, base, totals, options), options.keep_versions, totals.n_rows
     )
+
+
+def _base_of(name: str, base: object) -> Ref:
+    return Ref.parse(name if base is None else f"{name}@{base}")
 
 
 def _read_base(payload: Payload, _: Budget) -> object:
@@ -125,7 +139,7 @@ def _statistics(catalogue: Catalogue, version: Version, _: Budget) -> Reply:
         lambda reader: reader.statistics(version.name, version.stamp)
     )
     assert about.options is not None
-    return Reply(json_pieces(statistics_document(statistics, about.options, about.selection)))
+    return Reply(json_pieces(statistics_document(statistics, about.options, Tuning.of(about))))
 
 
 @routes.add(
@@ -148,8 +162,43 @@ async def merge(write: Write) -> Reply:
     With one source this copies a model, imports a document, or refits under other options without
     the rows.
     """
+    return await _publish_merge(write, _read_sources)
+
+
+@routes.add(
+    "PATCH",
+    "/models/{ref}",
+    Section.LEARN,
+    "Change the options or the decision rule",
+    access=Access.WRITE,
+    options=PatchRequest,
+    body=PatchRequest,
+    example={"threshold": {"maple": 0.3}},
+    reply=Summary,
+)
+@writes()
+async def patch(write: Write) -> Reply:
+    """Store a new version of the same rows under other options. No rows are needed.
+
+    It starts from the newest version, or from `base`.
+    """
+    return await _publish_merge(write, partial(_read_changes, write.name))
+
+
+def _read_changes(name: str, payload: Payload, _: Budget) -> _Merge:
+    request = payload.options(PatchRequest)
+    if not request.model_fields_set - WriteOptions.model_fields.keys():
+        raise InvalidError(
+            "nothing_to_change",
+            'Give an option to change, such as "threshold" or "priors". A null one counts as not '
+            'given: to remove a decision rule, send "threshold": {}.',
+        )
+    return [_base_of(name, request.base)], _merge_options(request)
+
+
+async def _publish_merge(write: Write, read: Callable[[Payload, Budget], _Merge]) -> Reply:
     call = write.call
-    sources, options = await call.run(_read_sources, write.payload, place=place_for(write.payload))
+    sources, options = await call.run(read, write.payload, place=place_for(write.payload))
     refs = [source for source in sources if isinstance(source, Ref)]
     stored = await call.read(lambda reader: {ref: reader.size(ref) for ref in dict.fromkeys(refs)})
     sizes = [stored[each] if isinstance(each, Ref) else each.statistics.nbytes for each in sources]
@@ -158,21 +207,25 @@ async def merge(write: Write) -> Reply:
     return await write.publish(partial(_merged, sources, options), options.keep_versions)
 
 
-def _read_sources(payload: Payload, budget: Budget) -> tuple[list[Ref | Part], MergeOptions]:
+def _read_sources(payload: Payload, budget: Budget) -> _Merge:
     request = payload.options(MergeRequest)
-    if request.variant == "auto":
-        raise InvalidError(
-            "auto_needs_rows",
-            '"auto" cross-validates on rows, and a merge has only statistics. Name a variant.',
-        )
     sources = [
         Ref.parse(source)
         if isinstance(source, str)
         else part_of_document(source, at, budget.limits)
         for at, source in enumerate(request.sources)
     ]
-    options = request.model_dump(include=request.model_fields_set - {"sources"})
-    return sources, MergeOptions.model_validate(options)
+    return sources, _merge_options(request)
+
+
+def _merge_options(request: RefitOptions) -> MergeOptions:
+    if request.variant == "auto":
+        raise InvalidError(
+            "auto_needs_rows",
+            '"auto" cross-validates on rows, and a model keeps only statistics. Name a variant.',
+        )
+    stated = request.model_fields_set & MergeOptions.model_fields.keys()
+    return MergeOptions.model_validate(request.model_dump(include=stated))
 
 
 def _merged(
@@ -197,7 +250,7 @@ def _loaded(ref: Ref, inputs: Inputs, budget: Budget) -> Part:
     about, statistics = inputs.load(ref, budget)
     assert about.options is not None
     earlier = about if ref.name == inputs.name else None
-    return Part(statistics, about.options, about.selection, earlier)
+    return Part(statistics, about.options, Tuning.of(about), earlier)
 
 
 def _level(version: Version) -> ScatterLevel:

@@ -9,7 +9,7 @@ from gda_service.api.endpoint import Routes, Section
 from gda_service.api.execution.placement import Place
 from gda_service.api.http.bodies import read_payload
 from gda_service.api.http.json_encoding import to_json
-from gda_service.api.http.negotiation import prefers
+from gda_service.api.http.negotiation import preferred
 from gda_service.api.http.replies import JSON, Reply
 from gda_service.api.routes.examples import LEAVES
 from gda_service.budget import Budget
@@ -97,7 +97,7 @@ async def _draw(call: Call, options: _Options, payload: Payload | None) -> Reply
     subject = await call.run(choose_subject, version.predictor, name, options)
     # Matplotlib's settings are global, and it holds the GIL.
     picture, n_rows = await call.run(_plotted, subject, options, payload, place=Place.PROCESS)
-    media_type = _BYTES.encode() if prefers(call, _BYTES) else _MEDIA_TYPES[options.format]
+    media_type = _BYTES.encode() if preferred(call, _BYTES) else _MEDIA_TYPES[options.format]
     body = picture if isinstance(picture, bytes) else to_json(identity | picture)
     return Reply(body, 200, media_type, [_POLICY], n_rows=n_rows)
 

@@ -4,13 +4,13 @@ from gda_service.api.call import Call
 from gda_service.api.endpoint import Routes, Section
 from gda_service.api.execution.placement import is_small, place_for, scores_briefly
 from gda_service.api.http.bodies import read_payload
-from gda_service.api.http.negotiation import prefers
+from gda_service.api.http.negotiation import preferred
 from gda_service.api.http.replies import Reply, reply_of
 from gda_service.api.metrics import count_by_class
 from gda_service.api.routes.examples import NEW_LEAF
 from gda_service.budget import Budget
 from gda_service.errors import InvalidError
-from gda_service.prediction.outputs import RELATIVE_OUTPUTS, cells_per_row
+from gda_service.prediction.outputs import RELATIVE_OUTPUTS, Predictions, cells_per_row
 from gda_service.prediction.predictor import Predictor
 from gda_service.schemas.scoring import (
     Posterior,
@@ -26,13 +26,20 @@ from gda_service.tables.files import Format
 from gda_service.tables.payload import Payload
 
 routes = Routes()
-_NPY = Format.NPY.value.encode()
-_PREDICT = {"options": PredictOptions, "body": PredictRequest, "reply": Prediction, "hot": True}
+_NPY, _CSV = Format.NPY.value, Format.CSV.value
+_OTHER_REPLIES = {PredictOptions: (_CSV,), PosteriorOptions: (_NPY, _CSV)}
+_PREDICT = {
+    "options": PredictOptions,
+    "body": PredictRequest,
+    "reply": Prediction,
+    "other_replies": _OTHER_REPLIES[PredictOptions],
+    "hot": True,
+}
 _POSTERIOR = {
     "options": PosteriorOptions,
     "body": PosteriorRequest,
     "reply": Posterior,
-    "other_replies": (Format.NPY.value,),
+    "other_replies": _OTHER_REPLIES[PosteriorOptions],
     "hot": True,
 }
 _NAMED = NEW_LEAF | {"model": "leaves"}
@@ -50,7 +57,10 @@ _NAMED = NEW_LEAF | {"model": "leaves"}
     "POST", "/models/{ref}/predict", Section.SCORE, "Classify", example=NEW_LEAF, **_PREDICT
 )
 async def predict(call: Call) -> Reply:
-    """The most probable class of each row."""
+    """The class of each row: the most probable, unless the version or the call has another rule.
+
+    With `Accept: text/csv` the reply is a table, with a line for each row.
+    """
     return await _classify(call, PredictOptions)
 
 
@@ -73,8 +83,8 @@ async def predict(call: Call) -> Reply:
 async def posterior(call: Call) -> Reply:
     """The probability of every class for each row, and whatever `include` names.
 
-    With `Accept: application/x-npy` the reply is the matrix of probabilities alone, and its header
-    `GDA-Model-Version` says which version answered.
+    With `Accept: text/csv` the reply is a table, and with `Accept: application/x-npy` the matrix of
+    probabilities alone. The header `GDA-Model-Version` then says which version answered.
     """
     return await _classify(call, PosteriorOptions)
 
@@ -85,14 +95,17 @@ async def _classify(call: Call, schema: type[PredictOptions]) -> Reply:
         raise InvalidError(
             "no_model", 'Give "model": a name, or name@version or name@alias. See GET /models.'
         )
-    as_npy = schema is PosteriorOptions and prefers(call, Format.NPY.value)
+    form = preferred(call, *_OTHER_REPLIES[schema])
     small = is_small(payload)
-    if small and not as_npy and (reply := await call.services.batcher.submit(payload, ref, schema)):
+    if small and not form and (reply := await call.services.batcher.submit(payload, ref, schema)):
         return reply
     version = await call.version(ref)
-    is_brief = small and _is_brief(payload, version.predictor, payload.options(schema))
+    # The first CSV reply imports Polars, which would hold up the event loop.
+    is_brief = (
+        small and form != _CSV and _is_brief(payload, version.predictor, payload.options(schema))
+    )
     place = place_for(payload, is_brief=is_brief)
-    reply = await call.run(_classified, payload, version, schema, ref, as_npy, place=place)
+    reply = await call.run(_classified, payload, version, schema, ref, form, place=place)
     call.services.metrics.count_predictions(version, reply.predicted)
     return reply
 
@@ -112,7 +125,7 @@ def _classified(
     version: Version,
     schema: type[PredictOptions],
     ref: str,
-    as_npy: bool,
+    form: str | None,
     budget: Budget,
 ) -> Reply:
     options, predictor = payload.options(schema), version.predictor
@@ -121,22 +134,34 @@ def _classified(
             "two_models", 'The path and "model" name different models. Leave "model" out.'
         )
     wanted = _outputs(options)
-    if as_npy and (len(wanted) > 1 or options.id):
+    if form == _NPY and (len(wanted) > 1 or options.id):
         raise InvalidError(
             "npy_has_no_extras",
             'A .npy reply holds only probabilities. Drop "include" and "id", or accept JSON.',
         )
-    positions, outputs = predictor.classify(payload.dataset(options), options, wanted, budget)
-    if as_npy:
+    predictions = predictor.classify(payload.dataset(options), options, wanted, budget)
+    positions, outputs = predictions
+    if form:
         headers = [(b"gda-model-version", b"%d" % version.number)]
-        reply = Reply(
-            npy_bytes(outputs["probabilities"]), 200, _NPY, headers, n_rows=len(positions)
-        )
+        if form == _NPY:
+            body, media_type = [npy_bytes(outputs["probabilities"])], form
+        else:
+            body, media_type = _as_csv(predictor, options, predictions), f"{form}; charset=utf-8"
+        reply = Reply(body, 200, media_type.encode(), headers, n_rows=len(positions))
     else:
         fields = {"classes": predictor.classes, "labels": predictor.labels_at(positions)}
         reply = reply_of(version, fields | outputs, len(positions))
     reply.predicted = count_by_class(positions)
     return reply
+
+
+def _as_csv(predictor: Predictor, options: PredictOptions, predictions: Predictions) -> list[bytes]:
+    from gda_service.tables.csv.writing import PredictionTable  # Too slow an import for start-up.
+
+    positions, outputs = predictions
+    columns = {name: values for name, values in outputs.items() if name not in ("ids", "notes")}
+    table = PredictionTable(predictor.classes, options.id)
+    return table.lines(positions, columns, outputs.get("ids"))
 
 
 def _outputs(options: PredictOptions) -> tuple[str, ...]:

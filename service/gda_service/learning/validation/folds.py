@@ -10,10 +10,11 @@ import numpy as np
 from gda_service.budget import Budget
 from gda_service.core.fitting import fit
 from gda_service.core.grouping import rows_by_code
+from gda_service.core.model import Model
 from gda_service.core.regularisation import CovarianceSpec
+from gda_service.core.scores import Scores
 from gda_service.core.statistics import ScatterLevel, Statistics
 from gda_service.core.types import Floats, Ints, Label
-from gda_service.prediction.tally import Tally
 from gda_service.tables.batches import Batch
 
 
@@ -45,6 +46,10 @@ class Sample:
     def __getitem__(self, rows: Ints) -> Sample:
         optional = (None if each is None else each[rows] for each in (self.weights, self.chances))
         return Sample(self.features, self.classes, self.values[rows], self.codes[rows], *optional)
+
+    def positions_of(self, classes: Sequence[Label]) -> Ints:
+        position = {label: k for k, label in enumerate(self.classes)}
+        return np.array([position[label] for label in classes])
 
     def held_out_weights(self) -> Floats:
         """What leave-one-out removes of each row: one copy, or all of a lighter row."""
@@ -84,37 +89,45 @@ def stratified_folds(codes: Ints, groups: Ints | None, n_folds: int, seed: int) 
     return [rows for _, rows in rows_by_code(fold_of_group[groups], n_folds)]
 
 
+class Block(NamedTuple):
+    """Some held-out rows of a sample, scored."""
+
+    rows: Ints | slice
+    scores: Scores  # a class that the model did not have gets -inf
+    joint: Floats  # log p(row, label), less a constant
+
+
 def cross_validate(
     sample: Sample,
     folds: Sequence[Ints],
     specs: Sequence[CovarianceSpec],
     priors: Floats,
     budget: Budget,
-) -> list[Tally]:
-    """One tally per spec. Every fold keeps `priors`, over the classes that it still has."""
+) -> Iterator[tuple[CovarianceSpec, Block]]:
+    """Every fold keeps `priors`, over the classes that it still has."""
     level = max(spec.variant.level for spec in specs)
     parts = []
     for rows in folds:
         budget.checkpoint()
         parts.append(sample[rows].statistics(level))
-    position = {label: k for k, label in enumerate(sample.classes)}
-    tallies = [Tally(len(position)) for _ in specs]
     for rows, others in zip(folds, _all_but_each(parts, []), strict=True):
-        held_out = sample[rows]
-        present = np.sort([position[label] for label in others.classes])
+        present = np.sort(sample.positions_of(others.classes))
         others = others.with_classes([sample.classes[k] for k in present])
-        truth = np.minimum(present.searchsorted(held_out.codes), len(present) - 1)
-        winnable = present[truth] == held_out.codes
-        for spec, tally in zip(specs, tallies, strict=True):
-            model = fit(
-                others, spec, priors[present] / priors[present].sum(), budget.checkpoint
-            ).model
-            for at, scores in model.score(held_out.values):
+        for spec in specs:
+            fitted = fit(others, spec, priors[present] / priors[present].sum(), budget.checkpoint)
+            for block in scored_fold(fitted.model, sample, rows):
                 budget.checkpoint()
-                log_truth = np.where(winnable[at], scores.log_probability_of(truth[at]), -np.inf)
-                weights = None if held_out.weights is None else held_out.weights[at]
-                tally.add(held_out.codes[at], present[scores.best()], log_truth, weights)
-    return tallies
+                yield spec, block
+
+
+def scored_fold(model: Model, sample: Sample, rows: Ints) -> Iterator[Block]:
+    """The model's classes are some or all of the sample's, in the same order."""
+    present = sample.positions_of(model.classes)
+    truth = np.minimum(present.searchsorted(sample.codes[rows]), len(present) - 1)
+    for at, scores in model.score(sample.values[rows], absolute=True):
+        of_all = np.full((len(sample.classes), len(truth[at])), -np.inf)
+        of_all[present] = scores.by_class
+        yield Block(rows[at], Scores(of_all), scores.score_of(truth[at]))
 
 
 def _all_but_each(parts: Sequence[Statistics], outside: list[Statistics]) -> Iterator[Statistics]:

@@ -1,7 +1,6 @@
 """How well a model scored a sample of rows, and whether another did better by more than chance."""
 
 import math
-from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,9 +8,10 @@ import numpy as np
 from gda_service.core.model import Model
 from gda_service.core.scores import Scores
 from gda_service.core.statistics import Statistics
-from gda_service.core.types import Ints, Note
+from gda_service.core.types import Floats, Ints, Note
 from gda_service.errors import InvalidError
 from gda_service.learning.validation.folds import Averaging, Sample
+from gda_service.prediction.tally import squared_errors
 
 WORSE_THAN_BASE_RATES = "worse_than_base_rates"
 _CLEARLY_WORSE = 1.05
@@ -21,34 +21,28 @@ _CAP = -math.log(1e-4)
 _DECISIVE_LIKELIHOOD_RATIO = 100
 
 
+@np.errstate(all="ignore")
+def losses_by_row(scores: Scores, truth: Ints, joint: Floats) -> Floats:
+    """A row (N,) for each field of `Losses`. `joint` is log p(row, label), less a constant."""
+    log_losses = -scores.log_probability_of(truth)
+    brier = squared_errors(scores.probabilities().T, truth)
+    capped = np.minimum(log_losses, _CAP)
+    return np.array([brier, log_losses, capped, -joint, scores.best() == truth])
+
+
 class Losses(NamedTuple):
     """Means over the rows."""
 
     brier: float
     log_loss: float
     capped_log_loss: float
-    joint_log_loss: float  # -log p(row, label), less a constant, if the scores were absolute
+    joint_log_loss: float  # -log p(row, label), less a constant
     accuracy: float
 
     @classmethod
     @np.errstate(all="ignore")
-    def of_scores(
-        cls, blocks: Iterable[tuple[slice, Scores]], codes: Ints, averaging: Averaging
-    ) -> Self:
-        means = np.zeros(len(cls._fields))
-        for at, scores in blocks:
-            truth, errors = codes[at], scores.probabilities().T
-            errors[truth, np.arange(len(truth))] -= 1
-            log_losses = -scores.log_probability_of(truth)
-            by_row = [
-                np.einsum("kn,kn->n", errors, errors),
-                log_losses,
-                np.minimum(log_losses, _CAP),
-                -scores.score_of(truth),
-                scores.best() == truth,
-            ]
-            means += np.array(by_row) @ averaging.shares[at]
-        losses = cls(*means.tolist())
+    def of(cls, by_row: Floats, shares: Floats) -> Self:
+        losses = cls(*(by_row @ shares).tolist())
         return losses._replace(accuracy=min(losses.accuracy, 1.0))
 
     def beats(self, other: Losses, averaging: Averaging, same_features: bool) -> bool:
@@ -62,13 +56,14 @@ class Losses(NamedTuple):
 def base_rate_notes(model: Model, statistics: Statistics, sample: Sample) -> list[Note]:
     """Say so if always answering with the class fractions beats the model on its training rows."""
     fractions = statistics.counts / statistics.total
-    averaging = sample.averaging(fractions)
+    shares, log_loss = sample.averaging(fractions).shares, 0.0
     try:
-        losses = Losses.of_scores(model.score(sample.values, fractions), sample.codes, averaging)
+        for at, scores in model.score(sample.values, fractions):
+            log_loss -= float(scores.log_probability_of(sample.codes[at]) @ shares[at])
     except InvalidError:
         return []  # A row is too far from some class to be scored.
     baseline = sample.log_loss_of(fractions)
-    return compared_with_base_rates(losses.log_loss, baseline, "On its own training rows")
+    return compared_with_base_rates(log_loss, baseline, "On its own training rows")
 
 
 def compared_with_base_rates(log_loss: float, baseline: float, measured: str) -> list[Note]:
@@ -77,6 +72,6 @@ def compared_with_base_rates(log_loss: float, baseline: float, measured: str) ->
     message = (
         f"{measured}, this model's log-loss is {log_loss:.3g}. Always answering with the base "
         f"rates gives {baseline:.3g}, which is better, so do not trust its probabilities. "
-        "POST /compare shows how each variant does."
+        'Try "calibrate", or another variant.'
     )
     return [Note(WORSE_THAN_BASE_RATES, message)]

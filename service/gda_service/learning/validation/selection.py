@@ -1,19 +1,14 @@
-"""Choose a variant and its regularisation by leave-one-out cross-validation.
+"""Try the variants and their regularisations by leave-one-out cross-validation."""
 
-Candidates are ranked by the log-loss of the held-out labels. Where that cannot tell them apart, as
-with one class or classes far apart, the likelihood of the held-out rows decides. One that loses to
-the base rates is chosen only if all do.
-"""
-
-import math
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from gda_service.budget import Budget
+from gda_service.core.calibration import Calibration
 from gda_service.core.fitting import fit
 from gda_service.core.redundancy import constant_columns
 from gda_service.core.regularisation import CovarianceSpec
@@ -21,29 +16,33 @@ from gda_service.core.scores import Scores
 from gda_service.core.statistics import Statistics
 from gda_service.core.types import Floats
 from gda_service.core.variants import QDA, Variant
+from gda_service.learning.validation.expectation import Scored
 from gda_service.learning.validation.folds import Averaging, Sample
+from gda_service.learning.validation.held_out import LARGEST_SCORE, HeldOut
 from gda_service.learning.validation.leave_one_out import NoClosedFormError, leave_one_out
 from gda_service.learning.validation.losses import Losses
 from gda_service.learning.validation.spectral import SpectralSearch
+from gda_service.learning.validation.winner import Candidate, Rule
 
 POOLINGS = (0.0, 0.25, 0.5, 0.75, 0.9)
 SHRINKAGES = (0.0, 0.001, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9)
 _VARIANCE_POOLINGS = (0.0, 0.1, 0.5)
+_MOST_CANDIDATES = 80
 _FEWEST_ROWS, MOST_ROWS = 500, 5000
 # In floating-point operations: the scored rows are cut to fit the first, the poolings the second.
 _SCORING_BUDGET = 2e10
 _DECOMPOSITION_BUDGET = 2e11
-# Log-losses this close are a tie.
-_TIE = 1e-4
+# The scores of the most promising candidates are kept, up to about this many.
+_KEPT_SCORES = 4_000_000
 # One variance for all features would hide those whose deviation is this many times below it.
 _LARGEST_SPHERICAL_RATIO = 10
 
 
-@dataclass(frozen=True)
-class Candidate:
-    spec: CovarianceSpec
-    n_used: int  # features
-    losses: Losses
+class Findings(NamedTuple):
+    winner: Candidate
+    others: list[Candidate]  # from the best
+    scored: Scored  # the winner, with its calibration if it is to have one
+    rivals: list[Scored]
 
 
 # A spec, the number of features that it uses, and its scores of the held-out rows.
@@ -59,6 +58,7 @@ class Search:
     template: CovarianceSpec  # says how to estimate
     pooling: float | None
     shrinkage: float | None
+    calibrate: bool | None  # None: unless plain `qda` is kept
     priors: Floats
     budget: Budget
 
@@ -77,44 +77,59 @@ class Search:
         has_spare_row = statistics.sizes[codes] - unbiased > 1 + 1e-6
         return sample[np.flatnonzero(has_spare_row & (left > 1e-6 * statistics.counts[codes]))]
 
-    def ranked(self, sample: Sample) -> list[Candidate]:
-        """The winner, then the others from the best. Any that would be singular is left out."""
+    def findings(self, sample: Sample) -> Findings | None:
+        """None if there is nothing to try. A candidate that would be singular is left out."""
         if not (len(sample.codes) and self._n_varying):
-            return []
+            return None
         # Each class's scores under every shrinkage are held at once, besides several fits.
-        n_scores = len(sample.codes) * len(self.priors) * (2 * len(SHRINKAGES))
+        n_scores = len(sample.codes) * (len(self.priors) + len(Losses._fields))
+        n_kept = min(max(_KEPT_SCORES // n_scores, 2), _MOST_CANDIDATES)
+        n_scores *= 2 * len(SHRINKAGES) + n_kept
         self.budget.reserve(10 * self.statistics.nbytes + 8 * (n_scores + 8 * sample.values.size))
-        candidates = []
         averaging = sample.averaging(self.priors)
+        rule = Rule(self.statistics.means.shape, sample.log_loss_of(self.priors), averaging)
+        tried: list[Candidate] = []
+        kept: dict[Candidate, Scored] = {}
+        plain = None
+        for spec, n_used, held_out in self._held_out(sample, averaging):
+            scored = Scored.of(held_out, self._temperature(held_out))
+            tried.append(candidate := Candidate(spec, n_used, scored.losses()))
+            kept[candidate] = scored
+            if spec == self._least_regularised(QDA):
+                scored = Scored.of(held_out, None)
+                kept[plain := Candidate(spec, n_used, scored.losses())] = scored
+            if len(kept) > n_kept:
+                del kept[max((each for each in kept if each is not plain), key=rule.promise)]
+        if not tried:
+            return None
+        winner = rule.winner([each for each in kept if each is not plain], plain)
+        scored = kept[winner]
+        wants_calibration = winner is not plain if self.calibrate is None else self.calibrate
+        if wants_calibration and scored.held_out.can_calibrate:
+            scored = Scored.of(scored.held_out, scored.held_out.calibration())
+        tried.sort(key=lambda candidate: candidate.losses.capped_log_loss)
+        return Findings(winner, tried, scored, list(kept.values()))
+
+    def _held_out(
+        self, sample: Sample, averaging: Averaging
+    ) -> Iterator[tuple[CovarianceSpec, int, HeldOut]]:
         for spec, n_used, blocks in self._trials(sample):
             self.budget.checkpoint()
-            with suppress(NoClosedFormError):
-                losses = Losses.of_scores(blocks, sample.codes, averaging)
-                if math.isfinite(sum(losses)):
-                    candidates.append(Candidate(spec, n_used, losses))
-        if not candidates:
-            return []
-        candidates.sort(key=lambda candidate: candidate.losses.capped_log_loss)
-        baseline = sample.log_loss_of(self.priors)
-        useful = [candidate for candidate in candidates if candidate.losses.log_loss <= baseline]
-        winner = self._winner(useful or candidates, averaging)
-        return [winner, *(candidate for candidate in candidates if candidate is not winner)]
+            try:
+                with np.errstate(all="ignore"):
+                    scores = np.hstack([scores.by_class for _, scores in blocks])
+            except NoClosedFormError:
+                continue
+            if np.abs(scores).max() < LARGEST_SCORE:
+                yield spec, n_used, HeldOut(scores, self.priors, sample.codes, averaging)
 
-    def _winner(self, ranked: list[Candidate], averaging: Averaging) -> Candidate:
-        """The best, if it beats plain `qda` by more than noise."""
-        least = ranked[0].losses.capped_log_loss
-        best = min((c for c in ranked if c.losses.capped_log_loss <= least + _TIE), key=self._tie)
-        plain = next((c for c in ranked if c.spec == self._least_regularised(QDA)), None)
-        if plain is None or best.losses.beats(plain.losses, averaging, best.n_used == plain.n_used):
-            return best
-        return plain
-
-    def _tie(self, candidate: Candidate) -> tuple[float, ...]:
-        """Sorts the likeliest first, then the simplest."""
-        spec, likelihood = candidate.spec, round(candidate.losses.joint_log_loss, 9)
-        size = spec.variant.n_parameters(*self.statistics.means.shape)
-        # Rows that lie in a subspace are infinitely likelier under a model that knows it.
-        return candidate.n_used, likelihood, size, -spec.pooling, -float(spec.shrinkage)
+    def _temperature(self, held_out: HeldOut) -> Calibration | None:
+        """Judged as they are, overconfident candidates would lose to worse, more timid ones."""
+        if self.calibrate is False or not held_out.can_calibrate:
+            return None
+        calibration = held_out.temperature()
+        # Caution must not set apart candidates that all classify every row rightly.
+        return None if held_out.makes_no_error and calibration.scale < 1 else calibration
 
     def _least_regularised(self, variant: Variant) -> CovarianceSpec:
         pooling = 0.0 if variant.shared else self.pooling or 0.0

@@ -1,0 +1,1 @@
+"""Cross-validate the variants on labelled rows, which are held in memory."""

@@ -1,0 +1,25 @@
+"""What a fit finds by cross-validation. It takes rows, so later versions inherit it unchanged."""
+
+from typing import Any, NamedTuple, Self
+
+from gda_service.schemas.calibration import Calibration, DistanceRanks, Validation
+from gda_service.schemas.merging import StatisticsDocument
+from gda_service.schemas.summary import Description, Selection
+
+
+class Tuning(NamedTuple):
+    selection: Selection | None = None
+    calibration: Calibration | None = None
+    validation: Validation | None = None
+    distance_ranks: DistanceRanks | None = None
+
+    @classmethod
+    def of(cls, source: Description | StatisticsDocument) -> Self:
+        return cls(*(getattr(source, name) for name in cls._fields))
+
+    def fields(self) -> dict[str, Any]:
+        """As plain data, without the parts that it lacks."""
+        return {name: part.model_dump() for name, part in self._asdict().items() if part}
+
+
+UNTUNED = Tuning()
