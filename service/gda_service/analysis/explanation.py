@@ -13,12 +13,13 @@ from typing import Any
 import numpy as np
 
 from gda_service.analysis.checks import check_finite, require_two_classes
+from gda_service.analysis.offsetting import note_offsetting_pairs
 from gda_service.budget import FEWER_GAPS, Budget
 from gda_service.core.gaps import Patterns
 from gda_service.core.grouping import rows_by_code
 from gda_service.core.model import Model
 from gda_service.core.scores import Scores
-from gda_service.core.types import Floats, Ints
+from gda_service.core.types import Floats, Ints, Note
 from gda_service.prediction.predictor import Predictor
 from gda_service.prediction.priors import resolve_priors
 from gda_service.schemas.scoring import ScoringOptions
@@ -44,13 +45,15 @@ def explain(
     cells = len(model.features) + _CELLS_PER_ITEM * predictor.cells_per_label
     items: list[dict[str, object]] = []
     ids: list[object] = []
+    notes: dict[frozenset[int], Note] = {}
     for table in dataset.tables(Meter(budget, operations, cells), model.features):
         table.refuse_gaps(options.missing)
         items += _items(
-            predictor, table, model.priors if priors is None else priors, decide, budget
+            predictor, table, model.priors if priors is None else priors, decide, notes, budget
         )
         ids += table.ids or ()
-    return {"features": model.features, "items": items} | ({"ids": ids} if ids else {})
+    optional = {"ids": ids, "notes": list(notes.values())}
+    return {"features": model.features, "items": items} | {k: v for k, v in optional.items() if v}
 
 
 def _items(
@@ -58,6 +61,7 @@ def _items(
     table: Table,
     priors: Floats,
     decide: Callable[[Scores], Ints],
+    notes: dict[frozenset[int], Note],
     budget: Budget,
 ) -> Iterator[dict[str, object]]:
     budget.reserve(7 * table.values.nbytes)
@@ -80,6 +84,7 @@ def _items(
                 )
             shares[np.ix_(at, features)] = parts
     check_finite(base, shares)
+    note_offsetting_pairs(predictor.model, table, shares, chosen, notes)
     columns = predictor.labels_at(chosen), predictor.labels_at(against), log_odds, base
     for label, other, odds, midway, row in zip(*(c.tolist() for c in columns), shares, strict=True):
         yield {

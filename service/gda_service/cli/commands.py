@@ -17,7 +17,7 @@ _Ref = Annotated[str, typer.Argument(help="The model: name, name@3 or name@alias
 _File = Annotated[
     Path,
     typer.Argument(
-        help="CSV, Parquet, Arrow, NDJSON, JSON, xlsx or npy, perhaps gzipped.",
+        help="CSV, Parquet, Arrow, NDJSON, JSON, a workbook or npy, perhaps gzipped.",
         exists=True,
         dir_okay=False,
     ),

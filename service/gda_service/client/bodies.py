@@ -170,6 +170,8 @@ def _plain(value: Any) -> Any:
         return np.asanyarray(value).tolist()
     if isinstance(value, Decimal) and value.is_finite():
         return orjson.Fragment(f"{value:f}")
+    if type(value).__name__ == "Interval":  # from `pandas.cut`
+        return str(value)
     if isinstance(value, Mapping | Sequence):
         return dict(value) if isinstance(value, Mapping) else list(value)
     raise TypeError

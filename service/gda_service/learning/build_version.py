@@ -24,7 +24,7 @@ from gda_service.prediction.priors import resolve_priors
 from gda_service.prediction.typicality import Typicality
 from gda_service.schemas.fitting import EstimationOptions, ModelOptions
 from gda_service.schemas.summary import Description
-from gda_service.tables.labels import check_letter_case, every_class, label_text
+from gda_service.tables.labels import check_letter_case, every_class, find_classes, label_text
 
 ESTIMATION_FIELDS = frozenset(EstimationOptions.model_fields)
 # For the covariances' factors and inverses, the kernel and the stored form.
@@ -41,7 +41,17 @@ def class_order(present: Iterable[Label], listed: Sequence[object] | None) -> li
     if listed is None:
         check_letter_case(classes)
         return classes
-    return [classes[k] for k in every_class(listed, classes, "classes")]
+    found = zip(listed, find_classes(listed, classes), strict=True)
+    with_rows = [label for label, k in found if k is not None]
+    return [classes[k] for k in every_class(with_rows, classes, "classes")]
+
+
+def unused_classes_note(listed: Sequence[object] | None, classes: Sequence[Label]) -> list[Note]:
+    found = zip(listed or (), find_classes(listed or (), classes), strict=True)
+    if not (unused := [label for label, k in found if k is None]):
+        return []
+    message = f'"classes" lists {listing(unused)}, which has no rows, and so is left out.'
+    return [Note("unused_classes", message)]
 
 
 def in_class_order(statistics: Statistics, listed: Sequence[object] | None) -> Statistics:
@@ -76,7 +86,10 @@ def build_version(
 
     # Keep the options in the model's own spelling of its labels.
     spelt = rule_to_store(classes, options, budget.limits)
-    spelt["classes"] = options.classes and list(classes)
+    if listed := options.classes:
+        # One that has no rows keeps its place, for when an update brings some.
+        found = zip(listed, find_classes(listed, classes), strict=True)
+        spelt["classes"] = [label if k is None else classes[k] for label, k in found]
     if priors is None:
         spelt["priors"] = None
     elif isinstance(options.priors, dict):
@@ -86,7 +99,7 @@ def build_version(
         affordable = _CHECKING_BUDGET / spec.variant.n_parameters(*statistics.means.shape)
         sample = reservoir.sample(statistics, max(affordable, _FEWEST_CHECKED_ROWS))
         notes += base_rate_notes(fitted.model, statistics, sample)
-    notes += _outgrown(tuning, statistics)
+    notes += unused_classes_note(listed, classes) + _outgrown(tuning, statistics)
     if earlier:
         notes += _changes(earlier, fitted.model, fitted.repairs)
     precision = law = None

@@ -15,7 +15,7 @@ from gda_service.schemas.base import (
     example,
 )
 from gda_service.schemas.rows import ColumnOptions, Rows
-from gda_service.schemas.scoring import ModelReply, RowsReply, ScoringOptions
+from gda_service.schemas.scoring import ModelReply, Note, RowsReply, ScoringOptions
 from gda_service.schemas.summary import NumberedPageOptions, Page
 
 _LEAVES = {"model": "leaves", "version": 1}
@@ -127,6 +127,8 @@ class Explanation(RowsReply):
     """The order of `contributions`."""
     items: list[RowExplanation]
     """One per row."""
+    notes: list[Note] | None = None
+    """Names any two features that nearly repeat each other, and whose contributions cancel."""
 
 
 class ProjectRequest(ColumnOptions, Rows):

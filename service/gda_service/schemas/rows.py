@@ -27,7 +27,7 @@ class LabelledRows(Rows):
 class FileOptions(Schema):
     charset: str | None = None
     """A text file's encoding, if it is not UTF-8 and Content-Type cannot say so."""
-    delimiter: Literal["comma", "semicolon", "tab"] | None = None
+    delimiter: Literal["comma", "semicolon", "tab", "pipe", "whitespace"] | None = None
     """What separates a CSV file's cells. By default it is found from the first rows."""
     decimal: Literal[".", ","] | None = None
     """A CSV file's decimal mark. By default it is found from the numbers."""

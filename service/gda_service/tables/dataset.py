@@ -171,10 +171,10 @@ def _file_source(file: File, options: ColumnOptions, flat_is_a_column: bool) -> 
             from gda_service.tables.csv.source import CsvSource
 
             return CsvSource(file, options)
-        case Format.XLSX:
-            from gda_service.tables.binary.xlsx import XlsxSource
+        case Format.XLSX | Format.XLS | Format.ODS:
+            from gda_service.tables.binary.workbook import WorkbookSource
 
-            return XlsxSource(file, options)
+            return WorkbookSource(file, options)
     from gda_service.tables.binary.arrow_files import ArrowFileSource
 
     return ArrowFileSource(file)

@@ -20,12 +20,15 @@ class Format(Enum):
     NDJSON = "application/x-ndjson"
     NPY = "application/x-npy"
     XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
+    XLS = "application/vnd.ms-excel"
+    ODS = "application/vnd.oasis.opendocument.spreadsheet"
     MODEL = "application/octet-stream"  # an exported model
 
 
 ROW_FORMATS = [member for member in Format if member is not Format.MODEL]
+WORKBOOKS = (Format.XLSX, Format.XLS, Format.ODS)
 # These are read whole; the others a batch at a time, so they may be far larger.
-READ_WHOLE = (Format.JSON, Format.XLSX)
+READ_WHOLE = (Format.JSON, *WORKBOOKS)
 
 _MEDIA_TYPES = {member.value: member for member in ROW_FORMATS} | {
     "application/x-www-form-urlencoded": Format.JSON,  # what `curl -d` sends
@@ -36,8 +39,7 @@ _MEDIA_TYPES = {member.value: member for member in ROW_FORMATS} | {
     "application/jsonl": Format.NDJSON,
 }
 _SUFFIXES = {f".{member.name.lower()}": member for member in ROW_FORMATS} | {
-    ".tsv": Format.CSV,
-    ".txt": Format.CSV,
+    **dict.fromkeys((".tsv", ".txt", ".data", ".dat", ".tab", ".psv"), Format.CSV),
     ".arrows": Format.ARROW,
     ".feather": Format.ARROW,
     ".ipc": Format.ARROW,

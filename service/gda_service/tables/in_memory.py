@@ -48,6 +48,8 @@ def _plain(value: Any) -> Any:
         return _plain(array.tolist()) if array.dtype == object else array.tolist()
     if type(value).__name__ == "NAType":  # By name, so that pandas need not be imported.
         return None
+    if type(value).__name__ == "Interval":  # from `pandas.cut`
+        return str(value)
     if isinstance(value, Mapping):
         return {label_text(_plain(key)): _plain(item) for key, item in value.items()}
     return list(map(_plain, value)) if isinstance(value, list | tuple) else value

@@ -11,6 +11,8 @@ from gda_service.schemas.base import MAX_NAME_LENGTH
 
 # What pandas and R call a column of row names when they write one, or read one back.
 _INDEX_NAME = re.compile(r"|Unnamed: 0(\.\d+)?|\.\.\.1|__index_level_\d+__")
+# Before three digits, a comma may separate thousands.
+_DECIMAL = re.compile(r"(-?[0-9]+)(?:\.|,(?![0-9]{3}$))([0-9]+)")
 
 
 def is_index_name(name: str) -> bool:
@@ -23,8 +25,11 @@ def tidy(text: str) -> str:
 
 
 def fold(text: str) -> str:
-    """The form in which they are compared when letter case does not matter."""
-    return tidy(text).casefold()
+    """The form in which names are compared: in any letter case, and 900.0 as 900."""
+    text = tidy(text).casefold()
+    if number := _DECIMAL.fullmatch(text):
+        return f"{number[1]}.{number[2].rstrip('0')}".removesuffix(".")
+    return text
 
 
 @lru_cache(maxsize=4)

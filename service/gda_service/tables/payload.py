@@ -8,8 +8,9 @@ import numpy as np
 from pydantic import BaseModel
 
 from gda_service.core.types import Floats
+from gda_service.errors import Cause
 from gda_service.schemas.rows import ColumnOptions, FileOptions, LabelOptions
-from gda_service.schemas.validation import Query, read_options
+from gda_service.schemas.validation import Query, invalid, read_options
 from gda_service.tables.arrays import all_finite
 from gda_service.tables.dataset import Dataset
 from gda_service.tables.files import File, Format
@@ -38,6 +39,8 @@ class Payload(File):
             data = ["rows"] * issubclass(schema, FileOptions)
             data += ["labels"] * issubclass(schema, LabelOptions)
             body = {name: value for name, value in self.fields().items() if name not in data}
+            if data and "rows" not in self.fields():
+                _refuse_misnamed_rows(schema, body)
             self._options = read_options(schema, body, self.query)
         options: S = self._options
         return options
@@ -74,6 +77,13 @@ class Payload(File):
             except UnicodeError:
                 raise self.undecodable() from None
         return text.removeprefix(codecs.BOM_UTF8)
+
+
+def _refuse_misnamed_rows(schema: type[BaseModel], body: dict[str, Any]) -> None:
+    """Other model servers call them "instances", "inputs" or "data"."""
+    for name, value in body.items():
+        if name not in schema.model_fields and isinstance(value, list | dict):
+            raise invalid([Cause((name[:60],), 'unknown field. Send the rows in "rows"')])
 
 
 def _needs_exact_integers(rows: Floats, options: ColumnOptions) -> bool:

@@ -21,6 +21,7 @@ LINES = [
     "9,14.5,érable",
 ]
 CLEAN = "\n".join(["width,height,species", *LINES]) + "\n"
+GAPS = ("", "NA", "NaN", "#N/A", "?", "n/a", "N/A", "NULL", ".", "-")
 
 
 def each_line(change, content=CLEAN):
@@ -52,6 +53,20 @@ SAVED = {
     ),
     "R's row names": each_line(lambda n, line: f'"{n or ""}",{line}'),
     "R's write.table": each_line(lambda n, line: f'"{3 * n}",{line}' if n else line),
+    "pipes": CLEAN.replace(",", "|"),
+    "pipes and decimal commas": "Leaves, 2027\n" + CLEAN.replace(",", " | ").replace(".", ","),
+    "one space": CLEAN.replace(",", " "),
+    "spaces and decimal commas": CLEAN.replace(",", " ").replace(".", ","),
+    "aligned": each_line(lambda n, line: "".join(cell.rjust(9) for cell in line.split(",")) + " "),
+    "spaces and tabs": each_line(lambda n, line: line.replace(",", " \t", 1).replace(",", " ")),
+    "R's defaults": each_line(
+        lambda n, line: re.sub(r"([^,0-9.-]+)", r'"\1"', line).replace(",", " ")
+    ),
+    "unquoted row names": each_line(lambda n, line: f"{n},{line}" if n else line).replace(
+        ",", "\t"
+    ),
+    "comment as wide as the table": "# rig 4, bay 2, night\n" + CLEAN,
+    "comment above spaces": "# rig 4, night\n" + CLEAN.replace(",", " "),
     "long preamble": "# exported\n" * 12 + CLEAN,
 }
 
@@ -117,9 +132,10 @@ def test_other_encodings_must_be_declared(api, encoding):
         ("1,1e999,oak", ["line 9", '"1e999"']),
         ("1,1_0,oak", ["line 9", '"1_0"']),
         ("width,height,species", ["line 9", '"width", "height"']),
-        *((f"1,{gap},oak", ["line 9", '"height"', '"drop"']) for gap in ("", "NA", "NaN", "#N/A")),
+        *((f"1,{gap},oak", ["line 9", '"height"', '"drop"']) for gap in GAPS),
         ("NA,NA,NA", ["line 9", '"drop"']),
         ("1,2,", ["line 9", '"species"']),
+        ("1,2,?", ["line 9", '"species"']),
         ("1,2,NA", ["line 9", '"species"']),
         ("1,2,Oak", ["letter case"]),
         ("1,2,#REF!", ["#REF!", "formula"]),
@@ -129,6 +145,39 @@ def test_a_bad_last_line_is_named_and_stores_nothing(api, reader, line, words):
     detail = refusal(api, CLEAN + line + "\n")
     assert all(word in detail for word in words), detail
     assert api.get("/models")["items"] == []
+
+
+@pytest.mark.parametrize("cell", ["room 1 2 3 4", "1|2|3|4|5"])
+@pytest.mark.parametrize("name", ["note", "a b c d e"])
+def test_numbers_within_a_text_cell_do_not_decide_the_delimiter(api, cell, name):
+    content = each_line(lambda n, line: f"{cell if n else name},{line}")
+    assert fit(api, content, ignore=name)["features"] == ["width", "height"]
+
+
+def test_a_dash_is_a_gap_among_numbered_labels_and_a_class_among_others(api, reader):
+    signs = CLEAN.replace("oak", "+").replace("érable", "-")
+    assert fit(api, signs)["classes"] == ["+", "-"]
+    numbered = CLEAN.replace("oak", "1").replace("érable", "2") + "1,2,-\n3,4,?\n"
+    summary = fit(api, numbered, missing="drop")
+    assert (summary["classes"], summary["dropped_rows"]) == ([1, 2], 2)
+    assert fit(api, CLEAN.replace("oak", "?"), classes=["?", "érable"])["counts"] == [4, 3]
+
+
+def test_a_first_row_of_data_is_not_lost_as_a_header(api):
+    bare = "\n".join(LINES).replace("oak", "1").replace("érable", "2")
+    assert "header_row=0" in refusal(api, bare, target="1")
+    assert "header_row=0" in refusal(api, "\n".join(LINES), target="oak")
+    assert fit(api, bare, target="x3", header_row=0)["counts"] == [4, 3]
+    assert fit(api, bare, target="1", header_row=1)["counts"] == [3, 3]
+    assert fit(api, "0,1,2\n" + bare, target="2")["counts"] == [4, 3]
+
+
+def test_names_that_are_numbers_match_however_they_are_spelt(api):
+    fit(api, CLEAN.replace("width,height", "900.0,902.50"))
+    expected = api.posterior([[2, 3]])[:, 0].tolist()
+    assert posterior(api, "902.5,900\n3,2\n") == posterior(api, "900;902,5\n2;3\n") == expected
+    assert fit(api, CLEAN.replace("width,height", "1.1,1.10"))["features"] == ["1.1", "1.10"]
+    assert posterior(api, "1.10,1.1\n3,2\n") == expected
 
 
 def test_quotes(api, reader):
@@ -242,6 +291,9 @@ CELLS = [
     '1"2"',
     '"1""2"',
     '"NA"',
+    "?",
+    "-",
+    ".",
 ]
 
 
@@ -252,7 +304,7 @@ def test_polars_never_changes_what_is_read(leaves, monkeypatch):
     @settings(max_examples=300)
     @given(
         lines=st.lists(line, min_size=1, max_size=2),
-        delimiter=st.sampled_from(",;"),
+        delimiter=st.sampled_from(",;| "),
         order=st.permutations(["width", "height", "n"]),
         options=st.sampled_from([{"id": "n"}, {"ignore": "n"}]),
     )

@@ -5,7 +5,7 @@ from enum import Enum, auto
 from gda_service.budget import OPERATIONS_PER_CELL_READ
 from gda_service.prediction.predictor import Predictor
 from gda_service.settings import MIB
-from gda_service.tables.files import Format
+from gda_service.tables.files import WORKBOOKS, Format
 from gda_service.tables.payload import Payload
 
 LARGEST_JSON_ON_THE_LOOP = 128 << 10
@@ -34,7 +34,7 @@ def place_for(payload: Payload, *, is_brief: bool = False) -> Place:
     if is_brief:
         return Place.LOOP
     # A workbook's size says little of its grid, and its reader aborts if that cannot be allocated.
-    if payload.format is Format.XLSX:
+    if payload.format in WORKBOOKS:
         return Place.PROCESS
     is_long = payload.format in _DOCUMENTS and (
         payload.size > _LARGEST_DOCUMENT_IN_A_THREAD

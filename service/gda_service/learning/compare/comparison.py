@@ -13,7 +13,7 @@ from gda_service.core.statistics import Statistics
 from gda_service.core.types import Ints, Label, Note
 from gda_service.core.variants import QDA, VARIANTS, Variant
 from gda_service.errors import InvalidError, counted
-from gda_service.learning.build_version import ESTIMATION_FIELDS, class_order
+from gda_service.learning.build_version import ESTIMATION_FIELDS, class_order, unused_classes_note
 from gda_service.learning.calibrate import priors_of
 from gda_service.learning.compare.affordable import affordable, spend_on_nested, working_bytes
 from gda_service.learning.compare.entries import Entry, Trial
@@ -40,7 +40,7 @@ def compare(dataset: Dataset, options: CompareOptions, budget: Budget) -> dict[s
 
     gaps, batches = dataset.inferring_label_type(read)
     present = {label for batch in batches for label in batch.classes}
-    notes = gaps.notes(list(present))
+    notes = gaps.notes(list(present)) + unused_classes_note(options.classes, list(present))
     entries, rule = _cross_validated(
         Batch.joined(batches), class_order(present, options.classes), options, budget, notes
     )

@@ -21,6 +21,7 @@ from gda_service.tables.table import Fault, Layout, Source, Table, numbered_from
 
 _MOST_JOINED = 1000
 _DOUBLE = pa.float64()
+_BRACKETS = {"right": "(]", "left": "[)", "both": "[]", "neither": "()"}
 
 
 class ArrowSource(Source):
@@ -123,6 +124,8 @@ class ArrowSource(Source):
         encoded = pa.types.is_dictionary(column.type)
         values = column.dictionary if encoded else column
         with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            if brackets := _interval_brackets(batch.field(position), values.type):
+                values = _interval_texts(values, brackets)
             values = values.cast(_plain_type(values.type))
             longest = pc.max(pc.utf8_length(values)).as_py() if is_text_type(values.type) else 0
             if (longest or 0) <= MAX_LABEL_LENGTH:
@@ -189,6 +192,25 @@ def _plain_type(kind: Any) -> Any:
     if pa.types.is_integer(kind) or pa.types.is_boolean(kind):
         return kind
     return _DOUBLE if _is_numeric(kind) else pa.large_string()
+
+
+def _interval_brackets(field: Any, kind: Any) -> str | None:
+    """For what `pandas.cut` gives. Unless pandas is loaded, only the field says what that is."""
+    if getattr(kind, "extension_name", None) == "pandas.interval":
+        return _BRACKETS[kind.closed]
+    about = field.metadata or {}
+    if about.get(b"ARROW:extension:name") == b"pandas.interval" and pa.types.is_struct(kind):
+        with suppress(KeyError, TypeError, ValueError):
+            return _BRACKETS[orjson.loads(about[b"ARROW:extension:metadata"])["closed"]]
+    return None
+
+
+def _interval_texts(values: Any, brackets: str) -> Any:
+    """As pandas writes them in CSV."""
+    ends = getattr(values, "storage", values).to_pylist()
+    opening, closing = brackets[0], brackets[1]
+    texts = [each and f"{opening}{each.get('left')}, {each.get('right')}{closing}" for each in ends]
+    return pa.array(texts, pa.large_string())
 
 
 def _text_or_uuid(value: bytes) -> str:

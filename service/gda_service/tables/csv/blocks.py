@@ -4,6 +4,7 @@ A blank or ragged line, or a cell that is not a plain number, leaves the block t
 cell. Nothing here depends on the blocks before, so several can be read at once.
 """
 
+import re
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -21,6 +22,8 @@ from gda_service.tables.table import Layout, Table
 # Below this, starting Polars' reader takes longer than reading cell by cell.
 _SMALLEST_FOR_POLARS = 4096
 _FEWEST_CODED_BY_POLARS = 5000
+# Polars takes every space for a separator, and no tab.
+_UNEVEN_SPACE = re.compile(r"\A |[ \n] |\t")
 
 
 class Parsed(NamedTuple):
@@ -47,6 +50,8 @@ class BlockReader:
         if len(text) < _SMALLEST_FOR_POLARS or layout.texts:
             return None
         if text.startswith("\ufeff"):  # Polars would drop it, as if the block were a whole file.
+            return None
+        if self._delimiter == " " and _UNEVEN_SPACE.search(text):
             return None
         block = text.encode()
         if not self._marks_are_plain(block, mark) or (frame := self._frame(block, mark)) is None:

@@ -12,8 +12,10 @@ from gda_service.errors import InvalidError, listing, quote
 from gda_service.tables.labels import TYPE_NAMES, Labels, clean_label, parse_label
 
 type Mark = Literal[".", ","]
-MISSING_TEXTS = ("", "NA", "NaN", "nan", "#N/A")
-_WORDS = dict.fromkeys(MISSING_TEXTS, math.nan) | {
+MISSING_TEXTS = ("", "NA", "NaN", "nan", "#N/A", "?")
+# Among text, each of these may be a value like any other.
+_MISSING_AMONG_NUMBERS = frozenset({"n/a", "N/A", "NULL", "null", ".", "-"})
+_WORDS = dict.fromkeys([*MISSING_TEXTS, *_MISSING_AMONG_NUMBERS], math.nan) | {
     spelling(word): value
     for word, value in (("true", 1.0), ("false", 0.0))
     for spelling in (str.lower, str.upper, str.title)
@@ -86,8 +88,8 @@ class LabelReader:
         self._kind: type | None = type(known[0]) if known else str if all_text else None
         self._is_settled = self._kind is not None
         self._listed, self._allowed = listed, {*known, *listed}
-        # NA means missing unless it is a listed class.
-        self.missing_texts = [t for t in MISSING_TEXTS if t != "NA" or t not in self._allowed]
+        classes = self._allowed & {"NA", "?"}
+        self.missing_texts = [text for text in MISSING_TEXTS if text not in classes]
 
     def read(self, distinct: Sequence[str | None], codes: Ints) -> Labels:
         texts = [None if (text or "").strip() in self.missing_texts else text for text in distinct]
@@ -99,7 +101,8 @@ class LabelReader:
                 'formula, or list it in "classes" if it is a class.',
             )
         if self._kind is None and present:
-            self._kind = self._narrowest([*present, *self._listed])
+            clear = [text for text in present if text.strip() not in _MISSING_AMONG_NUMBERS]
+            self._kind = self._narrowest([*(clear or present), *self._listed])
         return Labels.of_codes(
             [None if text is None else self._typed(text) for text in texts], codes
         )
@@ -118,6 +121,8 @@ class LabelReader:
         assert self._kind is not None
         if (label := parse_label(text, self._kind)) is not None:
             return clean_label(label)
+        if text.strip() in _MISSING_AMONG_NUMBERS:
+            return None
         if not self._is_settled:
             raise LateTextLabelError
         raise InvalidError(

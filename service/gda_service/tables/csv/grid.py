@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import product, takewhile
+from itertools import dropwhile, product, takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +37,10 @@ class Row(NamedTuple):
         return extent
 
     @property
+    def is_comment(self) -> bool:
+        return self.cells[0].startswith("#") and not is_value(self.cells[0])
+
+    @property
     def has_values(self) -> bool:
         return any(map(is_value, filter(str.strip, self.cells)))
 
@@ -51,6 +55,7 @@ class GridSource(Source):
         """`head` has the first rows, and `mark` is None if the decimal mark is yet to be seen."""
         self.mark = mark
         self._index_columns: list[int] = []
+        self._below_found_header: list[Row] = []
         filled = [row for row in head if row.extent]
         if not filled:
             raise no_rows()
@@ -59,6 +64,7 @@ class GridSource(Source):
             return
         header = _find_header(filled) if header_row is None else self._row_at(filled, header_row)
         below = [row for row in filled if row.number > header.number]
+        self._below_found_header = below if header_row is None else []
         columns = [cell.strip() for cell in header.cells[: header.extent]]
         if self._omits_row_names(header, below):
             columns.insert(0, "")
@@ -80,15 +86,34 @@ class GridSource(Source):
     def index_columns(self) -> Sequence[int]:
         return self._index_columns
 
-    def starts_with_quote(self, line: int) -> bool:
+    def check_header(self, layout: Layout) -> None:
+        """A first row of data would pass for a header, and be lost."""
+        names, target = self.columns or (), layout.target
+        # pandas names its columns 0, 1, 2 and so on unless told otherwise.
+        numbered = [name for name in names if name]
+        if target is None or numbered == list(map(str, range(len(numbered)))):
+            return
+        labels = (
+            "".join(row.cells[target : target + 1]).strip() for row in self._below_found_header
+        )
+        if any(is_value(names[j]) for j in layout.positions) and names[target] in labels:
+            raise InvalidError(
+                "no_header",
+                f"{quote(names[target])} names the target, and is also one of its values, so "
+                f'{self.unit} {self.header_number} looks like data. If it is, set "header_row=0" '
+                f'and "target=x{target + 1}". If it has the names, set '
+                f'"header_row={self.header_number}".',
+            )
+
+    def may_be_row_name(self, row: Row) -> bool:
         return False
 
     def _omits_row_names(self, header: Row, below: Sequence[Row]) -> bool:
-        """R's `write.table` quotes its row names, and gives them no cell in the header."""
+        """R's `write.table` gives its row names no cell in the header."""
         return (
             bool(below)
             and all(
-                len(row.cells) == len(header.cells) + 1 and self.starts_with_quote(row.number)
+                len(row.cells) == len(header.cells) + 1 and self.may_be_row_name(row)
                 for row in below
             )
             and len({row.cells[0] for row in below}) == len(below)
@@ -201,6 +226,9 @@ def identifiers(cells: Iterable[str | None]) -> list[object]:
 
 def _find_header(rows: Sequence[Row]) -> Row:
     """The row of names just as wide as the table, or else the first that is wide enough."""
+    # A comment can be just as wide. It is the header only if no names follow, as NumPy writes it.
+    if (below := list(dropwhile(lambda row: row.is_comment, rows))) and not below[0].has_values:
+        rows = below
     extents = Counter(row.extent for row in rows)
     if len(extents) > 1:
         extents = Counter(row.extent for row in rows if row.has_values) or extents

@@ -1,6 +1,5 @@
-"""One sheet of an Excel workbook."""
+"""One sheet of an Excel or OpenDocument workbook."""
 
-import re
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
@@ -18,35 +17,36 @@ from python_calamine import (
 from gda_service.errors import InvalidError, listing, quote
 from gda_service.schemas.rows import ColumnOptions
 from gda_service.settings import Limits
-from gda_service.tables.binary.xlsx_formulas import column_number, uncalculated_columns
+from gda_service.tables.binary.workbook_size import SAVE_AS_CSV, check_size
+from gda_service.tables.binary.xlsx_formulas import uncalculated_columns
 from gda_service.tables.csv.cells import LabelReader
 from gda_service.tables.csv.grid import HEAD_ROWS, GridSource, Row, with_roles
-from gda_service.tables.files import File
+from gda_service.tables.files import File, Format
 from gda_service.tables.json.rows import doubles, pick
 from gda_service.tables.names import find_columns
 from gda_service.tables.table import Layout, Table
 
 _CELLS_AT_ONCE = 500_000
-# XML spends about this many times JSON's bytes on the same cells.
-_XML_BYTES_PER_JSON_BYTE = 4
-# Both match only cells with content: one that is merely formatted closes its own tag.
-_WIDE_COLUMN = re.compile(rb""" r=["']([A-Z]{2,7})[0-9]+["'][^>/]*>""")
-_LATE_ROW = re.compile(rb""" r=["'][A-Z]{1,7}([0-9]{4,10})["'][^>/]*>""")
+_COMPOUND_FILE = bytes.fromhex("d0cf11e0a1b11ae1")  # what an .xls file starts with
 
 
-class XlsxSource(GridSource):
+class WorkbookSource(GridSource):
     unit = "row"
 
     def __init__(self, file: File, options: ColumnOptions) -> None:
         with _opened(file) as archive:
-            _check_size(archive, file.limits)
+            if archive:
+                check_size(archive, file.limits)
             with file.open() as stream, CalamineWorkbook.from_filelike(stream) as workbook:
-                sheet, self._cells = _sheet(workbook, options.sheet)
+                sheet, self._cells = _sheet(workbook, options.sheet, file.limits)
             head = self._rows(0, (options.header_row or 0) + HEAD_ROWS)
             super().__init__(head, options.header_row, ".")
-            self._uncalculated = uncalculated_columns(archive, sheet, self.header_number)
+            self._uncalculated = (
+                uncalculated_columns(archive, sheet, self.header_number) if archive else {}
+            )
 
     def tables(self, layout: Layout) -> Iterator[Table]:
+        self.check_header(layout)
         used = {*layout.numeric_positions, layout.target, layout.id, layout.groups}
         if cells := [cell for column, cell in self._uncalculated.items() if column in used]:
             raise InvalidError(
@@ -84,8 +84,16 @@ class XlsxSource(GridSource):
 
 
 @contextmanager
-def _opened(file: File) -> Iterator[zipfile.ZipFile]:
+def _opened(file: File) -> Iterator[zipfile.ZipFile | None]:
+    """Its archive, which the old Excel format does not have."""
     try:
+        if file.format is Format.XLS:
+            with file.open() as stream:
+                # Under this name, a newer workbook would escape the checks on its size.
+                if stream.read(len(_COMPOUND_FILE)) != _COMPOUND_FILE or zipfile.is_zipfile(stream):
+                    raise zipfile.BadZipFile
+            yield None
+            return
         with file.open() as stream, zipfile.ZipFile(stream) as archive:
             # Of workbooks joined end to end, only the last would be read.
             if min((member.header_offset for member in archive.infolist()), default=0):
@@ -99,8 +107,11 @@ def _opened(file: File) -> Iterator[zipfile.ZipFile]:
         EOFError,
         NotImplementedError,
         RuntimeError,
+        ValueError,
     ):
-        raise file.unreadable("Save it as one .xlsx workbook, with no password") from None
+        raise file.unreadable(
+            "Save it as one .xlsx workbook, with no password; or if it is text, send it as CSV"
+        ) from None
 
 
 def _text(cell: object) -> str:
@@ -111,7 +122,7 @@ def _text(cell: object) -> str:
 
 
 def _sheet(
-    workbook: CalamineWorkbook, wanted: str | None
+    workbook: CalamineWorkbook, wanted: str | None, limits: Limits
 ) -> tuple[str, Sequence[Sequence[object]]]:
     sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     names = [sheet.name for sheet in sheets]
@@ -126,18 +137,7 @@ def _sheet(
         raise InvalidError(
             "which_sheet", f'The workbook {fault}. Set "sheet" to one of {listing(names)}.'
         )
+    n_cells = (found[0].total_height + 1) * (found[0].total_width + 1)
+    limits.check("max_request_cells", n_cells, "cells in a sheet", SAVE_AS_CSV)
     # With errors as text, #DIV/0! is refused, where as an empty cell it would pass for a gap.
     return found[0].name, found[0].to_python(skip_empty_area=False, preserve_errors=True)
-
-
-def _check_size(archive: zipfile.ZipFile, limits: Limits) -> None:
-    """A small file can unpack to a huge one, or put one cell so far out that the grid is huge."""
-    size = sum(member.file_size for member in archive.infolist()) / _XML_BYTES_PER_JSON_BYTE
-    remedy = "Save it as CSV, which may be far larger."
-    limits.check("max_json_bytes", size, "bytes in a quarter of the unpacked workbook", remedy)
-    for name in archive.namelist():
-        xml = archive.read(name)
-        width = max(map(column_number, set(_WIDE_COLUMN.findall(xml))), default=1)
-        if width > 1:  # Columns A to Z, all the way down, are within the default limit.
-            height = max(map(int, set(_LATE_ROW.findall(xml))), default=1)
-            limits.check("max_request_cells", width * height, "cells in a sheet", remedy)
