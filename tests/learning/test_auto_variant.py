@@ -52,6 +52,7 @@ def test_so_does_an_uncalibrated_choice(api):
     rng = np.random.default_rng(1)
     summary = api.fit(rng.normal(size=(40, 30)), np.arange(40) % 2, calibrate=False)
     assert "cross-validation" in notes(summary)["worse_than_base_rates"]
+    assert "worse_than_base_rates" in notes(api.ok("PATCH", "/models/m", {"threshold": {"1": 0.4}}))
 
 
 def test_only_a_few_rows_of_two_features_go_without_a_choice(api):

@@ -152,7 +152,9 @@ def test_updates_keep_it_and_say_when_they_have_outgrown_it(calibrated):
 
 def test_it_does_not_outlive_the_covariance_that_it_was_made_for(calibrated):
     api = calibrated
-    assert api.merge("kept", "m", priors="uniform")["calibration"]
+    assert api.merge("kept", "m", priors="uniform", estimator="mle", singular="error")[
+        "calibration"
+    ]
     assert "calibration_dropped" in notes(api.merge("other", "m", variant="diagonal_lda"))
     assert api.merge("removed", "m", calibrate=False)["calibration"] is None
     problem = api.refused(422, "PATCH", "/models/removed", {"calibrate": True})
@@ -167,10 +169,27 @@ def test_a_class_far_away_does_not_flatten_two_close_ones(api):
     assert summary["calibration"]["scale"] == pytest.approx(1, abs=0.4)
 
 
-def test_classes_that_never_meet_are_not_called_certain(api):
-    rows, labels = blobs(40, 2, 2)
-    api.fit(rows + 30 * labels[:, None], labels, variant="lda", calibrate=True)
-    assert 0.9 < np.median(api.posterior(rows + 30 * labels[:, None]).max(axis=1)) < 0.999
+@pytest.mark.parametrize(
+    "options", [{"priors": {"ok": 0.999, "bad": 0.001}}, {"costs": {"bad": {"ok": 100}}}]
+)
+def test_classes_that_never_meet_keep_their_rows_under_any_priors_or_costs(api, options):
+    rows = [[i % 5 + 100 * (i >= 20), i % 7, i % 3] for i in range(40)]
+    api.fit(rows, labels := ["ok"] * 20 + ["bad"] * 20, calibrate=True, **options)
+    assert api.predict(rows) == labels
+
+
+def test_a_calibration_on_noise_does_not_silence_a_class_that_comes_later(api):
+    rows = np.random.default_rng(1).normal(size=(60, 30))
+    first = api.fit(rows[:40], np.arange(40) % 2, variant="diagonal_lda", calibrate=True)
+    assert first["calibration"]["scale"] < 0.01
+    assert "calibration_dropped" in notes(api.update(rows[40:] + 2, [2] * 20))
+    assert api.posterior(rows[40:] + 2)[:, 2].min() > 0.99
+
+
+def test_one_class_to_hold_out_gives_no_validation(api):
+    summary = api.fit(blobs(61, 3, 1)[0], [0] * 60 + [1])
+    assert summary["selection"] and summary["validation"] is None
+    assert api.fit(*blobs(60, 3, 2), priors={"0": 1e-320, "1": 1})["validation"]
 
 
 def test_compare_judges_auto_by_choosing_again_in_each_fold(api):

@@ -17,6 +17,6 @@ class Calibration(NamedTuple):
         scores += log_priors + self.offsets[:, None]
         return scores
 
-    def for_share(self, of_features: float) -> Calibration:
+    def with_share_of_offsets(self, of_features: float) -> Calibration:
         """The offsets correct the features' evidence, so with none measured the priors answer."""
         return Calibration(self.scale, self.offsets * of_features)

@@ -65,7 +65,9 @@ class Model:
 
     def calibration_over(self, n_features: int) -> Calibration | None:
         """For rows in which only that many of the used features were measured."""
-        return self.calibration and self.calibration.for_share(n_features / max(len(self.used), 1))
+        return self.calibration and self.calibration.with_share_of_offsets(
+            n_features / max(len(self.used), 1)
+        )
 
     @property
     def scale(self) -> float:

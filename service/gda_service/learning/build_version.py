@@ -11,6 +11,7 @@ from gda_service.core.statistics import Statistics, whole_where_possible
 from gda_service.core.types import Label, Note
 from gda_service.core.variants import VARIANTS
 from gda_service.errors import listing
+from gda_service.learning.inheritance import still_valid
 from gda_service.learning.reservoir import Reservoir
 from gda_service.learning.trained import Trained
 from gda_service.learning.tuning import UNTUNED, Tuning
@@ -31,8 +32,6 @@ ESTIMATION_FIELDS = frozenset(EstimationOptions.model_fields)
 _WORKING_COPIES = 3
 # Bounds the arithmetic of seeing whether a repaired model loses to the base rates.
 _CHECKING_BUDGET, _FEWEST_CHECKED_ROWS = 2e9, 100
-# With this many times the rows, a model deserves more confidence than its calibration allows.
-_OUTGROWN = 5
 
 
 def class_order(present: Iterable[Label], listed: Sequence[object] | None) -> list[Label]:
@@ -99,9 +98,11 @@ def build_version(
         affordable = _CHECKING_BUDGET / spec.variant.n_parameters(*statistics.means.shape)
         sample = reservoir.sample(statistics, max(affordable, _FEWEST_CHECKED_ROWS))
         notes += base_rate_notes(fitted.model, statistics, sample)
-    notes += unused_classes_note(listed, classes) + _outgrown(tuning, statistics)
+    tuning, remarks = still_valid(tuning, statistics)
+    notes += unused_classes_note(listed, classes) + remarks
     if earlier:
-        notes += _changes(earlier, fitted.model, fitted.repairs)
+        said = {note.code for note in notes}
+        notes += (n for n in _changes(earlier, fitted.model, fitted.repairs) if n.code not in said)
     precision = law = None
     needed = statistics.reduced(spec.variant.level)
     if fitted.estimate.is_regularised and len(fitted.model.used):
@@ -156,19 +157,6 @@ def describe(model: Model, **training: object) -> Description:
 def new_classes_note(known: Sequence[Label], classes: Sequence[Label]) -> list[Note]:
     new = sorted(set(classes).difference(known))
     return [Note("new_classes", f"New in this version: class {listing(new)}.")] if new else []
-
-
-def _outgrown(tuning: Tuning, statistics: Statistics) -> list[Note]:
-    if not (tuning.calibration and tuning.validation):
-        return []
-    n_rows = tuning.validation.n_rows
-    if n_rows >= MOST_ROWS or statistics.size < _OUTGROWN * n_rows:
-        return []
-    message = (
-        f"The probabilities were calibrated on {n_rows:,.0f} rows, and the model now has "
-        f'{statistics.size:,.0f}. Fit it again, or PATCH it with "calibrate": false.'
-    )
-    return [Note("outgrown_calibration", message)]
 
 
 def _changes(earlier: Description, model: Model, repairs: Sequence[Note]) -> list[Note]:

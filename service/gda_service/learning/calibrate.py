@@ -8,13 +8,12 @@ from gda_service.budget import Budget
 from gda_service.core.fitting import fit
 from gda_service.core.regularisation import CovarianceSpec
 from gda_service.core.statistics import Statistics
-from gda_service.core.types import Floats, Note
+from gda_service.core.types import Floats
 from gda_service.learning.tuning import UNTUNED, Tuning
 from gda_service.learning.validation.expectation import Scored, expectation
 from gda_service.learning.validation.folds import Sample, cross_validate, stratified_folds
 from gda_service.learning.validation.held_out import LARGEST_SCORE, HeldOut
 from gda_service.learning.validation.leave_one_out import NoClosedFormError, leave_one_out
-from gda_service.learning.validation.losses import compared_with_base_rates
 from gda_service.prediction.calibration import calibration_document
 from gda_service.prediction.priors import resolve_priors
 from gda_service.schemas.fitting import ClassOptions
@@ -29,27 +28,29 @@ def priors_of(statistics: Statistics, options: ClassOptions) -> Floats:
 
 def calibrate(
     statistics: Statistics, spec: CovarianceSpec, sample: Sample, priors: Floats, budget: Budget
-) -> tuple[Tuning, list[Note]]:
+) -> Tuning:
     """For a variant that was named. Empty if the rows are too few."""
     statistics.check_range()
     scores = _held_out_scores(statistics, spec, sample, priors, budget)
-    # A class with no other row had no chance: that says nothing of its rows, or of the rest.
+    # A row whose class has no other row gets a score of -inf, and is left out.
     rows = np.flatnonzero(np.isfinite(scores[sample.codes, np.arange(len(sample.codes))]))
     if not len(rows):
-        return UNTUNED, []
+        return UNTUNED
     scores, sample = np.maximum(scores[:, rows], -LARGEST_SCORE), sample[rows]
     held_out = HeldOut(scores, priors, sample.codes, sample.averaging(priors))
     if not held_out.can_calibrate:
-        return UNTUNED, []
+        return UNTUNED
     return tuned(Scored.of(held_out, held_out.calibration()), [], statistics, priors)
 
 
 def tuned(
     winner: Scored, rivals: Sequence[Scored], statistics: Statistics, priors: Floats
-) -> tuple[Tuning, list[Note]]:
-    found = expectation(winner, rivals, priors, statistics.size)
-    notes = compared_with_base_rates(found.log_loss, found.baseline_log_loss, "In cross-validation")
-    return Tuning(None, calibration_document(winner.calibration, statistics.classes), found), notes
+) -> Tuning:
+    # With rows of only one class to hold out, always answering it would look perfect.
+    if len(np.unique(winner.held_out.codes)) < min(len(priors), 2):
+        return UNTUNED
+    calibration = calibration_document(winner.calibration, statistics.classes)
+    return Tuning(None, calibration, expectation(winner, rivals, priors, statistics.size))
 
 
 def _held_out_scores(

@@ -100,8 +100,7 @@ def settle(
     if options.calibrate and not tuning.selection:
         spec, priors = covariance_spec(model_options, variant), priors_of(statistics, options)
         rows = reservoir.sample(statistics, MOST_ROWS)
-        tuning, remarks = calibrate(statistics, spec, rows, priors, budget)
-        notes += remarks
+        tuning = calibrate(statistics, spec, rows, priors, budget)
     if options.calibrate and not tuning.calibration:
         notes.append(_NOT_CALIBRATED)
     return Settled(trimmed(statistics, variant, limits), model_options, notes, tuning, reservoir)

@@ -16,7 +16,7 @@ from gda_service.learning.documents import statistics_from
 from gda_service.learning.sizes import check_size, statistics_bytes, trimmed
 from gda_service.learning.trained import Trained
 from gda_service.learning.tuning import UNTUNED, Tuning
-from gda_service.schemas.fitting import ClassOptions, ModelOptions
+from gda_service.schemas.fitting import ModelOptions
 from gda_service.schemas.merging import MergeOptions, StatisticsDocument
 from gda_service.schemas.summary import Description
 from gda_service.settings import Limits
@@ -62,7 +62,7 @@ def merge(
     check_size(limits, variant, *total.means.shape)
     total = total.reduced(variant.level) if "variant" in stated else total
     known = earlier.classes if earlier else first.statistics.classes
-    tuning, remarks = _tuning(leader, given, bool(stated - ClassOptions.model_fields.keys()))
+    tuning, remarks = _tuning(leader, given, options)
     return build_version(
         trimmed(total, variant, limits),
         options,
@@ -95,9 +95,13 @@ def _inherited(given: MergeOptions, leader: Part) -> dict[str, object]:
     return inherited
 
 
-def _tuning(leader: Part, given: MergeOptions, is_refit: bool) -> tuple[Tuning, list[Note]]:
+def _tuning(leader: Part, given: MergeOptions, options: ModelOptions) -> tuple[Tuning, list[Note]]:
     """What was found for one covariance says nothing of another."""
+    names = "variant", "estimator", "pooling", "shrinkage"
+    is_refit = any(getattr(options, name) != getattr(leader.options, name) for name in names)
     tuning = UNTUNED if is_refit else leader.tuning
+    if given.variant:
+        tuning = tuning._replace(selection=None)
     if given.calibrate and not tuning.calibration:
         raise InvalidError(
             "calibration_needs_rows",

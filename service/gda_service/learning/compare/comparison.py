@@ -21,7 +21,7 @@ from gda_service.learning.compare.nested import nested
 from gda_service.learning.validation.folds import Block, Sample, cross_validate, stratified_folds
 from gda_service.learning.validation.leave_one_out import NoClosedFormError, leave_one_out
 from gda_service.learning.validation.losses import compared_with_base_rates
-from gda_service.learning.validation.winner import Rule
+from gda_service.learning.validation.winner import Contest
 from gda_service.prediction.decisions import decision_rule
 from gda_service.prediction.evaluation import FEWER_CLASSES, results_of, scope_of
 from gda_service.prediction.predictor import covariance_spec
@@ -41,15 +41,15 @@ def compare(dataset: Dataset, options: CompareOptions, budget: Budget) -> dict[s
     gaps, batches = dataset.inferring_label_type(read)
     present = {label for batch in batches for label in batch.classes}
     notes = gaps.notes(list(present)) + unused_classes_note(options.classes, list(present))
-    entries, rule = _cross_validated(
+    entries, contest = _cross_validated(
         Batch.joined(batches), class_order(present, options.classes), options, budget, notes
     )
     candidates = {entry.candidate(): entry for entry in entries}
     plain = next((each for each, entry in candidates.items() if entry.name == QDA.name), None)
-    best = candidates[rule.winner(list(candidates), plain)]
+    best = candidates[contest.winner(list(candidates), plain)]
     for candidate, entry in candidates.items():
         log_loss = candidate.losses.log_loss
-        entry.notes += compared_with_base_rates(log_loss, rule.baseline, "In cross-validation")
+        entry.notes += compared_with_base_rates(log_loss, contest.baseline, "In cross-validation")
     if unwinnable := max(entry.tally.unwinnable for entry in entries):
         message = "had no other row of its class to learn from: errors, but not in log_loss."
         notes.append(Note("unseen_class", f"{counted(unwinnable, 'held-out row')} {message}"))
@@ -63,7 +63,7 @@ def compare(dataset: Dataset, options: CompareOptions, budget: Budget) -> dict[s
 
 def _cross_validated(
     batch: Batch, classes: list[Label], options: CompareOptions, budget: Budget, notes: list[Note]
-) -> tuple[list[Entry], Rule]:
+) -> tuple[list[Entry], Contest]:
     sample, groups = _as_sample(batch, classes)
     n_folds = _FOLDS_IN_PLACE_OF_LOO if options.folds == "loo" else options.folds
     names, largest = _names(options, sample, n_folds, budget, notes)
@@ -100,7 +100,7 @@ def _cross_validated(
     if by_folds:
         for spec, block in cross_validate(sample, folds(), list(by_folds), priors, budget):
             by_folds[spec].add(block)
-    return entries, Rule(statistics.means.shape, sample.log_loss_of(priors), averaging)
+    return entries, Contest(statistics.means.shape, sample.log_loss_of(priors), averaging)
 
 
 def _names(

@@ -53,22 +53,22 @@ def expectation(
     codes, shares = winner.held_out.codes, winner.held_out.averaging.shares
     classes = np.unique(codes).tolist()
     losses, auc = winner.losses(), winner.auc(classes)
-    luck = _luck(rivals, classes) if rivals else np.zeros(3)
+    optimism = _optimism(rivals, classes) if rivals else np.zeros(3)
     return Validation(
         n_rows=float(n_rows),
-        accuracy=max(losses.accuracy - float(luck[0]), 0.0),
-        log_loss=losses.log_loss + float(luck[1]),
-        auc=None if auc is None else float(np.clip(auc - luck[2], 0, 1)),
+        accuracy=max(losses.accuracy - float(optimism[0]), 0.0),
+        log_loss=losses.log_loss + float(optimism[1]),
+        auc=None if auc is None else float(np.clip(auc - optimism[2], 0, 1)),
         baseline_accuracy=min(float(np.bincount(codes, shares).max()), 1.0),
-        baseline_log_loss=float(np.log(1 / priors)[codes] @ shares),
+        baseline_log_loss=abs(float(np.log(priors)[codes] @ shares)),
     )
 
 
-def _luck(rivals: Sequence[Scored], classes: list[int]) -> Floats:
+def _optimism(rivals: Sequence[Scored], classes: list[int]) -> Floats:
     """How far the best rival's accuracy, log-loss and AUC flatter it."""
     shares, generator = rivals[0].held_out.averaging.shares, np.random.default_rng(0)
     by_rival = np.array([rival.by_row[_CAPPED] for rival in rivals]) * shares
-    best, luck = rivals[by_rival.sum(axis=1).argmin()], np.zeros(3)
+    best, optimism = rivals[by_rival.sum(axis=1).argmin()], np.zeros(3)
     for _ in range(_DRAWS):
         counts = np.bincount(generator.integers(len(shares), size=len(shares)), None, len(shares))
         pick, missed = rivals[(by_rival @ counts).argmin()], np.flatnonzero(counts == 0)
@@ -77,9 +77,9 @@ def _luck(rivals: Sequence[Scored], classes: list[int]) -> Floats:
         ours, theirs = best.losses(missed), pick.losses(missed)
         # One class a draw estimates the mean over all of them, at a fraction of the cost.
         one = [classes[generator.integers(len(classes))]]
-        luck += [
+        optimism += [
             ours.accuracy - theirs.accuracy,
             theirs.capped_log_loss - ours.capped_log_loss,
             (best.auc(one, missed) or 0) - (pick.auc(one, missed) or 0),
         ]
-    return np.maximum(luck / _DRAWS, 0)
+    return np.maximum(optimism / _DRAWS, 0)

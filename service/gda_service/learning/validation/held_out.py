@@ -23,7 +23,7 @@ _NEGLIGIBLE_GAIN = 1e-5  # in log-loss
 _CERTAIN = 10  # log-odds
 _OFFSET_ROUNDS = 8
 _OFFSET_DEVIATION = 0.5  # of the normal prior that holds each offset near 0
-_CLOSE_CALL = 5  # this many margins are narrower than a close call's
+_CLOSE_CALL = 5  # The sixth narrowest margin stands for a close call; the narrowest is too noisy.
 # Past these log-odds an error counts only by their logarithm, so that a few rows from a heavy tail,
 # or one mistyped value, cannot flatten every probability.
 _GROSS_ERROR = 14
@@ -55,11 +55,17 @@ class HeldOut:
         # From below, rows of a distant class would make a plateau on which the search would stop.
         scale = _bounded(_CERTAIN / max(self._close_call, _CERTAIN))
         start = Calibration(scale, np.zeros(len(self._leads)))
-        return self._with_best_scale(start)
+        if not self._makes_no_error:
+            return self._with_best_scale(start)
+        # Only errors can show that a model is too confident.
+        scale = self._with_best_scale(start).scale if self._close_call < _CERTAIN else 1.0
+        return start._replace(scale=max(scale, 1.0))
 
     def calibration(self) -> Calibration:
         """The best scale, and offsets too if they gain more than fitting them to noise would."""
         plain = calibration = self.temperature()
+        if self._makes_no_error:
+            return plain
         shares, size = self._shares_at(plain.scale), self.averaging.effective_size
         observed = np.bincount(self.codes, shares, len(self._leads))
         penalty = 1 / (_OFFSET_DEVIATION**2 * size)
@@ -79,7 +85,7 @@ class HeldOut:
         return calibration if (after - before) @ shares * size > n_fitted else plain
 
     @property
-    def makes_no_error(self) -> bool:
+    def _makes_no_error(self) -> bool:
         return bool(self._margins.min() > 0)
 
     @cached_property
@@ -99,7 +105,7 @@ class HeldOut:
     def _with_best_scale(self, calibration: Calibration) -> Calibration:
         leads, low, high = self._leads, 0.0, math.inf
         # As if one more close call had gone wrong: with no errors, the scale would have no limit.
-        penalty = self._close_call / self.averaging.effective_size
+        penalty = min(self._close_call, _CERTAIN) / self.averaging.effective_size
         for _ in range(_MOST_STEPS):
             scale, shares = calibration.scale, self._shares_at(calibration.scale)
             weighted = self.scores(calibration).probabilities().T

@@ -22,7 +22,7 @@ from gda_service.learning.validation.held_out import LARGEST_SCORE, HeldOut
 from gda_service.learning.validation.leave_one_out import NoClosedFormError, leave_one_out
 from gda_service.learning.validation.losses import Losses
 from gda_service.learning.validation.spectral import SpectralSearch
-from gda_service.learning.validation.winner import Candidate, Rule
+from gda_service.learning.validation.winner import Candidate, Contest
 
 POOLINGS = (0.0, 0.25, 0.5, 0.75, 0.9)
 SHRINKAGES = (0.0, 0.001, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9)
@@ -87,7 +87,7 @@ class Search:
         n_scores *= 2 * len(SHRINKAGES) + n_kept
         self.budget.reserve(10 * self.statistics.nbytes + 8 * (n_scores + 8 * sample.values.size))
         averaging = sample.averaging(self.priors)
-        rule = Rule(self.statistics.means.shape, sample.log_loss_of(self.priors), averaging)
+        contest = Contest(self.statistics.means.shape, sample.log_loss_of(self.priors), averaging)
         tried: list[Candidate] = []
         kept: dict[Candidate, Scored] = {}
         plain = None
@@ -99,10 +99,10 @@ class Search:
                 scored = Scored.of(held_out, None)
                 kept[plain := Candidate(spec, n_used, scored.losses())] = scored
             if len(kept) > n_kept:
-                del kept[max((each for each in kept if each is not plain), key=rule.promise)]
+                del kept[max((each for each in kept if each is not plain), key=contest.sort_key)]
         if not tried:
             return None
-        winner = rule.winner([each for each in kept if each is not plain], plain)
+        winner = contest.winner([each for each in kept if each is not plain], plain)
         scored = kept[winner]
         wants_calibration = winner is not plain if self.calibrate is None else self.calibrate
         if wants_calibration and scored.held_out.can_calibrate:
@@ -125,11 +125,8 @@ class Search:
 
     def _temperature(self, held_out: HeldOut) -> Calibration | None:
         """Judged as they are, overconfident candidates would lose to worse, more timid ones."""
-        if self.calibrate is False or not held_out.can_calibrate:
-            return None
-        calibration = held_out.temperature()
-        # Caution must not set apart candidates that all classify every row rightly.
-        return None if held_out.makes_no_error and calibration.scale < 1 else calibration
+        is_calibrated = self.calibrate is not False and held_out.can_calibrate
+        return held_out.temperature() if is_calibrated else None
 
     def _least_regularised(self, variant: Variant) -> CovarianceSpec:
         pooling = 0.0 if variant.shared else self.pooling or 0.0

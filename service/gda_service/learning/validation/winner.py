@@ -24,7 +24,7 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Rule:
+class Contest:
     shape: tuple[int, ...]  # classes and features
     baseline: float  # the log-loss of the base rates
     averaging: Averaging
@@ -40,7 +40,7 @@ class Rule:
         beats = best.losses.beats(plain.losses, self.averaging, best.n_used == plain.n_used)
         return best if beats else plain
 
-    def promise(self, candidate: Candidate) -> tuple[float, ...]:
+    def sort_key(self, candidate: Candidate) -> tuple[float, ...]:
         """Sorts first those that may yet win."""
         losses = candidate.losses
         rank = losses.log_loss > self.baseline, losses.capped_log_loss // _TIE
