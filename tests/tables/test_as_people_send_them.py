@@ -98,6 +98,8 @@ def test_a_listed_class_with_no_rows_is_left_out_until_it_has_some(api):
     listed = LEAVES | {"classes": ["oak", "ash", "maple"]}
     for reply in (api.fit(**listed), api.ok("POST", "/compare", listed)):
         assert reply["classes"] == ["oak", "maple"] and '"ash"' in notes(reply)["unused_classes"]
+    api.refused(422, "PUT", "/models/m", LEAVES | {"classes": ["oak", "ash", "maple", "ash"]})
+    api.refused(422, "PUT", "/models/m", {"rows": [1, 2], "labels": [1, 2], "classes": [1, 2, "x"]})
     updated = api.update([[1, 2]], ["ash"])
     assert updated["classes"] == listed["classes"] and "unused_classes" not in notes(updated)
     assert (

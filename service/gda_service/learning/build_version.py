@@ -25,7 +25,14 @@ from gda_service.prediction.priors import resolve_priors
 from gda_service.prediction.typicality import Typicality
 from gda_service.schemas.fitting import EstimationOptions, ModelOptions
 from gda_service.schemas.summary import Description
-from gda_service.tables.labels import check_letter_case, every_class, find_classes, label_text
+from gda_service.tables.labels import (
+    check_letter_case,
+    class_positions,
+    every_class,
+    find_classes,
+    label_text,
+    parse_label,
+)
 
 ESTIMATION_FIELDS = frozenset(EstimationOptions.model_fields)
 # For the covariances' factors and inverses, the kernel and the stored form.
@@ -40,14 +47,23 @@ def class_order(present: Iterable[Label], listed: Sequence[object] | None) -> li
     if listed is None:
         check_letter_case(classes)
         return classes
+    kind = type(classes[0])
+    unused = [parse_label(label_text(label), kind) for label in _unused(listed, classes)]
+    # One that could never be a class, or is listed twice, is an error like any other.
+    known = [*classes, *dict.fromkeys(label for label in unused if label is not None)]
+    order = class_positions(listed, known, "classes")
+    with_rows = [classes[k] for k in order if k < len(classes)]
+    every_class(with_rows, classes, "classes")
+    return with_rows
+
+
+def _unused(listed: Sequence[object], classes: Sequence[Label]) -> list[object]:
     found = zip(listed, find_classes(listed, classes), strict=True)
-    with_rows = [label for label, k in found if k is not None]
-    return [classes[k] for k in every_class(with_rows, classes, "classes")]
+    return [label for label, k in found if k is None]
 
 
 def unused_classes_note(listed: Sequence[object] | None, classes: Sequence[Label]) -> list[Note]:
-    found = zip(listed or (), find_classes(listed or (), classes), strict=True)
-    if not (unused := [label for label, k in found if k is None]):
+    if not (unused := _unused(listed or (), classes)):
         return []
     message = f'"classes" lists {listing(unused)}, which has no rows, and so is left out.'
     return [Note("unused_classes", message)]

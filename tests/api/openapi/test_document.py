@@ -11,6 +11,7 @@ from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
 from gda_service.core.variants import VARIANTS
+from gda_service.tables.files import Format
 from tests.support.data import LEAVES
 from tests.support.files import MEDIA_TYPES
 from tests.support.processes import Server
@@ -18,7 +19,7 @@ from tests.support.processes import Server
 FILE = Path(__file__).parents[3] / "openapi" / "openapi.json"
 DOCUMENT = json.loads(FILE.read_text())
 SCHEMA = schemathesis.openapi.from_dict(DOCUMENT)
-for media_type in MEDIA_TYPES.values():
+for media_type in (*MEDIA_TYPES.values(), Format.XLS.value, Format.ODS.value):
     schemathesis.serializer.alias(media_type, "application/octet-stream")
 CHECKS = [
     not_a_server_error,

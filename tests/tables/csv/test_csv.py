@@ -58,7 +58,6 @@ SAVED = {
     "one space": CLEAN.replace(",", " "),
     "spaces and decimal commas": CLEAN.replace(",", " ").replace(".", ","),
     "aligned": each_line(lambda n, line: "".join(cell.rjust(9) for cell in line.split(",")) + " "),
-    "spaces and tabs": each_line(lambda n, line: line.replace(",", " \t", 1).replace(",", " ")),
     "R's defaults": each_line(
         lambda n, line: re.sub(r"([^,0-9.-]+)", r'"\1"', line).replace(",", " ")
     ),
@@ -149,9 +148,37 @@ def test_a_bad_last_line_is_named_and_stores_nothing(api, reader, line, words):
 
 @pytest.mark.parametrize("cell", ["room 1 2 3 4", "1|2|3|4|5"])
 @pytest.mark.parametrize("name", ["note", "a b c d e"])
-def test_numbers_within_a_text_cell_do_not_decide_the_delimiter(api, cell, name):
-    content = each_line(lambda n, line: f"{cell if n else name},{line}")
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_numbers_within_a_text_cell_do_not_decide_the_delimiter(api, cell, name, delimiter):
+    content = each_line(lambda n, line: f"{cell if n else name},{line}").replace(",", delimiter)
     assert fit(api, content, ignore=name)["features"] == ["width", "height"]
+    bare = content.partition("\n")[2]
+    assert fit(api, bare, ignore="x1", target="x4", header_row=0)["counts"] == [4, 3]
+
+
+def test_nor_does_a_title_above_names_that_are_numbers(api):
+    content = "Run 3 of 12\n" + CLEAN.replace("width,height", "900,901").replace(
+        "oak", "red oak no 1"
+    )
+    assert fit(api, content)["features"] == ["900", "901"]
+
+
+def test_spaces_mixed_with_tabs_need_the_option(api, reader):
+    content = each_line(lambda n, line: line.replace(",", " \t", 1).replace(",", " "))
+    assert fit(api, content, delimiter="whitespace")["counts"] == [4, 3]
+
+
+def test_an_extra_cell_is_not_taken_for_a_row_name(leaves):
+    for content in ("width;height\n1;2;9\n2;1;9\n", "width\theight\n6\t7\t1\n"):
+        assert (
+            leaves.refused(422, "POST", "/models/m/predict", **upload(content))["code"]
+            == "ragged_rows"
+        )
+
+
+def test_a_header_may_start_with_a_hash(leaves):
+    request = upload("#id,width,height\ns1,,\ns2,6,7\n", missing="marginalize")
+    assert leaves.ok("POST", "/models/m/predict", **request)["n_missing"] == [2, 0]
 
 
 def test_a_dash_is_a_gap_among_numbered_labels_and_a_class_among_others(api, reader):

@@ -11,37 +11,47 @@ from gda_service.tables.csv.cells import is_number, is_value
 from gda_service.tables.csv.grid import HEAD_ROWS, Row
 
 DELIMITERS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "whitespace": " "}
-_OFTEN_WITHIN_CELLS = "| "
+_ROWS_TO_JUDGE = 30
 
 
 def find_delimiter(sample: str) -> str:
-    """The one that finds the most numbers; of equals, the one that is rarest in ordinary text."""
+    """Of tab, semicolon and comma, the one that finds the most numbers; of equals, the first.
+
+    Pipes and spaces are often within cells, so they are tried only if that one gives no table.
+    """
     lines = [line for line in sample.split("\n", HEAD_ROWS)[:HEAD_ROWS] if line.strip()]
     if lines and "," not in lines[0] and all(map(is_value, lines[1:])):
         return ";" if "\t" not in lines[0] else "\t"  # One column, perhaps with decimal commas.
-    present = [delimiter for delimiter in DELIMITERS.values() if delimiter in sample] or [","]
-    if len(present) == 1:
-        return present[0]
 
     def evidence(delimiter: str) -> tuple[int, bool]:
-        rows = [row for row in head(sample, delimiter, 30) if len(row.cells) > 1]
-        if delimiter in _OFTEN_WITHIN_CELLS and not _is_table(rows, len(lines), delimiter):
-            return 0, False
+        rows = [row for row in head(sample, delimiter, _ROWS_TO_JUDGE) if len(row.cells) > 1]
         return sum(is_number(cell) for row in rows for cell in row.cells[:50]), bool(rows)
 
-    return max(present, key=evidence)
+    present = [delimiter for delimiter in "\t;," if delimiter in sample] or [","]
+    usual = present[0] if len(present) == 1 else max(present, key=evidence)
+    others = [delimiter for delimiter in ("|" if "\t" in sample else "| ") if delimiter in sample]
+    if not others or _table_start(sample, usual):
+        return usual
+    for delimiter in others:
+        if start := _table_start(sample, delimiter):
+            # A title splits at its spaces too, so against numbers found it takes a row of names.
+            are_names = not (start.has_values or usual in "".join(start.cells))
+            if are_names or not evidence(usual)[0]:
+                return delimiter
+    return usual
 
 
-def _is_table(rows: list[Row], n_lines: int, delimiter: str) -> bool:
-    """Whether most lines have as many cells as a header above them, with no other delimiter."""
+def _table_start(sample: str, delimiter: str) -> Row | None:
+    """A row of names, or the very first row, from which it splits most lines alike."""
+    filled = (row for row in head(sample, delimiter, HEAD_ROWS) if row.extent)
+    rows = list(islice(dropwhile(lambda row: row.is_comment, filled), _ROWS_TO_JUDGE))
     widths = [row.extent if delimiter == " " else len(row.cells) for row in rows]
-    usual = max(widths, key=widths.count, default=0)
-    table = [row for row, width in zip(rows, widths, strict=True) if usual - 1 <= width <= usual]
-    first = next(dropwhile(lambda row: row.is_comment, table), None)
-    if first is None or 2 * len(table) < min(n_lines, 30):
-        return False
-    is_whole = all(is_number(cell) or not set(",;|").intersection(cell) for cell in first.cells)
-    return is_whole or (delimiter == "|" and not first.has_values)
+    usual = max(reversed(widths), key=widths.count, default=0)
+    # Row names have no cell in the header.
+    table = [row for row, n in zip(rows, widths, strict=True) if max(usual - 1, 2) <= n <= usual]
+    if 2 * len(table) > len(rows) and (table[0] is rows[0] or not table[0].has_values):
+        return table[0]
+    return None
 
 
 def parse(block: str, delimiter: str, first_line: int) -> Iterator[Row]:

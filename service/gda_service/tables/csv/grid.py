@@ -105,17 +105,16 @@ class GridSource(Source):
                 f'"header_row={self.header_number}".',
             )
 
-    def may_be_row_name(self, row: Row) -> bool:
+    def are_row_names(self, rows: Sequence[Row]) -> bool:
+        """Whether the first cells of these rows are."""
         return False
 
     def _omits_row_names(self, header: Row, below: Sequence[Row]) -> bool:
         """R's `write.table` gives its row names no cell in the header."""
         return (
             bool(below)
-            and all(
-                len(row.cells) == len(header.cells) + 1 and self.may_be_row_name(row)
-                for row in below
-            )
+            and all(len(row.cells) == len(header.cells) + 1 for row in below)
+            and self.are_row_names(below)
             and len({row.cells[0] for row in below}) == len(below)
             and any(row.cells[-1].strip() for row in below)
         )
@@ -227,8 +226,10 @@ def identifiers(cells: Iterable[str | None]) -> list[object]:
 def _find_header(rows: Sequence[Row]) -> Row:
     """The row of names just as wide as the table, or else the first that is wide enough."""
     # A comment can be just as wide. It is the header only if no names follow, as NumPy writes it.
-    if (below := list(dropwhile(lambda row: row.is_comment, rows))) and not below[0].has_values:
-        rows = below
+    below = list(dropwhile(lambda row: row.is_comment, rows))
+    if 1 < len(below) < len(rows) and not below[0].has_values:
+        names = below[0].cells[: max(below[0].extent, below[1].extent)]
+        rows = below if all(map(str.strip, names[1:])) else rows
     extents = Counter(row.extent for row in rows)
     if len(extents) > 1:
         extents = Counter(row.extent for row in rows if row.has_values) or extents

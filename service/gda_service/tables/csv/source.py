@@ -1,7 +1,7 @@
 """Delimited text: its layout, and its rows a block at a time."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import pairwise
 
@@ -16,6 +16,7 @@ from gda_service.tables.read_ahead import map_ahead
 from gda_service.tables.table import Layout, Place, Table
 
 _HEAD_CHARACTERS = 1 << 16
+_FEWEST_COUNTED_ROWS = 5
 _EXCEL_HINT = re.compile(r'"?sep=([,;\t|])"?\n')
 
 
@@ -108,10 +109,13 @@ class CsvSource(GridSource):
             and any(map(is_number, pieces))
         )
 
-    def may_be_row_name(self, row: Row) -> bool:
-        """R quotes them unless told not to. Between commas, an extra cell may be a decimal part."""
-        is_counter = self._delimiter != "," and row.cells[0].strip().isdecimal()
-        return is_counter or self._head_lines[row.number - 1].startswith('"')
+    def are_row_names(self, rows: Sequence[Row]) -> bool:
+        """R quotes them unless told not to. Then only 1, 2, 3 and so on tells them from data."""
+        counts_up = all(row.cells[0].strip() == str(n) for n, row in enumerate(rows, 1))
+        # Between commas, the extra cell may be a decimal part.
+        if counts_up and len(rows) >= _FEWEST_COUNTED_ROWS and self._delimiter != ",":
+            return True
+        return all(self._head_lines[row.number - 1].startswith('"') for row in rows)
 
 
 def _without_trailing_blanks(blocks: Iterator[str]) -> Iterator[str]:
