@@ -63,7 +63,7 @@ def choose(
         best_of_each.setdefault(candidate.spec.variant.name, candidate)
     chosen, *others = map(_contender, best_of_each.values())
     selection = {"n_rows": len(sample.codes), "chosen": chosen, "runners_up": others}
-    tuning = tuned(found.scored, found.rivals, statistics, priors)
+    tuning = tuned(found.scored, found.rivals, statistics)
     selection["fixed"] = list(fixed)
     return tuning._replace(selection=Selection.model_validate(selection)), []
 

@@ -58,8 +58,7 @@ def class_order(present: Iterable[Label], listed: Sequence[object] | None) -> li
 
 
 def _unused(listed: Sequence[object], classes: Sequence[Label]) -> list[object]:
-    found = zip(listed, find_classes(listed, classes), strict=True)
-    return [label for label, k in found if k is None]
+    return [label for label, k in find_classes(listed, classes) if k is None]
 
 
 def unused_classes_note(listed: Sequence[object] | None, classes: Sequence[Label]) -> list[Note]:
@@ -103,7 +102,7 @@ def build_version(
     spelt = rule_to_store(classes, options, budget.limits)
     if listed := options.classes:
         # One that has no rows keeps its place, for when an update brings some.
-        found = zip(listed, find_classes(listed, classes), strict=True)
+        found = find_classes(listed, classes)
         spelt["classes"] = [label if k is None else classes[k] for label, k in found]
     if priors is None:
         spelt["priors"] = None

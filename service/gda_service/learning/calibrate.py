@@ -30,7 +30,6 @@ def calibrate(
     statistics: Statistics, spec: CovarianceSpec, sample: Sample, priors: Floats, budget: Budget
 ) -> Tuning:
     """For a variant that was named. Empty if the rows are too few."""
-    statistics.check_range()
     scores = _held_out_scores(statistics, spec, sample, priors, budget)
     # A row whose class has no other row gets a score of -inf, and is left out.
     rows = np.flatnonzero(np.isfinite(scores[sample.codes, np.arange(len(sample.codes))]))
@@ -40,17 +39,15 @@ def calibrate(
     held_out = HeldOut(scores, priors, sample.codes, sample.averaging(priors))
     if not held_out.can_calibrate:
         return UNTUNED
-    return tuned(Scored.of(held_out, held_out.calibration()), [], statistics, priors)
+    return tuned(Scored.of(held_out, held_out.calibration()), [], statistics)
 
 
-def tuned(
-    winner: Scored, rivals: Sequence[Scored], statistics: Statistics, priors: Floats
-) -> Tuning:
+def tuned(winner: Scored, rivals: Sequence[Scored], statistics: Statistics) -> Tuning:
     # With rows of only one class to hold out, always answering it would look perfect.
-    if len(np.unique(winner.held_out.codes)) < min(len(priors), 2):
+    if len(np.unique(winner.held_out.codes)) < min(len(statistics.classes), 2):
         return UNTUNED
     calibration = calibration_document(winner.calibration, statistics.classes)
-    return Tuning(None, calibration, expectation(winner, rivals, priors, statistics.size))
+    return Tuning(None, calibration, expectation(winner, rivals, statistics.size))
 
 
 def _held_out_scores(

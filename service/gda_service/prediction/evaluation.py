@@ -13,7 +13,7 @@ from gda_service.prediction.curves import CELLS_PER_CLASS, curves_of
 from gda_service.prediction.predictor import Predictor
 from gda_service.prediction.priors import resolve_priors
 from gda_service.prediction.ranking import Ranking
-from gda_service.prediction.tally import OPERATIONS_PER_CELL, Tally
+from gda_service.prediction.tally import OPERATIONS_PER_CELL, RowResults, Tally
 from gda_service.schemas.evaluation import EvaluateOptions
 from gda_service.tables.batches import GapFilter
 from gda_service.tables.dataset import Dataset, Meter
@@ -44,9 +44,9 @@ def evaluate(
         budget.reserve(Tally.working_bytes(len(classes), dataset.n_read * len(classes)))
         for at, scores in predictor.scores(batch.values, batch.has_gaps, priors, budget):
             weights = None if batch.weights is None else batch.weights[at]
-            tally.add(truth[at], decide(scores), scores, weights)
+            tally.add(truth[at], decide(scores), RowResults.of(scores, truth[at]), weights)
     notes = gaps.notes(classes)
-    right, support, given = tally.confusion.diagonal(), *map(tally.confusion.sum, (1, 0))
+    right, support, given = tally.confusion.diagonal(), tally.support, tally.confusion.sum(axis=0)
     ranked = [_ranking_results(ranking, with_curves) for ranking in tally.rankings()]
     per_class = [
         {

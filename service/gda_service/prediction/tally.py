@@ -1,6 +1,7 @@
 """Add up how well scores agree with the true classes, in bounded memory."""
 
 from collections.abc import Iterator
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -15,6 +16,23 @@ _FEWEST_POINTS = 600  # of a class's pooled ranking
 OPERATIONS_PER_CELL = 1500
 
 
+class RowResults(NamedTuple):
+    """What every measure of N scored rows is made from."""
+
+    probabilities: Floats  # (K, N)
+    log_truth: Floats  # (N,): of each row's true class; -inf if the model did not have it
+    squared_errors: Floats  # (N,): summed over the classes
+
+    @classmethod
+    @np.errstate(all="ignore")
+    def of(cls, scores: Scores, truth: Ints) -> Self:
+        probabilities = scores.probabilities().T
+        errors = probabilities.copy()
+        errors[truth, np.arange(len(truth))] -= 1
+        squares = np.einsum("kn,kn->n", errors, errors)
+        return cls(probabilities, scores.log_probability_of(truth), squares)
+
+
 class Tally:
     """Rows count by their weights."""
 
@@ -27,21 +45,22 @@ class Tally:
         self._n_held = 0
 
     @staticmethod
-    def working_bytes(n_classes: int, n_cells: float = MOST_EXACT_CELLS) -> float:
+    def working_bytes(n_classes: int, n_cells: float) -> float:
         """For that many probabilities. With few classes, sorting one's takes most of it."""
         held = min(n_cells, max(MOST_EXACT_CELLS, 2 * _FEWEST_POINTS * n_classes))
         return 8 * (n_classes**2 + held * (4 + 12 / n_classes))
 
-    def add(self, truth: Ints, predicted: Ints, scores: Scores, weights: Floats | None) -> None:
-        """A class that the model did not have must score -inf."""
+    def add(
+        self, truth: Ints, predicted: Ints, results: RowResults, weights: Floats | None
+    ) -> None:
         weights = np.ones(len(truth)) if weights is None else weights
         np.add.at(self.confusion.reshape(-1), truth * len(self.confusion) + predicted, weights)
-        log_truth, probabilities = scores.log_probability_of(truth), scores.probabilities().T
+        probabilities, log_truth, squared_errors = results
         if (absent := np.isinf(log_truth)).any():
             self.unwinnable += float(weights[absent].sum())
             log_truth = np.where(absent, 0, log_truth)
         self._loss -= float(weights @ log_truth)
-        self._squared_error += float(weights @ squared_errors(probabilities, truth))
+        self._squared_error += float(weights @ squared_errors)
         self._held.append((truth, weights, probabilities))
         self._n_held += len(truth)
         if self._n_held > (room := max(MOST_EXACT_CELLS // len(self.confusion), _FEWEST_POINTS)):
@@ -96,10 +115,3 @@ class Tally:
     @property
     def brier(self) -> float:
         return self._squared_error / self.total
-
-
-def squared_errors(probabilities: Floats, truth: Ints) -> Floats:
-    """Each row's, summed over the classes of `probabilities` (K, N)."""
-    errors = probabilities.copy()
-    errors[truth, np.arange(len(truth))] -= 1
-    return np.asarray(np.einsum("kn,kn->n", errors, errors))

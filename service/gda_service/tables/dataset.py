@@ -18,7 +18,7 @@ from gda_service.schemas.rows import ColumnOptions, LabelOptions
 from gda_service.settings import Limits
 from gda_service.tables.arrays import ArraySource, load_npy
 from gda_service.tables.csv.cells import LateTextLabelError
-from gda_service.tables.files import File, Format
+from gda_service.tables.files import WORKBOOKS, File, Format
 from gda_service.tables.json.lines import NdjsonSource
 from gda_service.tables.json.rows import json_source
 from gda_service.tables.labels import Labels, check_same_type
@@ -171,7 +171,7 @@ def _file_source(file: File, options: ColumnOptions, flat_is_a_column: bool) -> 
             from gda_service.tables.csv.source import CsvSource
 
             return CsvSource(file, options)
-        case Format.XLSX | Format.XLS | Format.ODS:
+        case found if found in WORKBOOKS:
             from gda_service.tables.binary.workbook import WorkbookSource
 
             return WorkbookSource(file, options)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -145,18 +145,21 @@ def parse_label(text: str, kind: type) -> Label | None:
     return text
 
 
-def find_classes(given: Iterable[object], classes: Sequence[Label]) -> Iterator[int | None]:
-    """Labels may be written as text, as map keys must be."""
+def find_classes(
+    given: Iterable[object], classes: Sequence[Label]
+) -> Iterator[tuple[object, int | None]]:
+    """Each value, with its position. Labels may be written as text, as map keys must be."""
     by_text = {label_text(label): k for k, label in enumerate(classes)}
-    for text in map(label_text, given):
+    for value in given:
+        text = label_text(value)
         parsed = parse_label(text, type(classes[0]))
-        yield by_text.get(text, None if parsed is None else by_text.get(label_text(parsed)))
+        yield value, by_text.get(text, None if parsed is None else by_text.get(label_text(parsed)))
 
 
-def class_positions(given: Collection[object], classes: Sequence[Label], field: str) -> list[int]:
+def class_positions(given: Iterable[object], classes: Sequence[Label], field: str) -> list[int]:
     """Find labels among a model's classes, each of which may be named once."""
     positions: dict[int, None] = {}
-    for value, k in zip(given, find_classes(given, classes), strict=True):
+    for value, k in find_classes(given, classes):
         if k is None:
             hint = suggestion(label_text(value), list(map(label_text, classes)))
             raise InvalidError(
@@ -172,7 +175,7 @@ def class_positions(given: Collection[object], classes: Sequence[Label], field: 
     return list(positions)
 
 
-def every_class(given: Collection[object], classes: Sequence[Label], field: str) -> list[int]:
+def every_class(given: Iterable[object], classes: Sequence[Label], field: str) -> list[int]:
     """Like `class_positions`, but no class may be left out."""
     positions = class_positions(given, classes, field)
     if absent := sorted(set(range(len(classes))) - set(positions)):

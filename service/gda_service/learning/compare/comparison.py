@@ -48,8 +48,8 @@ def compare(dataset: Dataset, options: CompareOptions, budget: Budget) -> dict[s
     plain = next((each for each, entry in candidates.items() if entry.name == QDA.name), None)
     best = candidates[contest.winner(list(candidates), plain)]
     for candidate, entry in candidates.items():
-        log_loss = candidate.losses.log_loss
-        entry.notes += compared_with_base_rates(log_loss, contest.baseline, "In cross-validation")
+        log_loss, baseline = candidate.losses.log_loss, contest.averaging.baseline
+        entry.notes += compared_with_base_rates(log_loss, baseline, "In cross-validation")
     if unwinnable := max(entry.tally.unwinnable for entry in entries):
         message = "had no other row of its class to learn from: errors, but not in log_loss."
         notes.append(Note("unseen_class", f"{counted(unwinnable, 'held-out row')} {message}"))
@@ -100,7 +100,7 @@ def _cross_validated(
     if by_folds:
         for spec, block in cross_validate(sample, folds(), list(by_folds), priors, budget):
             by_folds[spec].add(block)
-    return entries, Contest(statistics.means.shape, sample.log_loss_of(priors), averaging)
+    return entries, Contest(statistics.means.shape, averaging)
 
 
 def _names(

@@ -16,7 +16,7 @@ from gda_service.core.types import Floats, Ints, Note
 from gda_service.learning.validation.folds import Block, Sample
 from gda_service.learning.validation.losses import Losses, losses_by_row
 from gda_service.learning.validation.winner import Candidate
-from gda_service.prediction.tally import Tally
+from gda_service.prediction.tally import RowResults, Tally
 
 
 @dataclass(frozen=True)
@@ -62,9 +62,10 @@ class Entry:
             sample.codes[rows],
             None if sample.weights is None else sample.weights[rows],
         )
-        self.tally.add(truth, self.trial.decide(scores), scores, weights)
+        results = RowResults.of(scores, truth)
+        self.tally.add(truth, self.trial.decide(scores), results, weights)
         winnable = np.isfinite(scores.score_of(truth))
-        by_row = losses_by_row(scores, truth, joint)
+        by_row = losses_by_row(results, scores.best() == truth, joint)
         self._sums += by_row[:, winnable] @ self.trial.shares[rows][winnable]
 
     def candidate(self) -> Candidate:

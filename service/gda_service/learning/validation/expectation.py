@@ -15,6 +15,7 @@ from gda_service.core.types import Floats, Ints
 from gda_service.learning.validation.held_out import HeldOut
 from gda_service.learning.validation.losses import Losses, losses_by_row
 from gda_service.prediction.ranking import Ranking
+from gda_service.prediction.tally import RowResults
 from gda_service.schemas.calibration import Validation
 
 _DRAWS = 40
@@ -29,7 +30,8 @@ class Scored(NamedTuple):
     @classmethod
     def of(cls, held_out: HeldOut, calibration: Calibration | None) -> Self:
         scores = held_out.scores(calibration)
-        return cls(held_out, calibration, losses_by_row(scores, held_out.codes, held_out.joint))
+        results, is_right = RowResults.of(scores, held_out.codes), scores.best() == held_out.codes
+        return cls(held_out, calibration, losses_by_row(results, is_right, held_out.joint))
 
     def losses(self, rows: Ints | slice = slice(None)) -> Losses:
         shares = self.held_out.averaging.shares[rows]
@@ -46,11 +48,9 @@ class Scored(NamedTuple):
         return float(np.mean(areas)) if areas else None
 
 
-def expectation(
-    winner: Scored, rivals: Sequence[Scored], priors: Floats, n_rows: float
-) -> Validation:
+def expectation(winner: Scored, rivals: Sequence[Scored], n_rows: float) -> Validation:
     """`rivals` are what the winner was picked from. `n_rows` trained them."""
-    codes, shares = winner.held_out.codes, winner.held_out.averaging.shares
+    codes, (shares, _, baseline) = winner.held_out.codes, winner.held_out.averaging
     classes = np.unique(codes).tolist()
     losses, auc = winner.losses(), winner.auc(classes)
     optimism = _optimism(rivals, classes) if rivals else np.zeros(3)
@@ -60,7 +60,7 @@ def expectation(
         log_loss=losses.log_loss + float(optimism[1]),
         auc=None if auc is None else float(np.clip(auc - optimism[2], 0, 1)),
         baseline_accuracy=min(float(np.bincount(codes, shares).max()), 1.0),
-        baseline_log_loss=abs(float(np.log(priors)[codes] @ shares)),
+        baseline_log_loss=baseline,
     )
 
 

@@ -23,6 +23,7 @@ class Averaging(NamedTuple):
 
     shares: Floats  # (N,): they add up to 1
     effective_size: float  # as many unweighted rows would estimate it as precisely
+    baseline: float  # the log-loss of always answering with the priors
 
 
 @dataclass(frozen=True)
@@ -64,11 +65,8 @@ class Sample:
         shares /= shares.sum()
         # A weight counts copies of a row, but one draw takes or leaves them all.
         variance = shares**2 @ (1 - chances + chances / np.maximum(weights, 1))
-        return Averaging(shares, 1 / float(variance))
-
-    def log_loss_of(self, priors: Floats) -> float:
-        """That of always answering with the priors, in a population that they describe."""
-        return -float(np.log(priors)[self.codes] @ self.averaging(priors).shares)
+        baseline = abs(float(np.log(priors)[self.codes] @ shares))
+        return Averaging(shares, 1 / float(variance), baseline)
 
     def statistics(self, level: ScatterLevel) -> Statistics:
         rows = self.values, self.codes, self.weights

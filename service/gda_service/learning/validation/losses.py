@@ -6,12 +6,11 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gda_service.core.model import Model
-from gda_service.core.scores import Scores
 from gda_service.core.statistics import Statistics
-from gda_service.core.types import Floats, Ints, Note
+from gda_service.core.types import Bools, Floats, Note
 from gda_service.errors import InvalidError
 from gda_service.learning.validation.folds import Averaging, Sample
-from gda_service.prediction.tally import squared_errors
+from gda_service.prediction.tally import RowResults
 
 WORSE_THAN_BASE_RATES = "worse_than_base_rates"
 _CLEARLY_WORSE = 1.05
@@ -21,13 +20,11 @@ _CAP = -math.log(1e-4)
 _DECISIVE_LIKELIHOOD_RATIO = 100
 
 
-@np.errstate(all="ignore")
-def losses_by_row(scores: Scores, truth: Ints, joint: Floats) -> Floats:
+def losses_by_row(results: RowResults, is_right: Bools, joint: Floats) -> Floats:
     """A row (N,) for each field of `Losses`. `joint` is log p(row, label), less a constant."""
-    log_losses = -scores.log_probability_of(truth)
-    brier = squared_errors(scores.probabilities().T, truth)
+    log_losses = -results.log_truth
     capped = np.minimum(log_losses, _CAP)
-    return np.array([brier, log_losses, capped, -joint, scores.best() == truth])
+    return np.array([results.squared_errors, log_losses, capped, -joint, is_right])
 
 
 class Losses(NamedTuple):
@@ -56,13 +53,12 @@ class Losses(NamedTuple):
 def base_rate_notes(model: Model, statistics: Statistics, sample: Sample) -> list[Note]:
     """Say so if always answering with the class fractions beats the model on its training rows."""
     fractions = statistics.counts / statistics.total
-    shares, log_loss = sample.averaging(fractions).shares, 0.0
+    (shares, _, baseline), log_loss = sample.averaging(fractions), 0.0
     try:
         for at, scores in model.score(sample.values, fractions):
             log_loss -= float(scores.log_probability_of(sample.codes[at]) @ shares[at])
     except InvalidError:
         return []  # A row is too far from some class to be scored.
-    baseline = sample.log_loss_of(fractions)
     return compared_with_base_rates(log_loss, baseline, "On its own training rows")
 
 

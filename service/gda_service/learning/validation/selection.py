@@ -87,7 +87,7 @@ class Search:
         n_scores *= 2 * len(SHRINKAGES) + n_kept
         self.budget.reserve(10 * self.statistics.nbytes + 8 * (n_scores + 8 * sample.values.size))
         averaging = sample.averaging(self.priors)
-        contest = Contest(self.statistics.means.shape, sample.log_loss_of(self.priors), averaging)
+        contest = Contest(self.statistics.means.shape, averaging)
         tried: list[Candidate] = []
         kept: dict[Candidate, Scored] = {}
         plain = None
@@ -102,7 +102,7 @@ class Search:
                 del kept[max((each for each in kept if each is not plain), key=contest.sort_key)]
         if not tried:
             return None
-        winner = contest.winner([each for each in kept if each is not plain], plain)
+        winner = contest.winner(list(kept), plain)
         scored = kept[winner]
         wants_calibration = winner is not plain if self.calibrate is None else self.calibrate
         if wants_calibration and scored.held_out.can_calibrate:

@@ -26,13 +26,12 @@ class Candidate:
 @dataclass(frozen=True)
 class Contest:
     shape: tuple[int, ...]  # classes and features
-    baseline: float  # the log-loss of the base rates
     averaging: Averaging
 
     def winner(self, candidates: Sequence[Candidate], plain: Candidate | None) -> Candidate:
-        """The best, if it beats `plain`, which is uncalibrated `qda`, by more than noise."""
-        everyone = [*candidates, *([plain] if plain else [])]
-        useful = [each for each in everyone if each.losses.log_loss <= self.baseline] or everyone
+        """The best, if it beats `plain`, the uncalibrated `qda` among them, by more than noise."""
+        baseline = self.averaging.baseline
+        useful = [each for each in candidates if each.losses.log_loss <= baseline] or candidates
         least = min(each.losses.capped_log_loss for each in useful)
         best = min((c for c in useful if c.losses.capped_log_loss <= least + _TIE), key=self._tie)
         if plain is None or plain not in useful:
@@ -43,7 +42,7 @@ class Contest:
     def sort_key(self, candidate: Candidate) -> tuple[float, ...]:
         """Sorts first those that may yet win."""
         losses = candidate.losses
-        rank = losses.log_loss > self.baseline, losses.capped_log_loss // _TIE
+        rank = losses.log_loss > self.averaging.baseline, losses.capped_log_loss // _TIE
         return *rank, *self._tie(candidate)
 
     def _tie(self, candidate: Candidate) -> tuple[float, ...]:
