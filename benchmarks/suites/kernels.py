@@ -9,6 +9,7 @@ from benchmarks.harness import in_process, report
 from benchmarks.harness.data import Dataset, Matrix, gaussian_classes
 from benchmarks.harness.report import Figure
 from benchmarks.peers.estimators import ESTIMATORS, PEERS
+from gda_service.core.encoding import Encoding
 from gda_service.core.fitting import fit
 from gda_service.core.model import Model
 from gda_service.core.regularisation import CovarianceSpec
@@ -53,7 +54,9 @@ def fitted(variant: str, data: Dataset) -> Model:
     """From raw labels, as scikit-learn starts from too."""
     labels, features = Labels.of_array(data.labels), tuple(map(str, range(data.rows.shape[1])))
     detail = VARIANTS[variant].level
-    statistics = Statistics.of_rows(features, labels.distinct, detail, data.rows, labels.codes)
+    statistics = Statistics.of_rows(
+        Encoding.of_numbers(features), labels.distinct, detail, data.rows, labels.codes
+    )
     return fit(statistics, CovarianceSpec(VARIANTS[variant])).model
 
 

@@ -17,6 +17,7 @@ from benchmarks.harness.data import Dataset, Matrix, gaussian_classes, to_json
 from benchmarks.harness.real_data import real_sets
 from benchmarks.harness.report import Figure
 from benchmarks.harness.servers import Server, gda_service
+from gda_service.core.encoding import Encoding
 from gda_service.core.fitting import Fit, fit
 from gda_service.core.regularisation import CovarianceSpec
 from gda_service.core.variants import VARIANTS
@@ -95,7 +96,9 @@ def _measures(probabilities: Matrix, labels: np.ndarray) -> tuple[float, float]:
 def _leave_one_out(rounds: int) -> Iterator[Figure]:
     report.progress("Timing leave-one-out")
     data = gaussian_classes(100_000, n_features=32, n_classes=10)
-    sample = Sample(tuple(map(str, range(32))), tuple(range(10)), data.rows, data.labels)
+    sample = Sample(
+        Encoding.of_numbers(tuple(map(str, range(32)))), tuple(range(10)), data.rows, data.labels
+    )
 
     def score(fitted: Fit) -> None:
         for _, scores in fitted.model.score(data.rows):

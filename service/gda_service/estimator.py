@@ -14,7 +14,12 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import (
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
 
 from gda_service.budget import Budget
 from gda_service.core.types import Floats
@@ -28,7 +33,6 @@ from gda_service.schemas.scoring import ScoringOptions
 from gda_service.settings import Limits
 from gda_service.store.codec import Stored
 from gda_service.store.model_file import file_pieces
-from gda_service.tables.dataset import Dataset
 from gda_service.tables.in_memory import dataset_of, options_of
 from gda_service.tables.labels import clean_label
 
@@ -36,8 +40,9 @@ from gda_service.tables.labels import clean_label
 class GDAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Gaussian discriminant analysis. The parameters are the service's fit options.
 
-    `None` leaves an option at the service's default. With `missing="drop"`, rows that have NaN are
-    left out when fitting, and are scored on their other features.
+    `None` leaves an option at the service's default. A data frame may have text, gaps and columns
+    of vectors. NaN is scored as learned, or else on the row's other features, unless
+    `missing="error"`.
 
     After fitting, `classes_` are the sorted labels, and `summary_` describes the model as the
     service would, with the variant that was chosen and any notes.
@@ -58,6 +63,8 @@ class GDAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         shrinkage: float | str | None = None,
         singular: str | None = None,
         missing: str | None = None,
+        categorical: list[str] | None = None,
+        na_values: list[Any] | None = None,
         calibrate: bool | None = None,
         threshold: dict[Any, float] | None = None,
         costs: dict[Any, dict[Any, float]] | None = None,
@@ -70,6 +77,8 @@ class GDAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.shrinkage = shrinkage
         self.singular = singular
         self.missing = missing
+        self.categorical = categorical
+        self.na_values = na_values
         self.calibrate = calibrate
         self.threshold = threshold
         self.costs = costs
@@ -114,7 +123,7 @@ class GDAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self.missing == "drop"
+        tags.input_tags.allow_nan = self.missing != "error"
         return tags
 
     def _learn(
@@ -124,7 +133,12 @@ class GDAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if base is None and hasattr(self, "_trained"):
             del self._trained
         names = list(map(str, X.columns)) if hasattr(X, "columns") else None
-        X, y = validate_data(self, X, y, reset=base is None, **self._array_rules())
+        if _is_table(X):
+            validate_data(self, X, y, reset=base is None, skip_check_array=True)
+            y, names = column_or_1d(y, warn=True), None
+            check_consistent_length(X, y)
+        else:
+            X, y = validate_data(self, X, y, reset=base is None, **self._array_rules(X))
         check_classification_targets(y)
         known = [self.classes_] if base else []
         classes = unique_labels(y, *known, *([] if declared is None else [declared]))
@@ -140,7 +154,12 @@ class GDAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             else:
                 kept = {name: given[name] for name in given.keys() & UpdateOptions.model_fields}
                 added = options_of(UpdateOptions, kept)
-                trained = update(base, dataset_of(X, added, limits, y), added, budget)
+                trained = update(
+                    base,
+                    dataset_of(X if _is_table(X) else self._in_model_columns(X), added, limits, y),
+                    added,
+                    budget,
+                )
             column_of = {clean_label(label): k for k, label in enumerate(classes.tolist())}
         if len(column_of) < len(classes):
             raise ValueError(
@@ -168,12 +187,15 @@ class GDAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _classify(self, X: Any, *outputs: str) -> Predictions:
         check_is_fitted(self)
-        X = validate_data(self, X, reset=False, **self._array_rules())
-        options = ScoringOptions(missing="marginalize" if self.missing == "drop" else "error")
+        if _is_table(X):
+            validate_data(self, X, reset=False, skip_check_array=True)
+        else:
+            X = self._in_model_columns(validate_data(self, X, reset=False, **self._array_rules(X)))
+        options = ScoringOptions(missing="error" if self.missing == "error" else "marginalize")
         budget = Budget(limits := Limits.unbounded())
         with _as_value_errors():
             return self._trained.predictor.classify(
-                Dataset(X, options, limits), options, outputs, budget
+                dataset_of(X, options, limits), options, outputs, budget
             )
 
     def _by_class(self, X: Any, output: str, absent: float) -> Floats:
@@ -182,9 +204,32 @@ class GDAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         matrix[:, self._columns] = values
         return matrix
 
-    def _array_rules(self) -> dict[str, Any]:
-        finite = "allow-nan" if self.missing == "drop" else True
-        return {"dtype": np.float64, "ensure_all_finite": finite}
+    def _array_rules(self, X: Any) -> dict[str, Any]:
+        if _has_text(X):
+            return {"dtype": object, "ensure_all_finite": False}
+        return {"dtype": np.float64, "ensure_all_finite": self.missing == "error" or "allow-nan"}
+
+    def _in_model_columns(self, array: NDArray[Any]) -> NDArray[Any]:
+        """An array has all the columns of the frame that was fitted, even those left out."""
+        left_out = [column.position for column in self._trained.predictor.encoding.left_out]
+        return (
+            np.delete(array, [j for j in left_out if j < array.shape[1]], 1) if left_out else array
+        )
+
+
+def _is_table(X: Any) -> bool:
+    """Whether its columns have names. scikit-learn takes any others by position."""
+    names = getattr(
+        X, "column_names" if hasattr(X, "schema") and hasattr(X, "num_rows") else "columns", ()
+    )
+    return len(names) > 0 and all(isinstance(name, str) for name in names)
+
+
+def _has_text(X: Any) -> bool:
+    if isinstance(X, np.ndarray) and X.dtype.kind != "O":
+        return bool(X.dtype.kind == "U")
+    is_plain = isinstance(X, np.ndarray | list) or hasattr(X, "columns")
+    return is_plain and str in map(type, np.asarray(X, dtype=object).flat)
 
 
 def _weights(given: Any, n_rows: int) -> Floats | None:

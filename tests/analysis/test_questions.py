@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from gda_service.analysis.projection import projection
+from gda_service.core.encoding import Encoding
 from gda_service.core.fitting import fit
 from gda_service.core.regularisation import CovarianceSpec
 from gda_service.core.statistics import Statistics
@@ -198,7 +199,9 @@ def test_samples_obey_the_relations_that_the_model_ignores(api):
 
 def test_a_cached_projection_is_not_given_for_other_weights():
     rows, labels = blobs(100, 4, 3)
-    statistics = Statistics.of_rows(tuple("abcd"), range(3), QDA.level, rows, labels)
+    statistics = Statistics.of_rows(
+        Encoding.of_numbers(tuple("abcd")), range(3), QDA.level, rows, labels
+    )
     model = fit(statistics, CovarianceSpec(QDA)).model
     for k, weights in enumerate(np.eye(3)):
         scaling = projection(model, weights).scaling

@@ -80,7 +80,7 @@ def test_gaps_are_refused_or_counted_over_all_partitions(client):
     gappy = FRAME.assign(a=FRAME.a.mask(FRAME.index.isin([2600, 4000])))
     frame = dd.from_pandas(gappy, npartitions=4)
     with pytest.raises(GdaError, match=r"In partition [23]: Values are missing"):
-        client.fit("m", frame, target="kind")
+        client.fit("m", frame, target="kind", missing="error")
     with pytest.warns(UserWarning, match='Dropped 2 rows with gaps \\(2 in "a"'):
         assert sum(client.fit("m", frame, target="kind", missing="drop").counts) == 4998
     lost = dd.from_pandas(FRAME.assign(a=FRAME.a.mask(FRAME.kind == "z")), npartitions=4)

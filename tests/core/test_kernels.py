@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from gda_service.core.encoding import Encoding
 from gda_service.core.kernels import QuadraticKernel, TriangularKernel
 from gda_service.core.model import Model
 from gda_service.core.variants import QDA
@@ -23,7 +24,7 @@ def model_and_rows(n_features, n_classes, smallest_eigenvalue=0.1, separation=1)
     rows = means[classes] + np.matvec(roots[classes], rng.normal(size=(600, n_features)))
     names, priors = tuple(map(str, range(n_features))), np.full(n_classes, 1 / n_classes)
     parameters = tuple(range(n_classes)), priors, means, roots @ roots.mT
-    return Model(QDA, names, np.arange(n_features), *parameters), rows
+    return Model(QDA, Encoding.of_numbers(names), np.arange(n_features), *parameters), rows
 
 
 def exact_distances(model, rows):

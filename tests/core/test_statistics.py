@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gda_service.core import grouping
+from gda_service.core.encoding import Encoding
 from gda_service.core.statistics import ScatterLevel, Statistics
 
 LAYOUTS = {
@@ -33,7 +34,7 @@ def test_they_are_numpy_s_for_each_class(
     given.flags.writeable = False
 
     for level, kept in zip(ScatterLevel, (scatter[:0], scatter.sum(0)[None], scatter), strict=True):
-        names = tuple(map(str, range(n_features)))
+        names = Encoding.of_numbers(tuple(map(str, range(n_features))))
         found = Statistics.of_rows(
             names, "abcdefgh", level, given, codes, weights if weighted else None
         )

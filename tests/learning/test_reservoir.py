@@ -4,17 +4,11 @@ import pytest
 
 from gda_service.budget import Budget
 from gda_service.core.variants import VARIANTS
-from gda_service.learning.accumulate import accumulate
+from gda_service.learning.accumulate import Reading, accumulate
 from gda_service.learning.reservoir import Reservoir
 from gda_service.schemas.rows import LabelOptions
 from gda_service.settings import Limits
-from gda_service.tables.batches import Batch
 from gda_service.tables.in_memory import dataset_of
-from gda_service.tables.labels import Labels
-
-
-def batch(values, labels, weights=None, has_gaps=False):
-    return Batch(("x",), values[:, None], Labels.of_array(labels), weights, None, has_gaps)
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -28,17 +22,10 @@ def test_a_sorted_stream_gives_a_fair_sample_with_its_rare_class(weighted, monke
         Reservoir(2000),
     )
     dataset = dataset_of(pa.table({"x": values}), options, Limits(), labels)
-    arguments = "error", [VARIANTS["gnb"]], Budget(Limits()), reservoir
+    arguments = Reading("error"), [VARIANTS["gnb"]], Budget(Limits()), reservoir
     seen = accumulate(dataset, *arguments).statistics
     sample = reservoir.sample(seen, 2000)
     assert 1500 < len(sample.codes) < 3500
     assert (sample.codes == seen.classes.index(2)).sum() == 20
     mean = sample.averaging(seen.counts / seen.total).shares @ sample.values[:, 0]
     assert mean == pytest.approx(np.average(values, weights=weights), abs=0.015)
-
-
-def test_joined_batches_have_gaps_if_any_has():
-    whole = batch(np.array([1.0]), np.array([0]))
-    gappy = batch(np.array([np.nan]), np.array([1]), has_gaps=True)
-    assert Batch.joined([whole, gappy]).has_gaps
-    assert not Batch.joined([whole, whole]).has_gaps

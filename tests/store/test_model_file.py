@@ -127,6 +127,8 @@ def test_the_format_is_the_documented_one(leaves):
     assert list(manifest) == [
         "crc32",
         "features",
+        "columns",
+        "na_values",
         "classes",
         "gaussian",
         "calibration",

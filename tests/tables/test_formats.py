@@ -40,11 +40,18 @@ def batches(request, monkeypatch):
             monkeypatch.setattr(module, "CELLS_AT_ONCE", 400)
 
 
+def without_index(value):
+    """A file has the frame's index too, so its columns and notes say that it was left out."""
+    if not (isinstance(value, list) and value and isinstance(value[0], dict)):
+        return value
+    return [v for v in value if not str(v.get("kind", v.get("code"))).startswith("left_out")]
+
+
 def assert_close(found, expected):
     if isinstance(expected, dict):
         assert found.keys() == expected.keys()
         for key in expected.keys() - {"created_at", "version", "parent"}:
-            assert_close(found[key], expected[key])
+            assert_close(without_index(found[key]), expected[key])
     elif isinstance(expected, list):
         for pair in zip(found, expected, strict=True):
             assert_close(*pair)
@@ -205,16 +212,15 @@ def test_limits_apply_after_decoding(kind):
 
 
 @pytest.mark.parametrize("kind", NAMED_FORMATS)
-def test_penguins_are_refused_once_with_every_cause_and_then_fit(api, kind):
+def test_penguins_fit_as_they_come(api, kind):
     penguins = load_penguins()
     content = written(penguins, kind)
-    detail = api.refused(422, "PUT", "/models/m", **upload(content, kind, target="species"))[
-        "detail"
-    ]
-    assert all(
-        word in detail
-        for word in ('"island", "sex"', '"ignore"', "2 rows", "body_mass_g", '"drop"')
-    )
+    summary = api.ok("PUT", "/models/m", **upload(content, kind, target="species"))
+    assert {c["name"]: (c["levels"], c["gaps"]) for c in without_index(summary["columns"])} == {
+        name: (sorted(c.dropna().unique()) if name in ("island", "sex") else None, c.isna().sum())
+        for name, c in penguins.drop(columns="species").items()
+    }
+    assert summary["validation"]["accuracy"] > 0.97
     options = {"target": "species", "ignore": ["island", "sex", "year"], "missing": "drop"}
     summary = api.ok("PUT", "/models/m", **upload(content, kind, **options))
     assert (summary["counts"], summary["dropped_rows"]) == ([151, 68, 123], 2)
@@ -256,12 +262,8 @@ def test_the_types_that_polars_writes(api, writer):
     )
     file, kind = io.BytesIO(), "parquet" if "parquet" in writer else "arrow"
     getattr(frame, writer)(file)
-    assert (
-        "date"
-        in api.refused(422, "PUT", "/models/m", **upload(file.getvalue(), kind, target="kind"))[
-            "detail"
-        ]
-    )
+    summary = api.ok("PUT", "/models/m", **upload(file.getvalue(), kind, target="kind"))
+    assert summary["columns"][-1]["reason"] == "dates or times"
     found = api.ok("PUT", "/models/m", **upload(file.getvalue(), kind, target="kind", id="day"))
     plain = frame.drop("day").with_columns(pl.col("b").cast(pl.Float64)).to_dicts()
     assert_close(found, api.fit(plain, target="kind"))
@@ -299,7 +301,9 @@ def test_sheets_titles_and_errors_in_a_workbook(api):
     ] == ["width", "height"]
     for error, code in (("#DIV/0!", "not_a_number"), ("#N/A", "missing_value")):
         faulty = workbook(Data=[*table, [None, 1, error, "oak"]])
-        problem = api.refused(422, "PUT", "/models/m", **upload(faulty, "xlsx", target="species"))
+        problem = api.refused(
+            422, "PUT", "/models/m", **upload(faulty, "xlsx", target="species", missing="error")
+        )
         assert (problem["code"], problem["errors"][0]["loc"]) == (code, ["row", 11, "height"])
 
 
@@ -374,7 +378,8 @@ def test_long_rows_are_read_in_place_with_their_gaps(api, label_at):
     content = written(np.insert(rows, label_at, labels, axis=1), "npy")
     options = {"target": f"x{label_at + 1}", "variant": "lda"}
     request = {"content": content, "headers": {"Content-Type": "application/x-npy"}}
-    assert "rows[5]" in api.refused(422, "PUT", "/models/m", params=options, **request)["detail"]
+    strict = options | {"missing": "error"}
+    assert "rows[5]" in api.refused(422, "PUT", "/models/m", params=strict, **request)["detail"]
     api.ok("PUT", "/models/m", params=options | {"missing": "drop"}, **request)
     rows, labels = np.delete(rows, 5, axis=0), np.delete(labels, 5)
     request["content"] = written(np.insert(rows, label_at, labels, axis=1), "npy")

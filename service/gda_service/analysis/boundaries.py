@@ -9,8 +9,9 @@ import numpy as np
 
 from gda_service.analysis.checks import check_finite
 from gda_service.budget import Budget
+from gda_service.core.mixed import MixedModel
 from gda_service.core.model import Model
-from gda_service.core.types import Floats
+from gda_service.core.types import Floats, Ints
 from gda_service.prediction.predictor import Predictor
 from gda_service.schemas.analysis import BoundaryOptions
 from gda_service.tables.labels import class_positions
@@ -64,14 +65,49 @@ def list_boundaries(
     for pair in pairs:
         budget.reserve(_WORKING_COPIES * 8 * cells)
         items.append(describe_boundary(model, *pair))
-    return {"features": model.used_features, "items": items, "next": after}
+    return {
+        "features": [model.features[j] for j in _variables(model)],
+        "items": items,
+        "next": after,
+    }
 
 
 def describe_boundary(model: Model, first: int, second: int) -> dict[str, Any]:
     with np.errstate(all="ignore"):
         found = boundary(model, first, second)
+        if isinstance(model, MixedModel):
+            found = _with_outcomes(found, model, first, second)
     check_finite(found.linear, np.array([found.constant, *(found.thresholds or ())]))
     return {"classes": [model.classes[first], model.classes[second]], **vars(found)}
+
+
+def _variables(model: Model) -> Ints:
+    is_mixed = isinstance(model, MixedModel)
+    return np.union1d(model.used, model.encoding.outcomes.features) if is_mixed else model.used
+
+
+def _with_outcomes(gaussian: Boundary, model: MixedModel, first: int, second: int) -> Boundary:
+    """Add a term for each level and gap. A gap's also cancels what its fill adds as a number."""
+    encoding, (_, _, _, features, is_complement) = model.encoding, model.encoding.outcomes
+    ratios = model.scale * np.log(model.frequencies[second] / model.frequencies[first])
+    linear = np.zeros(len(model.features))
+    linear[model.used] = gaussian.linear
+    np.add.at(linear, features, np.where(is_complement, -ratios, ratios))
+    filled, indicators, fills = (
+        each[np.isin(encoding.fills.features, model.used)] for each in encoding.fills
+    )
+    at, pair = model.used.searchsorted(filled), np.array([first, second])
+    variances = model.variant.structure.variances(model.covariance, len(model.used))
+    variances = variances[pair * (not model.variant.shared)][:, at]
+    deviances = np.log(variances) + (fills - model.means[pair][:, at]) ** 2 / variances
+    np.add.at(linear, indicators, model.scale * (deviances[1] - deviances[0]) / 2)
+    variables, quadratic = _variables(model), None
+    if gaussian.quadratic is not None:
+        quadratic, at = np.zeros((len(variables),) * 2), variables.searchsorted(model.used)
+        quadratic[np.ix_(at, at)] = gaussian.quadratic
+    shape = _NAMES["flat" if quadratic is None else "parabolic"][min(len(variables), 3) - 1]
+    constant = gaussian.constant + float(ratios[is_complement].sum())
+    return Boundary(quadratic, linear[variables], constant, shape, None)
 
 
 def _pairs(n_classes: int, start: int, end: int) -> Iterator[tuple[int, int]]:
@@ -84,7 +120,7 @@ def _pairs(n_classes: int, start: int, end: int) -> Iterator[tuple[int, int]]:
 
 def _page_size(model: Model, options: BoundaryOptions) -> tuple[int, int]:
     """How many boundaries a page can have, and the cells in each."""
-    n_features = len(model.used)
+    n_features = len(_variables(model))
     cells = n_features * (1 if model.variant.shared else n_features + 1) + 8
     n_pairs = 1 if options.classes else math.comb(len(model.classes), 2)
     return min(options.limit, n_pairs, max(_CELLS_PER_PAGE // cells, 1)), cells

@@ -5,6 +5,9 @@ move the features to the row's values one at a time: a feature's contribution is
 move makes, averaged over all orders of moving (its Shapley value). For a quadratic that is exactly
 its displacement times the slope of f halfway along. So the contributions add up to
 f(row) - f(start), and depend on neither the columns' order nor their units.
+
+A column's contribution is the sum of its features'. In a mixed model, a level's is the logarithm of
+the ratio of its frequencies.
 """
 
 from collections.abc import Callable, Iterator
@@ -17,9 +20,11 @@ from gda_service.analysis.offsetting import note_offsetting_pairs
 from gda_service.budget import FEWER_GAPS, Budget
 from gda_service.core.gaps import Patterns
 from gda_service.core.grouping import rows_by_code
+from gda_service.core.mixed import MixedModel
 from gda_service.core.model import Model
 from gda_service.core.scores import Scores
 from gda_service.core.types import Floats, Ints, Note
+from gda_service.features.unseen import UnseenLevels
 from gda_service.prediction.predictor import Predictor
 from gda_service.prediction.priors import resolve_priors
 from gda_service.schemas.scoring import ScoringOptions
@@ -42,38 +47,45 @@ def explain(
     operations = (
         predictor.operations_per_row() + _OPERATIONS_PER_ITEM + 12 * model.covariance[0].size
     )
-    cells = len(model.features) + _CELLS_PER_ITEM * predictor.cells_per_label
+    cells = len(predictor.features) + _CELLS_PER_ITEM * predictor.cells_per_label
     items: list[dict[str, object]] = []
     ids: list[object] = []
     notes: dict[frozenset[int], Note] = {}
-    for table in dataset.tables(Meter(budget, operations, cells), model.features):
-        table.refuse_gaps(options.missing)
-        items += _items(
-            predictor, table, model.priors if priors is None else priors, decide, notes, budget
-        )
+    tables, unseen = (
+        dataset.tables(Meter(budget, operations, cells), model.encoding),
+        UnseenLevels(),
+    )
+    priors = model.priors if priors is None else priors
+    for table, values in predictor.read(tables, unseen, options.missing):
+        items += _items(predictor, table, values, priors, decide, notes, budget)
         ids += table.ids or ()
-    optional = {"ids": ids, "notes": list(notes.values())}
-    return {"features": model.features, "items": items} | {k: v for k, v in optional.items() if v}
+    optional = {"ids": ids, "notes": [*unseen.notes(), *notes.values()]}
+    return {"features": predictor.features, "items": items} | {
+        k: v for k, v in optional.items() if v
+    }
 
 
 def _items(
     predictor: Predictor,
     table: Table,
+    encoded: Floats,
     priors: Floats,
     decide: Callable[[Scores], Ints],
     notes: dict[frozenset[int], Note],
     budget: Budget,
 ) -> Iterator[dict[str, object]]:
-    budget.reserve(7 * table.values.nbytes)
+    budget.reserve(7 * encoded.nbytes)
+    model, has_gaps = predictor.model, table.may_lack_values
     chosen, against = np.empty((2, len(table)), dtype=np.intp)
     log_odds, base = np.empty((2, len(table)))
-    for at, scores in predictor.scores(table.values, table.has_gaps, priors, budget):
+    for at, scores in predictor.scores(encoded, has_gaps, priors, budget):
         first = chosen[at] = decide(scores)
         second = against[at] = scores.best_except(first)
         log_odds[at] = scores.log_odds(first, second)
-    shares = np.zeros(table.values.shape)
-    patterns = Patterns(predictor.model, table.values, predictor.relations)
-    budget.spend(patterns.work_with_models * table.has_gaps, FEWER_GAPS)
+    shares = np.zeros(encoded.shape)
+    numbers = model.encoding.unfilled(encoded) if isinstance(model, MixedModel) else encoded
+    patterns = Patterns(model, numbers, predictor.relations)
+    budget.spend(patterns.work_with_models * has_gaps, FEWER_GAPS)
     for rows, features, marginal, values in patterns.models():
         for start in range(0, len(rows), marginal.kernel.block_rows):
             budget.checkpoint()
@@ -83,8 +95,15 @@ def _items(
                     marginal, values[block], chosen[at], against[at], priors
                 )
             shares[np.ix_(at, features)] = parts
+    if isinstance(model, MixedModel):
+        evidence = np.log(model.frequencies[chosen] / model.frequencies[against])
+        by_outcome = model.scale * model.flags(encoded) * evidence
+        np.add.at(shares.T, model.encoding.outcomes.features, by_outcome.T)
+        base = log_odds - shares.sum(axis=1)
     check_finite(base, shares)
-    note_offsetting_pairs(predictor.model, table, shares, chosen, notes)
+    note_offsetting_pairs(model, table, shares, chosen, notes)
+    if not model.encoding.is_plain:
+        shares = np.add.reduceat(shares, model.encoding.starts[:-1], axis=1)
     columns = predictor.labels_at(chosen), predictor.labels_at(against), log_odds, base
     for label, other, odds, midway, row in zip(*(c.tolist() for c in columns), shares, strict=True):
         yield {

@@ -33,9 +33,11 @@ def note_offsetting_pairs(
         model.covariance[group, first, first] * model.covariance[group, second, second]
     )
     rows = rows[np.abs(model.covariance[group, first, second]) > _LEAST_CORRELATION * spreads]
-    for row in rows.tolist():
-        if (pair := frozenset(pairs[row].tolist())) not in notes and len(notes) < _MOST_NOTES:
-            names = " and ".join(quote(model.used_features[j]) for j in sorted(pair))
+    # Within one column, the two are added up anyway.
+    owners = model.encoding.owners[model.used[pairs]]
+    for row in rows[owners[rows, 0] != owners[rows, 1]].tolist():
+        if (pair := frozenset(owners[row].tolist())) not in notes and len(notes) < _MOST_NOTES:
+            names = " and ".join(quote(model.encoding.names[j]) for j in sorted(pair))
             notes[pair] = Note(
                 "offsetting_features",
                 f"{names} nearly repeat each other, so their contributions are large and cancel. "

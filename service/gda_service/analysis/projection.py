@@ -9,10 +9,11 @@ from gda_service.analysis.checks import check_finite, require_two_classes
 from gda_service.budget import Budget
 from gda_service.core.model import Model
 from gda_service.core.types import Floats
-from gda_service.errors import InvalidError
+from gda_service.errors import InvalidError, listing, quote
 from gda_service.prediction.predictor import Predictor
 from gda_service.schemas.rows import ColumnOptions
 from gda_service.tables.dataset import Dataset, Meter
+from gda_service.tables.table import Table
 
 
 class Projection(NamedTuple):
@@ -35,15 +36,28 @@ def project(
     ids: list[object] = []
     budget.reserve_reply(axes.scaling.size, "The axes have a cell for each feature and class.")
     meter = Meter(budget, 2 * axes.scaling.size, axes.scaling.shape[1])
-    for table in dataset.tables(meter, model.features):
-        if table.has_gaps:
-            raise table.gap_error(np.isnan(table.values), table.features, "Fill them in.")
-        with np.errstate(all="ignore"):
-            parts.append(axes.coordinates(model.used_values(table.values)))
+    for table in dataset.tables(meter, model.encoding):
+        _refuse_unmeasured(predictor, table)
+        for piece in table.pieces(len(model.features)):
+            values = predictor.encoder.encode(piece.values)
+            with np.errstate(all="ignore"):
+                parts.append(axes.coordinates(model.used_values(values)))
         ids += table.ids or ()
     check_finite(*parts)
     fields = {"features": model.used_features, "coordinates": np.concatenate(parts)}
     return fields | axes._asdict() | ({"ids": ids} if ids else {})
+
+
+def _refuse_unmeasured(predictor: Predictor, table: Table) -> None:
+    if table.has_gaps and (gaps := table.unlearned_gaps()).any():
+        raise table.gap_error(gaps, table.features, "Fill them in.")
+    for j, levels in table.new_levels.items():
+        if not predictor.encoding.columns[j].is_pooled:
+            raise InvalidError(
+                "unseen_level",
+                f"{quote(predictor.features[j])} has {listing(levels, 5)}, which the model never "
+                "saw, so those rows have no place. Correct them, or teach it with an update.",
+            )
 
 
 def fisher_projection(predictor: Predictor, budget: Budget) -> Projection:
@@ -52,7 +66,10 @@ def fisher_projection(predictor: Predictor, budget: Budget) -> Projection:
     model, weights, spec = predictor.model, predictor.model.priors, predictor.spec
     require_two_classes(model, "Fisher's coordinates separate classes")
     if len(model.used) == 0:
-        raise InvalidError("no_features", "The model ignores every feature, so it has no axes.")
+        raise InvalidError(
+            "no_features",
+            'The model has no Gaussian feature, so it has no axes. For categories, fit an "lda".',
+        )
     if spec and predictor.sizes is not None:
         # Weighted by their divisors, the classes' covariances add up to the pooled one.
         counts = np.array(predictor.description.counts, dtype=np.float64)

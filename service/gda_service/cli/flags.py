@@ -8,10 +8,10 @@ import typer
 from pydantic import BaseModel
 
 _PANELS = {
-    "Columns": ("target", "features", "ignore", "id", "weights", "groups"),
-    "Reading the file": ("charset", "delimiter", "decimal", "header_row", "sheet"),
+    "Columns": ("target", "features", "ignore", "id", "weights", "groups", "categorical"),
+    "Reading the file": ("charset", "delimiter", "decimal", "header_row", "sheet", "na_values"),
 }
-_LISTS = ("features", "ignore", "classes", "variants", "include")
+_LISTS = ("features", "ignore", "classes", "variants", "include", "categorical", "na_values")
 _CHOICES = ("missing", "delimiter", "singular", "variants")
 # The routes' own descriptions of these speak of JSON bodies.
 _HELP = {
@@ -19,6 +19,8 @@ _HELP = {
     "ignore": "A column that is not a feature.",
     "id": "A column that identifies each row. It is never a feature; predict copies it.",
     "weights": "A column of frequency weights: 3 is three copies of a row, 0 is none.",
+    "categorical": "A column that is a category although it holds numbers.",
+    "na_values": "A further marker of a gap, such as -9999. The model keeps it.",
     "charset": "A text file's encoding, if it is not UTF-8.",
     "variant": "qda, lda, gnb, diagonal_lda, isotropic, shared_isotropic, or auto to choose by "
     "cross-validation. The default is auto, or qda for under 30 rows of one or two features.",

@@ -20,12 +20,15 @@ from gda_service.cli.running import write
 from gda_service.client import Client, ServiceError
 from gda_service.client.bodies import file_format, query_of
 from gda_service.errors import InvalidError, UnreadableError, quote
+from gda_service.features.documents import encoding_from
+from gda_service.features.unseen import UnseenLevels
 from gda_service.schemas.rows import ColumnOptions
 from gda_service.schemas.scoring import PosteriorOptions, Prediction
 from gda_service.settings import Limits
 from gda_service.tables.csv.writing import PredictionTable
 from gda_service.tables.dataset import Meter
 from gda_service.tables.files import standard_charset
+from gda_service.tables.labels import label_text
 from gda_service.tables.payload import Payload
 from gda_service.tables.table import Table
 
@@ -46,25 +49,56 @@ def predict_file(
         sent = options.model_dump(
             exclude={*ColumnOptions.model_fields, "model"}, exclude_unset=True
         )
+        encoding = encoding_from(model.features, model.columns, model.na_values)
         n_matrices = 0 if labels_only else 1 + len(options.include or ())
         batches = _Batches(
             partial(client.predict if labels_only else client.posterior, pinned, **sent),
-            _CELLS_AT_ONCE // (len(model.features) + n_matrices * len(model.classes)) + 1,
+            _CELLS_AT_ONCE // (len(encoding.cell_names) + n_matrices * len(model.classes)) + 1,
         )
         output = PredictionTable(
             model.classes, options.id, printable if sys.stdout.isatty() else str
         )
         position = {label: k for k, label in enumerate(model.classes)}
-        fields = "probabilities", *(options.include or ()), "n_missing"
-        meter = Meter(Budget(payload.limits))
-        for table in payload.dataset(options).tables(meter, tuple(model.features)):
+        fields: list[str] = []
+        unseen = UnseenLevels()
+        for table in payload.dataset(options).tables(Meter(Budget(payload.limits)), encoding):
             table.refuse_gaps(options.missing)
+            unseen.add(table)
             for rows, reply in batches.score(table):
                 positions = np.array([position[label] for label in reply.labels])
-                given = ((name, getattr(reply, name, None)) for name in fields)
-                outputs = {name: values for name, values in given if values is not None}
+                # The first reply decides the columns. Only `n_missing` can come and go.
+                wanted = "probabilities", *(options.include or ()), "n_missing"
+                fields = fields or [
+                    "labels",
+                    *(f for f in wanted if getattr(reply, f, None) is not None),
+                ]
+                given = {name: getattr(reply, name) for name in fields[1:]}
+                outputs = {
+                    name: [0] * len(positions) if v is None else v for name, v in given.items()
+                }
                 write(b"".join(output.lines(positions, outputs, table.ids and table.ids[rows])))
                 count(len(reply.labels))
+    for note in unseen.notes():
+        print(f"Note: {printable(note.message)}", file=sys.stderr)
+
+
+def _sendable(table: Table) -> Any:
+    """The numbers alone, or with categories an Arrow table."""
+    encoding, starts = table.encoding, table.encoding.cell_starts.tolist()
+    if all(column.size for column in encoding.columns):
+        return table.values
+    import pyarrow as pa
+
+    arrays = []
+    for j, column in enumerate(encoding.columns):
+        cells = pa.array(table.values[:, starts[j] : starts[j + 1]].ravel(), from_pandas=True)
+        if column.kind == "vector":
+            cells = pa.FixedSizeListArray.from_arrays(cells, column.size)
+        elif column.kind == "category":
+            levels = map(label_text, [*column.levels, *table.new_levels.get(j, ())])
+            cells = pa.array(levels, pa.string()).take(cells.cast(pa.int32()))
+        arrays.append(cells)
+    return pa.table(arrays, names=list(encoding.names))
 
 
 class _Batches:
@@ -74,11 +108,11 @@ class _Batches:
         self._classify, self._size = classify, size
 
     def score(self, table: Table) -> Iterator[tuple[slice, Prediction]]:
-        start = 0
+        start, whole = 0, _sendable(table)
         while start < len(table):
             rows = slice(start, min(start + self._size, len(table)))
             try:
-                reply = self._classify(table.values[rows])
+                reply = self._classify(whole[rows])
             except ServiceError as error:
                 # Halving also finds a row that is too far out, which the server does not name.
                 if error.status != 413 and error.code != "out_of_range":

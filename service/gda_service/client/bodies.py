@@ -119,6 +119,8 @@ def json_body(document: object) -> Body:
 def query_of(options: Mapping[str, Any]) -> dict[str, list[str]]:
     """A list repeats its name, and anything but text is written as JSON."""
     plain = orjson.loads(_json(options)) if options else {}
+    if plain.get("na_values") == []:
+        plain["na_values"] = [""]  # A query cannot hold an empty list.
     return {
         name: [
             item if isinstance(item, str) else orjson.dumps(item).decode()

@@ -6,10 +6,12 @@ from itertools import batched
 from typing import Any
 
 import dask
+from dask.dataframe.dispatch import concat
 from pydantic import BaseModel
 
 from gda_service.budget import Budget
 from gda_service.client.bodies import Labels, Options, query_of
+from gda_service.core.encoding import Encoding
 from gda_service.core.statistics import ScatterLevel
 from gda_service.core.types import Note
 from gda_service.errors import GdaError, InvalidError
@@ -29,19 +31,22 @@ from gda_service.schemas.fitting import (
 from gda_service.schemas.summary import Summary
 from gda_service.schemas.validation import read_options
 from gda_service.settings import Limits
-from gda_service.tables.batches import GapFilter
-from gda_service.tables.dataset import Dataset
+from gda_service.tables.dataset import Dataset, Meter
+from gda_service.tables.gap_filter import GapFilter
 from gda_service.tables.in_memory import dataset_of
 
 _MERGED_AT_ONCE = 8
+_JUDGED_ROWS, _FILLED_ROWS = 5000, 100
 
 
 def fit_request(frame: Any, labels: Labels, given: Options) -> Options:
     """The arguments of the merge that stores this frame's model."""
     options = _checked(FitOptions, labels, given)
 
+    encoding = _encoding(frame, options)
+
     def read(dataset: Dataset, budget: Budget, number: int) -> Totals:
-        return read_totals(dataset, options, budget, seed=number)
+        return read_totals(dataset, options, budget, number, encoding)
 
     def finish(totals: Totals) -> tuple[Options, list[Note]]:
         settled = settle_totals(totals, options, budget := Budget(Limits.of_models()))
@@ -80,6 +85,42 @@ def _checked[S: BaseModel](schema: type[S], labels: Labels, given: Options) -> S
     return read_options(schema, {}, query_of(given))
 
 
+def _encoding(frame: Any, options: FitOptions) -> Encoding | None:
+    """What the columns are, judged on the cluster, as a file's are: by the first rows."""
+    partitions, n_first = frame.to_delayed(), 1
+    encoding: Encoding | None
+    while True:
+        first = [dask.delayed(_head)(part) for part in partitions[:n_first]]
+        n_rows, encoding, empty = dask.delayed(_surveyed)(first, options).compute()
+        if n_first >= len(partitions) or (n_rows >= _JUDGED_ROWS and not empty):
+            return encoding
+        if n_rows >= _JUDGED_ROWS:
+            later = [dask.delayed(_filled_rows)(part, empty) for part in partitions[n_first:]]
+            _, encoding, _ = dask.delayed(_surveyed)([*first, *later], options).compute()
+            return encoding
+        n_first *= _MERGED_AT_ONCE
+
+
+def _head(rows: Any) -> Any:
+    return rows.head(10 * _JUDGED_ROWS)
+
+
+def _filled_rows(rows: Any, columns: list[Any]) -> Any:
+    """The first few in which each of those columns has a value."""
+    is_filled = rows[columns].notna()
+    return rows[(is_filled & (is_filled.cumsum() <= _FILLED_ROWS)).any(axis=1)]
+
+
+def _surveyed(parts: list[Any], options: FitOptions) -> tuple[int, Encoding | None, list[Any]]:
+    """The number of rows, their encoding, and the columns that are empty in them."""
+    rows, limits = concat(parts), Limits.of_models()
+    empty = list(rows.columns[rows.isna().all()])
+    if not len(rows):
+        return 0, None, empty
+    table = next(dataset_of(rows, options, limits).tables(Meter(Budget(limits)), None))
+    return len(rows), table.encoding, empty
+
+
 def _document(
     frame: Any,
     options: TrainingOptions,
@@ -90,7 +131,7 @@ def _document(
 
     def read_partition(rows: Any, number: int) -> Totals:
         if not len(rows):
-            return Totals(None, GapFilter(options.missing))
+            return Totals(None, GapFilter(options.missing or "learn"))
         limits = Limits.of_models()
         try:
             return read(dataset_of(rows, options, limits), Budget(limits), number)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gda_service.client.bodies import CHUNK_BYTES, Options, is_distributed, pieces
 from gda_service.client.transport import Body
 from gda_service.errors import InvalidError, counted
-from gda_service.tables.binary.arrow import arrow_table
+from gda_service.tables.binary.arrow import MADE_UP_NAMES, arrow_table
 from gda_service.tables.files import Format
 from gda_service.tables.names import default_names
 
@@ -51,7 +51,8 @@ def array_body(
 
     def block(start: int, length: int) -> Any:
         columns = np.ascontiguousarray(matrix[start : start + length].T, matrix.dtype.type)
-        return pa.Table.from_arrays(list(map(pa.array, columns)), names=list(names))
+        arrays = list(map(pa.array, columns))
+        return pa.Table.from_arrays(arrays, names=list(names), metadata={MADE_UP_NAMES: b"1"})
 
     return _body(block, len(matrix), matrix.nbytes, beside, options | {"features": None})
 

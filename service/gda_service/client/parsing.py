@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 from gda_service.client.transport import refusal
-from gda_service.schemas.scoring import Note, Prediction
+from gda_service.schemas.scoring import Prediction
 from gda_service.tables.json.document import parse_reply
 from gda_service.tables.json.integers import loads
 
@@ -24,10 +24,9 @@ class Posterior(Prediction):
     log_density: NDArray[np.float64] | None = None
     mahalanobis: NDArray[np.float64] | None = None
     typicality: NDArray[np.float64] | None = None
-    notes: list[Note] | None = None
 
 
-_ARRAYS = Posterior.model_fields.keys() - {*Prediction.model_fields, "notes"}
+_ARRAYS = Posterior.model_fields.keys() - Prediction.model_fields.keys()
 
 
 def read[S: BaseModel](schema: type[S], reply: httpx.Response) -> S:

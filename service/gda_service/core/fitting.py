@@ -5,6 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gda_service.core.indicators import (
+    frequencies,
+    gaussian_features,
+    gaussian_statistics,
+    measured,
+)
+from gda_service.core.mixed import MixedModel, model_type
 from gda_service.core.model import Model
 from gda_service.core.redundancy import constant_columns, dependent_columns
 from gda_service.core.regularisation import CovarianceSpec, Estimate, blended_covariance
@@ -26,6 +33,11 @@ class Fit:
     estimate: Estimate
 
     @property
+    def has_no_exact_law(self) -> bool:
+        """Of the distances of new rows, even if the classes are as the model says."""
+        return self.estimate.is_regularised or self.model.encoding.has_indicators
+
+    @property
     def is_repaired(self) -> bool:
         """Whether it took more than ignoring features."""
         return any(note.code == "singular_covariance" for note in self.repairs)
@@ -41,10 +53,10 @@ def fit(
     checkpoint()
     statistics.check_range()
     variant, structure = spec.variant, spec.variant.structure
-    remaining = statistics.reduced(variant.level)
-    used = np.arange(len(statistics.features))
+    used = gaussian_features(statistics, variant)
+    remaining = gaussian_statistics(statistics.reduced(variant.level), spec).with_features(used)
     estimate = blended_covariance(remaining, spec)
-    regular = structure.is_regular(estimate.covariance)
+    regular = structure.is_regular(estimate.covariance) | (len(used) == 0)
     if not regular.all() and not spec.repair:
         raise InvalidError(
             "singular_covariance",
@@ -55,14 +67,12 @@ def fit(
     checkpoint()
     repairs: list[Note] = []
     if not regular.all():
-        used, repairs, smallest_eigenvalue = _useful_features(remaining)
+        useful, repairs, smallest_eigenvalue = _useful_features(remaining)
         checkpoint()
         if repairs:
-            remaining = remaining.with_features(used)
+            used, remaining = used[useful], remaining.with_features(useful)
             estimate = blended_covariance(remaining, spec)
         regular = structure.is_regular(estimate.covariance, smallest_eigenvalue) | (len(used) == 0)
-    if len(used) == 0:
-        repairs.append(Note("no_features", "No feature is left, so the priors give the answer."))
     if not regular.all():
         remedy = "It was shrunk towards" if variant.shared else "Every class was blended with"
         diagnosis = _diagnosis(remaining, spec, estimate.covariance, regular)
@@ -73,15 +83,18 @@ def fit(
     checkpoint()
     if priors is None:
         priors = statistics.counts / statistics.total
-    model = Model(
+    model = model_type(variant, statistics.encoding)(
         variant,
-        statistics.features,
+        statistics.encoding,
         used,
         statistics.classes,
         priors,
         remaining.means,
         estimate.covariance,
+        frequencies(statistics, variant),
     )
+    if not (len(used) or len(model.columns_in_use)):
+        repairs.append(Note("no_features", "No feature is left, so the priors give the answer."))
     return Fit(model, tuple(repairs), estimate)
 
 
@@ -92,12 +105,17 @@ def relations_of(fitted: Fit, statistics: Statistics) -> Relations | None:
     if is_plain and not fitted.repairs:
         return None  # Any relation would have made the covariance singular.
     ignores_dependents = any(note.code == "dependent_features" for note in fitted.repairs)
-    return Relations.find(statistics, model.ignored if ignores_dependents else None)
+    among = gaussian_features(statistics, model.variant)
+    ignored = among.searchsorted(np.intersect1d(among, model.ignored))
+    found = Relations.find(statistics.with_features(among), ignored if ignores_dependents else None)
+    return found and found.placed_at(among, len(model.features))
 
 
 def log_likelihood(fitted: Fit, statistics: Statistics, precision: Floats | None = None) -> float:
     """The sum of log p(x, label) over the training rows. Give `precision` if it is at hand."""
     model, n_used = fitted.model, len(fitted.model.used)
+    if isinstance(model, MixedModel):
+        return _mixed_log_likelihood(model, statistics)
     constants = np.log(model.priors) - (model.factor.log_determinants + n_used * LOG_TWO_PI) / 2
     # The rows' squared distances add up to tr(inv(C) W), which is D times the divisor when C is W
     # over that divisor.
@@ -113,6 +131,17 @@ def log_likelihood(fitted: Fit, statistics: Statistics, precision: Floats | None
         precision = model.factor.precision() if precision is None else precision
         distances = structure.trace_of_product(precision, scatter, n_used).sum()
     return float(statistics.counts @ constants - distances / 2)
+
+
+def _mixed_log_likelihood(model: MixedModel, statistics: Statistics) -> float:
+    shares, _, squares = (model.used_values(each) for each in measured(statistics))
+    variances = model.variant.structure.variances(model.covariance, len(model.used))
+    per_row = (
+        np.log(model.priors)
+        + np.vecdot(model.encoding.outcomes.of(statistics.means), np.log(model.frequencies))
+        - np.vecdot(shares, np.log(variances) + LOG_TWO_PI) / 2
+    )
+    return float(statistics.counts @ per_row - (squares / variances).sum() / 2)
 
 
 def _useful_features(statistics: Statistics) -> tuple[Ints, list[Note], float]:

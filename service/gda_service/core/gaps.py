@@ -12,6 +12,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gda_service.core.encoding import Encoding
 from gda_service.core.grouping import distinct_patterns, rows_by_code
 from gda_service.core.model import Model
 from gda_service.core.relations import Relations
@@ -93,7 +94,8 @@ class Patterns:
         noise = np.concatenate([np.zeros((~lacks).sum()), equations.noise])
         parameters = model.priors, means, weights @ model.covariance @ weights.T + np.diag(noise**2)
         names = tuple(model.features[j] for j in columns)
-        joint = Model(model.variant, names, np.arange(len(names)), model.classes, *parameters)
+        encoding, used = Encoding.of_numbers(names), np.arange(len(names))
+        joint = Model(model.variant, encoding, used, model.classes, *parameters)
         known = values[:, model.used[~lacks]], -equations.residuals(values)
         return columns, joint.calibrated(model.calibration_over(len(names))), np.column_stack(known)
 

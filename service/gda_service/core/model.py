@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gda_service.core.calibration import Calibration
+from gda_service.core.encoding import Encoding
 from gda_service.core.factors import Factor, ScalingFactor
 from gda_service.core.kernels import Kernel, LinearKernel
 from gda_service.core.scores import AbsoluteScores, Scores
@@ -23,15 +24,19 @@ class Model:
     def __init__(
         self,
         variant: Variant,
-        features: tuple[str, ...],  # the columns of a row, ignored ones included
+        encoding: Encoding,  # whose features, ignored ones included, make up a row
         used: Ints,  # (D,), ascending positions in `features`
         classes: tuple[Label, ...],
         priors: Floats,  # (K,)
         means: Floats,  # (K, D)
         covariance: Floats,  # (G, *structure's shape), all regular
+        frequencies: Floats | None = None,  # (K, M): of the encoding's outcomes, if it has any
     ) -> None:
+        features = encoding.features
         self.variant: Final = variant
+        self.encoding: Final = encoding
         self.features: Final = features
+        self.frequencies = frequencies
         self.used: Final = used
         self.ignored: Final[Ints] = (
             np.delete(np.arange(len(features)), used) if len(used) < len(features) else used[:0]
@@ -85,8 +90,14 @@ class Model:
         return [self.features[j] for j in self.used]
 
     @property
-    def ignored_features(self) -> list[str]:
-        return [self.features[j] for j in self.ignored]
+    def columns_in_use(self) -> Ints:
+        return self.used if self.encoding.is_plain else np.unique(self.encoding.owners[self.used])
+
+    @property
+    def ignored_columns(self) -> list[str]:
+        """Those of the table's columns that have no effect."""
+        names = self.encoding.names
+        return [names[j] for j in np.delete(np.arange(len(names)), self.columns_in_use)]
 
     @property
     def n_parameters(self) -> int:
@@ -175,10 +186,10 @@ class Model:
         """The model of some of the used features alone."""
         if len(self.features) == len(self.used) and np.array_equal(columns, self.used):
             return self
-        features = tuple(self.features[j] for j in self.used[columns])
+        encoding = Encoding.of_numbers(tuple(self.features[j] for j in self.used[columns]))
         covariance = self.variant.structure.select(self.covariance, columns)
         parameters = self.priors, self.means.take(columns, axis=1), covariance
-        model = Model(self.variant, features, np.arange(len(columns)), self.classes, *parameters)
+        model = Model(self.variant, encoding, np.arange(len(columns)), self.classes, *parameters)
         return model.calibrated(self.calibration_over(len(columns)))
 
     @np.errstate(over="ignore", invalid="ignore")
@@ -190,6 +201,15 @@ class Model:
     def used_values[Scalar: np.generic](self, values: NDArray[Scalar]) -> NDArray[Scalar]:
         """Rows (N, all features) without the ignored ones."""
         return values.take(self.used, axis=1) if len(self.ignored) else values
+
+    def frequencies_of(self, column: int) -> Floats:
+        """(K, outcomes), for a column of the table that has indicators."""
+        assert self.frequencies is not None
+        return self.frequencies[:, dict(self.encoding.outcomes.slices())[column]]
+
+    def numbers_of(self, values: Floats) -> Floats:
+        """What the Gaussians see of rows (N, all features)."""
+        return self.used_values(values)
 
     def _check_finite(self, blocks: Sequence[Floats], distances: Floats) -> None:
         # One dot product is the cheapest complete test, and leaves room for later sums.

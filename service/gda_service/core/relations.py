@@ -73,6 +73,23 @@ class Relations:
         """(M, D): the features in each equation."""
         return np.abs(self.coefficients) * self.scales > _SMALLEST_TERM * self.noise[:, None]
 
+    def placed_at(self, features: Ints, n_features: int) -> Self:
+        """Among more features, of which its own are those at `features`."""
+
+        def widened(array: Floats) -> Floats:
+            wide = np.zeros((*array.shape[:-1], n_features))
+            wide[..., features] = array
+            return wide
+
+        return replace(
+            self,
+            centre=widened(self.centre),
+            scales=widened(self.scales),
+            constants=features[self.constants],
+            dependents=features[self.dependents],
+            coefficients=widened(self.coefficients),
+        )
+
     def only(self, equations: Bools) -> Self:
         return replace(
             self,

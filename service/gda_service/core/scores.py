@@ -75,7 +75,9 @@ class Scores:
 class AbsoluteScores(Scores):
     """With the whole distances, from which densities follow too. Those are never calibrated."""
 
-    __slots__ = ("_common", "_distances", "_gaussian", "_log_priors", "_scale", "n_observed")
+    # Set by a mixed model: how unusual each row's levels are in each class, and how many it has.
+    deviances: Floats | float = 0.0
+    n_outcomes: Floats | float = 0.0
 
     def __init__(
         self,
@@ -83,7 +85,7 @@ class AbsoluteScores(Scores):
         common: Floats | None,  # (N,): a term left out of every class's distance
         constants: Floats,  # (K, 1 or N): log prior - log|C| / 2
         log_priors: Floats,  # (K, 1)
-        n_observed: int,  # features that were measured in each row
+        n_observed: int | Ints,  # features that were measured in each row
         calibration: Calibration | None = None,
     ) -> None:
         relative = self._gaussian = constants - distances / 2
@@ -106,7 +108,7 @@ class AbsoluteScores(Scores):
 
     def log_likelihoods(self) -> Floats:
         joint = self._gaussian - self._common / 2
-        return (joint - self._log_priors - self.n_observed * (LOG_TWO_PI / 2)).T
+        return np.asarray(joint - self._log_priors - self.n_observed * (LOG_TWO_PI / 2)).T
 
     def log_density(self) -> Floats:
         gaussian = self if self._gaussian is self._relative else Scores(self._gaussian)

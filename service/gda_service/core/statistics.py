@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from gda_service.core.encoding import Encoding
 from gda_service.core.grouping import runs
 from gda_service.core.linalg import diagonals
 from gda_service.core.types import Floats, Ints, Label
@@ -36,7 +37,7 @@ class ScatterLevel(IntEnum):
 class Statistics:
     """Raw sums over labelled rows; regularisation never enters them."""
 
-    features: tuple[str, ...]
+    encoding: Encoding
     classes: tuple[Label, ...]
     level: ScatterLevel
     counts: Floats  # (K,): sums of weights, all positive
@@ -48,7 +49,7 @@ class Statistics:
     @classmethod
     def of_rows(
         cls,
-        features: tuple[str, ...],
+        encoding: Encoding,
         classes: Sequence[Label],
         level: ScatterLevel,
         values: Floats,
@@ -57,7 +58,7 @@ class Statistics:
     ) -> Self:
         """Summarise rows (N, D). `codes` index `classes`, and `weights` are all positive."""
         sizes = np.bincount(codes)
-        present, n_features = sizes.nonzero()[0], len(features)
+        present, n_features = sizes.nonzero()[0], values.shape[1]
         counts = np.empty(len(present))
         means, squares = np.empty((2, len(present), n_features))
         scatter = np.zeros((level.matrices(len(present)), n_features, n_features))
@@ -81,7 +82,11 @@ class Statistics:
                         waiting, n_waiting = [], 0
         labels = tuple(classes[code] for code in present.tolist())
         n_rows = sizes[present].astype(np.float64)
-        return cls(features, labels, level, counts, n_rows, means, squares, scatter)
+        return cls(encoding, labels, level, counts, n_rows, means, squares, scatter)
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return self.encoding.features
 
     @property
     def total(self) -> float:
@@ -125,7 +130,7 @@ class Statistics:
     def merged(self, other: Statistics) -> Statistics:
         """The statistics of both sets of rows (Chan, Golub and LeVeque's pairwise update).
 
-        Both sides have the same features in the same order. New classes go last.
+        Both sides have the same encoding. New classes go last.
         """
         level = min(self.level, other.level)
         mine, other = self.reduced(level), other.reduced(level)
@@ -150,7 +155,7 @@ class Statistics:
             elif level is ScatterLevel.POOLED:
                 scatter += other.scatter + spread.T @ spread
         arrays = counts, n_rows, means, squares, scatter
-        return Statistics(self.features, tuple(position), level, *arrays)
+        return Statistics(self.encoding, tuple(position), level, *arrays)
 
     def reduced(self, level: ScatterLevel) -> Self:
         """Keep no more than `level`."""
@@ -166,12 +171,12 @@ class Statistics:
         return replace(self, **sums)
 
     def with_features(self, columns: Ints) -> Self:
-        """Select or reorder features."""
+        """Select or reorder features. Each then counts as a column of numbers."""
         if np.array_equal(columns, np.arange(len(self.features))):
             return self
         return replace(
             self,
-            features=tuple(self.features[j] for j in columns),
+            encoding=Encoding.of_numbers(tuple(self.features[j] for j in columns)),
             means=self.means.take(columns, axis=1),
             squares=self.squares.take(columns, axis=1),
             scatter=self.scatter.take(columns, axis=1).take(columns, axis=2),

@@ -3,19 +3,23 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Self
+from typing import NamedTuple, Self
 
 from gda_service.budget import Budget
+from gda_service.core.encoding import Encoding
 from gda_service.core.statistics import ScatterLevel, Statistics
 from gda_service.core.types import Label, Note
-from gda_service.core.variants import Variant
-from gda_service.errors import InvalidError
+from gda_service.core.variants import VARIANTS, Variant
+from gda_service.features.batches import Batch, batches_of
+from gda_service.features.markers import refuse_markers
+from gda_service.features.recoding import combined, common_encoding, recoded
 from gda_service.learning.reservoir import Reservoir
 from gda_service.learning.sizes import check_size, fits_limits, kept_level, statistics_bytes
-from gda_service.schemas.summary import Description
-from gda_service.tables.batches import Batch, GapFilter
+from gda_service.settings import Limits
 from gda_service.tables.dataset import Dataset, Meter
+from gda_service.tables.gap_filter import GapFilter
 from gda_service.tables.labels import check_same_type
+from gda_service.tables.table import Table
 
 _ROWS_PER_CLASS = 50
 _MOST_JOINED_CELLS = 20_000_000
@@ -45,11 +49,7 @@ class Totals:
         present = [part.statistics for part in parts if part.statistics]
         for statistics in present[1:]:
             check_same_type(statistics.classes, present[0].classes)
-            if statistics.features != present[0].features:
-                raise InvalidError(
-                    "features_differ", 'The partitions\' columns differ. List them in "features".'
-                )
-        total = reduce(Statistics.merged, present) if present else None
+        total = combined(present) if present else None
         reservoirs = [part.reservoir for part in parts if part.reservoir]
         return cls(
             total,
@@ -59,25 +59,42 @@ class Totals:
         )
 
 
+class Reading(NamedTuple):
+    """How to read the rows, beyond what the dataset's options say."""
+
+    missing: str
+    encoding: Encoding | None = None  # None to decide it from the rows
+    classes: Sequence[Label] = ()  # those of the model that the rows are for
+    refuses_markers: bool = False
+
+    def tables(self, dataset: Dataset, gaps: GapFilter, budget: Budget) -> Iterator[Table]:
+        for table in gaps.complete(dataset.labelled(Meter(budget), self.encoding, self.classes)):
+            if self.refuses_markers and table.encoding.na_values not in ((), ("",)):
+                refuse_markers(table)
+            yield table
+
+
 def accumulate(
     dataset: Dataset,
-    missing: str,
+    reading: Reading,
     variants: Sequence[Variant],
     budget: Budget,
     reservoir: Reservoir | None = None,
     spare: ScatterLevel = ScatterLevel.VARIANCES,
-    base: Description | None = None,
 ) -> Totals:
     """Sum the rows for the first of `variants` that stays within the limits.
 
     The `spare` level of scatter is kept too while it is small. `reservoir` is offered every row.
-    `base` describes the model that they are for, unless that is a new one.
     """
-    gaps, limits = GapFilter(missing), budget.limits
+    gaps, limits = GapFilter(reading.missing), budget.limits
     total: Statistics | None = None
-    form = (tuple(base.features), base.classes) if base else (None, [])
-    for batch in _worth_merging(gaps.complete(dataset.labelled(Meter(budget), *form))):
-        labels, width = batch.labels, len(batch.features)
+    batches = (
+        batch
+        for table in reading.tables(dataset, gaps, budget)
+        for batch in batches_of(table, limits, total.encoding if total else None)
+    )
+    for batch in _worth_merging(batches):
+        width = max(len(batch.encoding.features), len(total.features) if total else 0)
         shape = len({*batch.classes, *(total.classes if total else ())}), width
         variant = next((v for v in variants if fits_limits(limits, v, *shape)), variants[-1])
         check_size(limits, variant, *shape)
@@ -85,13 +102,25 @@ def accumulate(
         size, per_row = statistics_bytes(level, *shape), width**2 if level else 0
         budget.spend(len(batch.values) * per_row, _IN_PARTS, later=dataset.n_unread * per_row)
         budget.reserve((_WORKING_COPIES if total else 2) * size + 2 * batch.values.nbytes)
-        part = Statistics.of_rows(
-            batch.features, labels.distinct, level, batch.values, labels.codes, batch.weights
-        )
-        total = part if total is None else total.merged(part)
+        total = added(total, batch.statistics(level), variants[-1], limits)
         if reservoir:
             reservoir.add(batch, total)
     return Totals(total, gaps, reservoir, dataset.n_read)
+
+
+def added(
+    total: Statistics | None, part: Statistics, variant: Variant, limits: Limits
+) -> Statistics:
+    """New levels can make the two together too wide for their scatter, or for `variant`."""
+    parts = [part] if total is None else [total, part]
+    encoding = common_encoding(parts)
+    if encoding.has_indicators:
+        shape = len({label for each in parts for label in each.classes}), len(encoding.features)
+        check_size(limits, variant, *shape)
+        affordable = (v.level for v in VARIANTS.values() if fits_limits(limits, v, *shape))
+        level = max(affordable)
+        parts = [each.reduced(level) for each in parts]
+    return reduce(Statistics.merged, (recoded(each, encoding) for each in parts))
 
 
 def _worth_merging(batches: Iterable[Batch]) -> Iterator[Batch]:
@@ -99,10 +128,13 @@ def _worth_merging(batches: Iterable[Batch]) -> Iterator[Batch]:
     waiting: list[Batch] = []
     n_rows = 0
     for batch in batches:
+        if waiting and batch.encoding != waiting[0].encoding:
+            joined, waiting, n_rows = Batch.joined(waiting), [], 0
+            yield joined
         waiting.append(batch)
         n_rows += len(batch.values)
         enough = n_rows >= _ROWS_PER_CLASS * len(batch.labels.distinct)
-        if enough or n_rows * len(batch.features) >= _MOST_JOINED_CELLS:
+        if enough or n_rows * batch.values.shape[1] >= _MOST_JOINED_CELLS:
             joined, waiting, n_rows = Batch.joined(waiting), [], 0
             yield joined
     if waiting:

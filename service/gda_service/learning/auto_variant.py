@@ -27,6 +27,7 @@ def is_too_small_to_choose(statistics: Statistics, limits: Limits) -> bool:
     """Cross-validation can tell nothing from so few rows, and `qda` needs few for two features."""
     n_classes, n_features = statistics.means.shape
     is_small = statistics.size < _FEWEST_ROWS_TO_CHOOSE and n_features <= 2
+    is_small &= not statistics.encoding.has_indicators
     return is_small and fits_limits(limits, QDA, n_classes, n_features)
 
 

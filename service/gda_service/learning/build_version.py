@@ -6,11 +6,14 @@ from gda_service.budget import Budget
 from gda_service.core.diagnostics import diagnose
 from gda_service.core.distance_law import distance_law
 from gda_service.core.fitting import REPAIR_CODES, fit, log_likelihood, relations_of
+from gda_service.core.mixed import MixedModel
 from gda_service.core.model import Model
 from gda_service.core.statistics import Statistics, whole_where_possible
 from gda_service.core.types import Label, Note
 from gda_service.core.variants import VARIANTS
 from gda_service.errors import listing
+from gda_service.features.documents import columns_document, gap_counts
+from gda_service.features.notes import level_notes
 from gda_service.learning.inheritance import still_valid
 from gda_service.learning.reservoir import Reservoir
 from gda_service.learning.trained import Trained
@@ -109,6 +112,7 @@ def build_version(
     elif isinstance(options.priors, dict):
         spelt["priors"] = dict(zip(map(label_text, classes), priors.tolist(), strict=True))
     notes = [*notes, *fitted.repairs, *diagnose(statistics, spec, fitted.model)]
+    notes += level_notes(statistics.encoding)
     if reservoir and fitted.repairs and not tuning.validation:
         affordable = _CHECKING_BUDGET / spec.variant.n_parameters(*statistics.means.shape)
         sample = reservoir.sample(statistics, max(affordable, _FEWEST_CHECKED_ROWS))
@@ -120,21 +124,23 @@ def build_version(
         notes += (n for n in _changes(earlier, fitted.model, fitted.repairs) if n.code not in said)
     precision = law = None
     needed = statistics.reduced(spec.variant.level)
-    if fitted.estimate.is_regularised and len(fitted.model.used):
+    is_mixed = isinstance(fitted.model, MixedModel)
+    if fitted.estimate.is_regularised and len(fitted.model.used) and not is_mixed:
         precision = fitted.model.factor.precision()
         budget.checkpoint()
         law = distance_law(fitted.model, needed, fitted.estimate.own_weights, precision)
     # A named variant that has an exact law stays the textbook's.
     ranks = None
-    if len(fitted.model.used) and (fitted.estimate.is_regularised or tuning.selection):
+    if len(fitted.model.columns_in_use) and (fitted.has_no_exact_law or tuning.selection):
         ranks = tuning.distance_ranks
         if reservoir:
             unranked = Typicality(fitted.model, statistics.sizes, spec, law, None, None, budget)
             sample = reservoir.sample(statistics, MOST_ROWS)
-            ranks = held_out_ranks(fitted, statistics.counts, unranked, sample, budget)
+            ranks = held_out_ranks(fitted, statistics, unranked, sample, budget)
     model = fitted.model.calibrated(calibration_from(tuning.calibration, classes))
     description = describe(
         model,
+        gap_counts(statistics),
         counts=whole_where_possible(statistics.counts),
         log_likelihood=log_likelihood(fitted, needed, precision),
         options=options.model_copy(update=spelt),
@@ -149,14 +155,17 @@ def build_version(
     return Trained(Predictor(description, model, statistics.sizes, law, relations), statistics)
 
 
-def describe(model: Model, **training: object) -> Description:
-    """Without `training`, as a model that was given by its parameters."""
+def describe(model: Model, gaps: Sequence[float], **training: object) -> Description:
+    """`gaps` count each column's. Without `training`, as a model given by its parameters."""
+    encoding = model.encoding
     untrained = dict.fromkeys(("counts", "log_likelihood", "options", "selection"))
     return Description.model_validate(
         {
             "variant": model.variant.name,
-            "features": list(model.features),
-            "ignored_features": model.ignored_features,
+            "features": list(encoding.names),
+            "columns": columns_document(encoding, gaps),
+            "na_values": None if encoding.na_values is None else list(encoding.na_values),
+            "ignored_features": model.ignored_columns,
             "classes": list(model.classes),
             "priors": model.priors.tolist(),
             "n_parameters": model.n_parameters,
@@ -177,7 +186,7 @@ def new_classes_note(known: Sequence[Label], classes: Sequence[Label]) -> list[N
 def _changes(earlier: Description, model: Model, repairs: Sequence[Note]) -> list[Note]:
     was = {note.code for note in earlier.notes} & REPAIR_CODES
     now = {note.code for note in repairs} & REPAIR_CODES
-    revived = set(earlier.ignored_features).difference(model.ignored_features)
+    revived = set(earlier.ignored_features if was else ()).difference(model.ignored_columns)
     notes = []
     if now - was:
         message = "This version needs a repair that its parent did not"

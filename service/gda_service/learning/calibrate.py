@@ -11,14 +11,12 @@ from gda_service.core.statistics import Statistics
 from gda_service.core.types import Floats
 from gda_service.learning.tuning import UNTUNED, Tuning
 from gda_service.learning.validation.expectation import Scored, expectation
-from gda_service.learning.validation.folds import Sample, cross_validate, stratified_folds
+from gda_service.learning.validation.folds import USUAL_FOLDS, Sample, scores_by_folds
 from gda_service.learning.validation.held_out import LARGEST_SCORE, HeldOut
 from gda_service.learning.validation.leave_one_out import NoClosedFormError, leave_one_out
 from gda_service.prediction.calibration import calibration_document
 from gda_service.prediction.priors import resolve_priors
 from gda_service.schemas.fitting import ClassOptions
-
-_FOLDS = 10
 
 
 def priors_of(statistics: Statistics, options: ClassOptions) -> Floats:
@@ -55,7 +53,7 @@ def _held_out_scores(
 ) -> Floats:
     """(K, N): by leave-one-out where that has a closed form, and otherwise by folds."""
     scores = np.full((len(priors), len(sample.codes)), -np.inf)
-    budget.reserve(8 * scores.nbytes + (_FOLDS + 12) * statistics.nbytes)
+    budget.reserve(8 * scores.nbytes + (USUAL_FOLDS + 12) * statistics.nbytes)
     fitted = fit(statistics, spec, priors, budget.checkpoint)
     try:
         # A row that is judged by its own copies would seem to need no calibration.
@@ -65,7 +63,5 @@ def _held_out_scores(
             budget.checkpoint()
             scores[:, at] = block.by_class
     except NoClosedFormError:
-        if len(folds := stratified_folds(sample.codes, None, _FOLDS, 0)) > 1:
-            for _, (rows, block, _) in cross_validate(sample, folds, [spec], priors, budget):
-                scores[:, rows] = block.by_class
+        return scores_by_folds(sample, spec, priors, budget)
     return scores

@@ -5,16 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from gda_service.core.encoding import Encoding
 from gda_service.core.linalg import diagonals, eigenvalues_exceed
-from gda_service.core.model import Model
 from gda_service.core.statistics import ScatterLevel, Statistics, whole_where_possible
 from gda_service.core.structures import SMALLEST_VARIANCE
 from gda_service.core.types import Bools, Floats
 from gda_service.errors import Cause, InvalidError
+from gda_service.features.documents import columns_document, encoding_from, gap_counts
 from gda_service.learning.tuning import UNTUNED, Tuning
 from gda_service.prediction.calibration import calibration_document
+from gda_service.prediction.predictor import Predictor
 from gda_service.schemas.fitting import ModelOptions
 from gda_service.schemas.merging import StatisticsDocument
+from gda_service.settings import Limits
 from gda_service.tables.labels import distinct_labels
 from gda_service.tables.names import feature_names
 
@@ -27,10 +30,12 @@ _LEVELS = {kind: level for level, kind in _KINDS.items()}
 # Other tools' covariances are symmetric only to single precision.
 _ASYMMETRY = 1e-6
 _ROUNDING_IN_AN_EIGENVALUE = 5e-12
+_ROUNDING_IN_A_SHARE = 1e-6
 
 
-def parameters_document(model: Model, include: Collection[str] = ()) -> dict[str, Any]:
+def parameters_document(predictor: Predictor, include: Collection[str] = ()) -> dict[str, Any]:
     """Holds NumPy arrays, for orjson to write."""
+    model, encoding = predictor.model, predictor.encoding
     stacks = {"covariance": model.covariance}
     if "log_determinant" in include:
         stacks["log_determinant"] = model.factor.log_determinants
@@ -38,14 +43,22 @@ def parameters_document(model: Model, include: Collection[str] = ()) -> dict[str
         stacks["precision"] = model.factor.precision() if len(model.used) else model.covariance
     document = {
         "variant": model.variant.name,
-        "features": model.features,
-        "ignored_features": model.ignored_features,
+        "features": encoding.names,
+        "ignored_features": model.ignored_columns,
         "classes": model.classes,
         "priors": model.priors,
         "means": model.means,
     } | {name: stack[0] if model.variant.shared else stack for name, stack in stacks.items()}
     if calibration := calibration_document(model.calibration, model.classes):
         document["calibration"] = calibration.model_dump()
+    if encoding.na_values is not None:
+        document["na_values"] = encoding.na_values
+    if not encoding.is_plain:
+        columns = [column.model_dump() for column in predictor.description.columns]
+        document |= {"columns": columns, "terms": model.used_features}
+    if (frequencies := model.frequencies) is not None:
+        slices = encoding.outcomes.slices()
+        document["frequencies"] = {encoding.names[j]: frequencies[:, at] for j, at in slices}
     return document
 
 
@@ -58,7 +71,7 @@ def statistics_document(
         arrays = {"scatter": statistics.scatter[0], "class_diagonals": statistics.squares}
     document = {
         "format_version": 1,
-        "features": statistics.features,
+        "features": statistics.encoding.names,
         "classes": statistics.classes,
         "counts": whole_where_possible(statistics.counts),
         "means": statistics.means,
@@ -68,16 +81,24 @@ def statistics_document(
     }
     if (statistics.n_rows != statistics.counts).any():
         document["n_rows"] = whole_where_possible(statistics.n_rows)
+    encoding = statistics.encoding
+    if encoding.left_out or not encoding.is_plain:
+        document["columns"] = columns_document(encoding, gap_counts(statistics))
+    if encoding.na_values is not None:
+        document["na_values"] = encoding.na_values
     return document | tuning.fields()
 
 
-def statistics_from(document: StatisticsDocument) -> Statistics:
-    features = feature_names(document.features)
+def statistics_from(document: StatisticsDocument, limits: Limits) -> Statistics:
+    encoding = encoding_from(feature_names(document.features), document.columns, document.na_values)
     classes = distinct_labels(document.classes, "classes")
-    if not features:
+    if not encoding.names:
         raise bad_document("features", "is empty")
     level = _LEVELS[document.kind]
-    n_classes, n_features = per_class = len(classes), len(features)
+    n_classes, n_features = per_class = len(classes), int(encoding.starts[-1])
+    limits.check(
+        "max_full_features" if level else "max_features", n_features, "features", "Send fewer."
+    )
     counts = shaped(document.counts, (n_classes,), "counts")
     n_rows = counts if document.n_rows is None else shaped(document.n_rows, (n_classes,), "n_rows")
     means = shaped(document.means, per_class, "means")
@@ -90,7 +111,7 @@ def statistics_from(document: StatisticsDocument) -> Statistics:
     else:
         scatter = shaped(document.scatter, (*per_class, n_features), "scatter")
         squares = diagonals(scatter).copy()
-    statistics = Statistics(features, classes, level, counts, n_rows, means, squares, scatter)
+    statistics = Statistics(encoding, classes, level, counts, n_rows, means, squares, scatter)
     check_statistics(statistics)
     scatter[...] = symmetrised(scatter)
     return statistics
@@ -104,8 +125,27 @@ def check_statistics(statistics: Statistics) -> None:
     if (statistics.squares < 0).any():
         raise bad_document("scatter", "has a negative sum of squares")
     statistics.check_range()
+    if statistics.encoding.has_indicators:
+        check_shares(
+            statistics.encoding.outcomes.of(statistics.means), statistics.encoding, "means"
+        )
     if len(statistics.scatter):
         _check_scatter(statistics)
+
+
+def check_shares(shares: Floats, encoding: Encoding, field: str) -> None:
+    """(K, M): of each column's outcomes in each class."""
+    if (
+        shares.min() < -_ROUNDING_IN_A_SHARE
+        or shares.max() > 1 + _ROUNDING_IN_A_SHARE
+        or not np.allclose(
+            np.add.reduceat(shares, encoding.outcomes.starts, axis=1),
+            1,
+            rtol=0,
+            atol=_ROUNDING_IN_A_SHARE,
+        )
+    ):
+        raise bad_document(field, "must give each column's levels and gaps shares that add up to 1")
 
 
 def shaped(values: object, shape: tuple[int, ...], field: str, whose: str = "") -> Floats:

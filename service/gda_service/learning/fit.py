@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 from gda_service.budget import Budget
+from gda_service.core.encoding import Encoding
 from gda_service.core.statistics import Statistics
 from gda_service.core.types import Note
 from gda_service.core.variants import QDA, VARIANTS
-from gda_service.learning.accumulate import Totals, accumulate
+from gda_service.features.notes import left_out_notes
+from gda_service.learning.accumulate import Reading, Totals, accumulate
 from gda_service.learning.auto_variant import WITHOUT_EVIDENCE, choose, is_too_small_to_choose
 from gda_service.learning.build_version import (
     ESTIMATION_FIELDS,
@@ -60,20 +62,30 @@ def fit(dataset: Dataset, options: FitOptions, budget: Budget) -> Trained:
     return settle_totals(totals, options, budget).build(budget, totals.gaps.n_dropped)
 
 
-def read_totals(dataset: Dataset, options: FitOptions, budget: Budget, seed: int = 0) -> Totals:
+def read_totals(
+    dataset: Dataset,
+    options: FitOptions,
+    budget: Budget,
+    seed: int = 0,
+    encoding: Encoding | None = None,
+) -> Totals:
+    """Parts of one table need different seeds, and one `encoding` to say what the columns are."""
     named = VARIANTS.get(options.variant or "")
     variants = [named] if named else list(VARIANTS.values())
+    reading = Reading(options.missing or "learn", encoding, refuses_markers=not named)
 
     def read() -> Totals:
         reservoir = Reservoir(_CHECKED_ROWS if named and not options.calibrate else MOST_ROWS, seed)
-        return accumulate(dataset, options.missing, variants, budget, reservoir)
+        return accumulate(dataset, reading, variants, budget, reservoir)
 
     return dataset.inferring_label_type(read)
 
 
 def settle_totals(totals: Totals, options: FitOptions, budget: Budget) -> Settled:
     assert totals.reservoir is not None
-    return settle(*totals.checked(), totals.reservoir, options, budget)
+    statistics, notes = totals.checked()
+    notes = left_out_notes(statistics.encoding) + notes
+    return settle(statistics, notes, totals.reservoir, options, budget)
 
 
 def settle(
@@ -95,7 +107,7 @@ def settle(
         settled["variant"] = WITHOUT_EVIDENCE
         if selection := tuning.selection:
             settled |= selection.chosen.model_dump(include={"variant", "pooling", "shrinkage"})
-    model_options = ModelOptions.model_validate(settled)
+    model_options = ModelOptions.model_validate(settled | {"missing": options.missing or "learn"})
     variant = VARIANTS[model_options.variant]
     if options.calibrate and not tuning.selection:
         spec, priors = covariance_spec(model_options, variant), priors_of(statistics, options)

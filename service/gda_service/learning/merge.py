@@ -11,6 +11,8 @@ from gda_service.core.statistics import ScatterLevel, Statistics
 from gda_service.core.types import Label, Note
 from gda_service.core.variants import VARIANTS, Variant
 from gda_service.errors import Cause, InvalidError, listing
+from gda_service.features.recoding import combined
+from gda_service.learning.accumulate import added
 from gda_service.learning.build_version import ESTIMATION_FIELDS, build_version, new_classes_note
 from gda_service.learning.documents import statistics_from
 from gda_service.learning.sizes import check_size, statistics_bytes, trimmed
@@ -21,7 +23,7 @@ from gda_service.schemas.merging import MergeOptions, StatisticsDocument
 from gda_service.schemas.summary import Description
 from gda_service.settings import Limits
 from gda_service.tables.labels import check_same_type, class_positions, label_text
-from gda_service.tables.names import find_columns
+from gda_service.tables.names import find_columns, fold
 
 # Loading, checking and adding one byte of statistics, in floating-point operations.
 OPERATIONS_PER_BYTE = 50
@@ -74,10 +76,8 @@ def merge(
 
 
 def part_of_document(document: StatisticsDocument, number: int, limits: Limits) -> Part:
-    if document.kind != "diagonal":
-        limits.check("max_full_features", len(document.features), "features", "Send fewer.")
     try:
-        return Part(statistics_from(document), document.options, Tuning.of(document))
+        return Part(statistics_from(document, limits), document.options, Tuning.of(document))
     except InvalidError as error:
         causes = [Cause(("sources", number, *loc), message) for loc, message in error.causes]
         raise InvalidError(error.code, f"sources[{number}]: {error.detail}", causes) from None
@@ -135,12 +135,12 @@ def _added(
     if total is None:
         return source
     source = _aligned(source, total)
-    shape = len({*total.classes, *source.classes}), len(total.features)
+    shape = len({*total.classes, *source.classes}), max(len(total.features), len(source.features))
     check_size(budget.limits, variant, *shape)
     size = statistics_bytes(min(total.level, source.level), *shape)
     budget.reserve(_WORKING_COPIES * size)
     budget.spend(OPERATIONS_PER_BYTE * size, FEWER_SOURCES)
-    return needed(total.merged(source))
+    return needed(added(total, source, variant, budget.limits))
 
 
 def _too_coarse(source: Statistics, number: int, variant: Variant) -> InvalidError:
@@ -155,16 +155,26 @@ def _too_coarse(source: Statistics, number: int, variant: Variant) -> InvalidErr
 
 def _aligned(statistics: Statistics, first: Statistics) -> Statistics:
     check_same_type(statistics.classes, first.classes)
-    found = find_columns(first.features, statistics.features)
-    if None in found or len(found) != len(statistics.features):
-        absent = [name for name, at in zip(first.features, found, strict=True) if at is None]
-        extra = np.delete(np.array(statistics.features), [at for at in found if at is not None])
+    names, own = first.encoding.names, statistics.encoding
+    found = [at for at in find_columns(names, own.names) if at is not None]
+    if not len(names) == len(found) == len(own.names):
+        shared = {fold(own.names[at]) for at in found}
+        differing = [name for name in (*names, *own.names) if fold(name) not in shared]
         raise InvalidError(
             "features_differ",
-            f"The sources must have the same features, but only some have "
-            f"{listing([*absent, *extra.tolist()])}. Fit them all on the same columns.",
+            f"The sources must have the same features, but only some have {listing(differing)}. "
+            "Fit them all on the same columns.",
         )
-    return replace(statistics.with_features(np.array(found)), features=first.features)
+    encoding = replace(own, names=names, columns=tuple(own.columns[at] for at in found))
+    pairs = zip(encoding.form, first.encoding.form, strict=True)
+    if differing := [mine[0] for mine, theirs in pairs if mine != theirs]:
+        raise InvalidError(
+            "features_differ",
+            f"The sources hold different kinds of value in {listing(differing)}. Fit them all with "
+            'the same "categorical", and vectors of one length.',
+        )
+    order = np.argsort(np.argsort(found)[own.owners], kind="stable")
+    return replace(statistics.with_features(order), encoding=encoding)
 
 
 def _without(
@@ -195,7 +205,7 @@ def _without(
         rows = _except(options.costs, texts)
         inherited["costs"] = {true: _except(row, texts) for true, row in rows.items()}
     kept = [label for label in total.classes if label not in gone]
-    return total.with_classes(kept), options.model_copy(update=inherited)
+    return combined([total.with_classes(kept)]), options.model_copy(update=inherited)
 
 
 def _except[V](by_label: dict[str, V], labels: set[str]) -> dict[str, V]:

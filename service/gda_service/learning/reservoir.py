@@ -12,8 +12,8 @@ import numpy as np
 
 from gda_service.core.statistics import Statistics
 from gda_service.core.types import Floats
+from gda_service.features.batches import Batch
 from gda_service.learning.validation.folds import Sample
-from gda_service.tables.batches import Batch
 
 # Wide rows fill these sooner, though a tenth of the capacity is always kept.
 _MOST_CELLS = 2_000_000
@@ -63,13 +63,13 @@ def _thinned(parts: list[_Part], seen: Statistics, n_rows: float) -> list[_Part]
     if not kept:
         return []
     batches, all_keys = zip(*kept, strict=True)
-    return [(Batch.joined(batches), np.concatenate(all_keys))]
+    return [(Batch.joined(batches, seen.encoding), np.concatenate(all_keys))]
 
 
 def _chances(batch: Batch, seen: Statistics, n_rows: float) -> Floats:
     """Rare classes are oversampled, and a heavy row is as likely as any of its copies."""
     rates = n_rows / np.minimum(seen.size, 2 * len(seen.classes) * seen.sizes)
-    chances: Floats = rates[batch.codes_in(seen.classes)]
+    chances: Floats = rates[batch.labels.codes_in(seen.classes)]
     if batch.weights is not None:
         chances *= np.maximum(batch.weights, 1)
     return np.minimum(chances, 1, out=chances)

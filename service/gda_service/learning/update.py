@@ -4,17 +4,21 @@ Only the second step needs the model's statistics, and its cost does not depend 
 """
 
 from gda_service.budget import Budget
+from gda_service.core.encoding import Encoding
 from gda_service.core.statistics import ScatterLevel, Statistics
 from gda_service.core.variants import VARIANTS
-from gda_service.errors import ConflictError
-from gda_service.learning.accumulate import Totals, accumulate
+from gda_service.errors import ConflictError, InvalidError, listing
+from gda_service.features.documents import encoding_from
+from gda_service.features.notes import change_notes
+from gda_service.learning.accumulate import Reading, Totals, accumulate, added
 from gda_service.learning.build_version import build_version, new_classes_note
-from gda_service.learning.sizes import check_size, kept_level, statistics_bytes
+from gda_service.learning.sizes import check_size, kept_level, statistics_bytes, trimmed
 from gda_service.learning.trained import Trained
 from gda_service.learning.tuning import Tuning
 from gda_service.schemas.fitting import UpdateOptions
 from gda_service.schemas.summary import Description
 from gda_service.tables.dataset import Dataset
+from gda_service.tables.names import require_columns
 
 
 def update(base: Trained, dataset: Dataset, options: UpdateOptions, budget: Budget) -> Trained:
@@ -28,8 +32,26 @@ def read_addition(
     dataset: Dataset, options: UpdateOptions, base: Description, level: ScatterLevel, budget: Budget
 ) -> Totals:
     """`level` is that of the statistics that these will be added to."""
-    variants = [VARIANTS[base.variant]]
-    return accumulate(dataset, options.missing, variants, budget, spare=level, base=base)
+    assert base.options is not None
+    missing, is_automatic = options.missing or base.options.missing, base.selection is not None
+    reading = Reading(missing, _encoding_for(base, options), base.classes, is_automatic)
+    return accumulate(dataset, reading, [VARIANTS[base.variant]], budget, spare=level)
+
+
+def _encoding_for(base: Description, options: UpdateOptions) -> Encoding:
+    markers = base.na_values
+    if options.na_values is not None:
+        markers = list(dict.fromkeys([*(markers or ()), *options.na_values]))
+    encoding = encoding_from(base.features, base.columns, markers)
+    where = 'the model, which "categorical" names'
+    listed = require_columns(options.categorical or (), encoding.names, where, ("categorical",))
+    if numbers := [encoding.names[j] for j in listed if encoding.columns[j].size]:
+        raise InvalidError(
+            "not_a_category",
+            f'The model has {listing(numbers)} as numbers. Leave it out of "categorical", or fit '
+            "again on all the rows.",
+        )
+    return encoding
 
 
 def add_totals(
@@ -39,13 +61,14 @@ def add_totals(
     options: UpdateOptions,
     budget: Budget,
 ) -> Trained:
-    (added, notes), variant = totals.checked(base.classes), VARIANTS[base.variant]
-    shape = len({*statistics.classes, *added.classes}), len(statistics.features)
+    (new, notes), variant = totals.checked(base.classes), VARIANTS[base.variant]
+    width = max(len(statistics.features), len(new.features))
+    shape = len({*statistics.classes, *new.classes}), width
     level = kept_level(budget.limits, variant, statistics.level, *shape)
     if not (
-        added.features == statistics.features
-        and added.level >= level
-        and type(added.classes[0]) is type(statistics.classes[0])
+        new.encoding.form == statistics.encoding.form
+        and new.level >= variant.level
+        and type(new.classes[0]) is type(statistics.classes[0])
     ):
         raise ConflictError(
             "model_changed",
@@ -55,10 +78,12 @@ def add_totals(
     check_size(budget.limits, variant, *shape)
     budget.reserve(6 * statistics_bytes(level, *shape))
     assert base.options is not None
+    total = added(statistics.reduced(level), new, variant, budget.limits)
+    notes += new_classes_note(statistics.classes, new.classes)
     return build_version(
-        statistics.reduced(level).merged(added),
+        trimmed(total, variant, budget.limits),
         base.options.restated(options),
-        notes + new_classes_note(statistics.classes, added.classes),
+        [*notes, *change_notes(statistics.encoding, total.encoding)],
         budget,
         dropped_rows=totals.gaps.n_dropped,
         tuning=Tuning.of(base),

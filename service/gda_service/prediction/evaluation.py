@@ -9,14 +9,15 @@ import numpy as np
 from gda_service.budget import Budget
 from gda_service.core.types import Floats, Label, Note
 from gda_service.errors import InvalidError, listing
+from gda_service.features.unseen import UnseenLevels
 from gda_service.prediction.curves import CELLS_PER_CLASS, curves_of
 from gda_service.prediction.predictor import Predictor
 from gda_service.prediction.priors import resolve_priors
 from gda_service.prediction.ranking import Ranking
 from gda_service.prediction.tally import OPERATIONS_PER_CELL, RowResults, Tally
 from gda_service.schemas.evaluation import EvaluateOptions
-from gda_service.tables.batches import GapFilter
 from gda_service.tables.dataset import Dataset, Meter
+from gda_service.tables.gap_filter import GapFilter
 
 FEWER_CLASSES = "A confusion matrix has a cell for every pair of classes."
 _OF_RANKS = "auc", "average_precision"
@@ -33,19 +34,22 @@ def evaluate(
     decide = predictor.decision(options, budget.limits)
     gaps = GapFilter(options.missing, 'Fill them in, or set "missing" to "drop" or "marginalize".')
     meter = Meter(budget, predictor.operations_per_row() + OPERATIONS_PER_CELL * len(classes))
-    for batch in gaps.complete(dataset.labelled(meter, predictor.features, classes)):
-        if unknown := set(batch.classes).difference(classes):
+    unseen = UnseenLevels()
+    tables = gaps.complete(dataset.labelled(meter, predictor.encoding, classes), as_learned=True)
+    for table, values in predictor.read(tables, unseen, options.missing):
+        assert table.labels is not None
+        if unknown := set(table.labels.present).difference(classes):
             raise InvalidError(
                 "unknown_class",
                 f"The model has no class {listing(sorted(unknown))}; it has {listing(classes)}. "
                 "Correct those labels, or teach it the class with an update.",
             )
-        truth = batch.codes_in(classes)
+        truth = table.labels.codes_in(classes)
         budget.reserve(Tally.working_bytes(len(classes), dataset.n_read * len(classes)))
-        for at, scores in predictor.scores(batch.values, batch.has_gaps, priors, budget):
-            weights = None if batch.weights is None else batch.weights[at]
+        for at, scores in predictor.scores(values, table.may_lack_values, priors, budget):
+            weights = None if table.weights is None else table.weights[at]
             tally.add(truth[at], decide(scores), RowResults.of(scores, truth[at]), weights)
-    notes = gaps.notes(classes)
+    notes = gaps.notes(classes) + unseen.notes()
     right, support, given = tally.confusion.diagonal(), tally.support, tally.confusion.sum(axis=0)
     ranked = [_ranking_results(ranking, with_curves) for ranking in tally.rankings()]
     per_class = [

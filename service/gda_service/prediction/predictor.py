@@ -1,6 +1,6 @@
 """A finished, immutable classifier. Every route and every program scores rows through it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,13 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gda_service.budget import BYTES_PER_CELL, FEWER_GAPS, Budget
+from gda_service.core.encoding import Encoding
 from gda_service.core.gaps import Patterns
+from gda_service.core.mixed import MixedModel
 from gda_service.core.model import Model
 from gda_service.core.regularisation import CovarianceSpec
 from gda_service.core.relations import Relations
 from gda_service.core.scores import Scores
 from gda_service.core.types import Floats, Ints, Label
 from gda_service.core.variants import Variant
+from gda_service.features.encoder import Encoder
+from gda_service.features.unseen import UnseenLevels
 from gda_service.prediction.decisions import decision_rule
 from gda_service.prediction.outputs import (
     RELATIVE_OUTPUTS,
@@ -30,12 +34,18 @@ from gda_service.schemas.fitting import EstimationOptions
 from gda_service.schemas.scoring import RuleOptions, ScoringOptions
 from gda_service.schemas.summary import Description
 from gda_service.settings import Limits
+from gda_service.tables.arrays import all_finite
 from gda_service.tables.dataset import Dataset, Meter
 from gda_service.tables.in_memory import dataset_of, options_of
 from gda_service.tables.named_rows import with_names
+from gda_service.tables.table import Table
 
 # The exponential and comparisons of one class's score, in floating-point operations.
 _OPERATIONS_PER_SCORE = 200
+# To encode one feature of a row, and to compare it with a mean without the help of BLAS.
+_OPERATIONS_PER_FEATURE, _OPERATIONS_PER_MEAN = 30, 50
+# As Python objects.
+_BYTES_PER_COLUMN, _BYTES_PER_FEATURE = 1000, 200
 _NO_RULE = RuleOptions()
 
 
@@ -51,7 +61,20 @@ class Predictor:
 
     @property
     def features(self) -> tuple[str, ...]:
-        return self.model.features
+        """The columns that a row must have."""
+        return self.encoding.names
+
+    @property
+    def encoding(self) -> Encoding:
+        return self.model.encoding
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        return Encoder(self.encoding)
+
+    @cached_property
+    def has_learned_gaps(self) -> bool:
+        return self.encoding.has_indicators and any(c.has_gaps for c in self.encoding.columns)
 
     @property
     def classes(self) -> tuple[Label, ...]:
@@ -81,26 +104,44 @@ class Predictor:
             typicality if typicality and name == "typicality" else output_function(name, n_classes)
             for name in outputs
         )
-        names = [*outputs, "n_missing"] if options.missing == "marginalize" else outputs
-        cells = self.cells_per_label + cells_per_row(names, n_classes)
-        parts = []
+        is_counting = options.missing == "marginalize" or self.has_learned_gaps
+        cells = self.cells_per_label + cells_per_row(outputs, n_classes) + is_counting
+        parts, unseen = [], UnseenLevels()
         ids: list[object] = []
         meter = Meter(budget, self.operations_per_row(absolute), cells)
-        for table in dataset.tables(meter, self.features):
-            table.refuse_gaps(options.missing)
-            blocks = self.scores(table.values, table.has_gaps, priors, budget, absolute=absolute)
+        for table, values in self.read(
+            dataset.tables(meter, self.encoding), unseen, options.missing
+        ):
+            blocks = self.scores(values, table.may_lack_values, priors, budget, absolute=absolute)
             arrays = collect(blocks, functions, len(table))
             if typicality:
-                arrays[1 + outputs.index("typicality")][typicality.breaks_rule(table.values)] = 0
-            if options.missing == "marginalize":
-                arrays.append(np.isnan(table.values).sum(axis=1))
+                arrays[1 + outputs.index("typicality")][typicality.breaks_rule(values)] = 0
+            if is_counting or self.encoding.has_indicators:
+                arrays.append(self.count_missing(table))
             parts.append(arrays)
             ids += table.ids or ()
         whole = parts[0] if len(parts) == 1 else list(map(np.concatenate, zip(*parts, strict=True)))
-        named = dict(zip(names, whole[1:], strict=True))
-        if typicality and (notes := typicality.notes()):
+        named, notes = dict(zip(outputs, whole[1:], strict=False)), unseen.notes()
+        if is_counting or notes:
+            named["n_missing"] = whole[-1]
+        if notes := notes + (typicality.notes() if typicality else []):
             named["notes"] = notes
         return Predictions(whole[0], named | {"ids": ids} if ids else named)
+
+    def read(
+        self, tables: Iterable[Table], unseen: UnseenLevels, missing: str
+    ) -> Iterator[tuple[Table, Floats]]:
+        """The tables, in pieces of bounded size, each with its rows as the model's features."""
+        for table in tables:
+            table.refuse_gaps(missing)
+            unseen.add(table)
+            for piece in table.pieces(len(self.model.features)):
+                yield piece, self.encoder.encode(piece.values)
+
+    def count_missing(self, table: Table) -> Ints:
+        if not table.may_lack_values:
+            return np.zeros(len(table), dtype=np.intp)
+        return np.asarray(self.encoder.unmeasured(table.values).sum(axis=1))
 
     def classify_together(self, blocks: Sequence[Floats]) -> tuple[Ints, Scores]:
         """Short blocks of complete rows, under no options: each to the bit as `classify` would."""
@@ -120,15 +161,15 @@ class Predictor:
     def scores(
         self,
         values: Floats,
-        has_gaps: bool,
+        has_gaps: bool,  # false if there is surely no NaN
         priors: Floats | None,
         budget: Budget,
         *,
         absolute: bool = False,
     ) -> Iterator[tuple[slice | Ints, Scores]]:
-        """Rows (N, features) in blocks, each with its positions. Gaps are marginalised."""
+        """Encoded rows in blocks, each with its positions. Any NaN is marginalised."""
         blocks: Iterator[tuple[slice | Ints, Scores]]
-        if has_gaps:
+        if has_gaps and not isinstance(self.model, MixedModel) and not all_finite(values):
             if self.relations:
                 # This spares most patterns of gaps a model of their own.
                 values = self.relations.defining(self.model.ignored).filled(values)
@@ -153,6 +194,12 @@ class Predictor:
         kernel = self.model.kernel
         distances = 2 * self.model.covariance.size * (absolute or not kernel.is_safe)
         per_class = _OPERATIONS_PER_SCORE + 2 * len(self.classes) * bool(self.stored_rule.costs)
+        if isinstance(self.model, MixedModel):
+            distances += (
+                4 * self.model.frequencies.size + _OPERATIONS_PER_MEAN * self.model.means.size
+            )
+        if self.encoding.has_indicators:
+            distances += _OPERATIONS_PER_FEATURE * len(self.model.features)
         return kernel.flops_per_row + distances + per_class * len(self.classes)
 
     @cached_property
@@ -168,7 +215,10 @@ class Predictor:
 
     @property
     def nbytes(self) -> int:
-        return self.model.nbytes + (self.relations.nbytes if self.relations else 0)
+        names = _BYTES_PER_COLUMN * len(self.features) + _BYTES_PER_FEATURE * len(
+            self.model.features
+        )
+        return self.model.nbytes + names + (self.relations.nbytes if self.relations else 0)
 
     @cached_property
     def _stored_decision(self) -> Callable[[Scores], Ints]:

@@ -8,7 +8,8 @@ under the unbiased covariance, times n / (n + 1). Over D observed features:
     spherical  u / D is F(D, v times all the features)
     diagonal   u is a sum of D independent F(1, v)
 
-Where none of these holds, a version has the ranks of held-out distances instead.
+Where none of these holds, a version has the ranks of held-out distances instead. A mixed model adds
+the deviance of a row's levels to its distance.
 """
 
 from collections import Counter
@@ -17,6 +18,7 @@ from functools import lru_cache
 import numpy as np
 
 from gda_service.budget import FEWER_GAPS, Budget
+from gda_service.core.mixed import MixedModel
 from gda_service.core.model import Model
 from gda_service.core.regularisation import CovarianceSpec
 from gda_service.core.relations import UNBROKEN, Relations
@@ -33,8 +35,9 @@ _OPERATIONS_PER_TABLE = 1e9
 _SMALLEST_INVERTED_TAIL = 1e-6
 _APPROXIMATE = Note(
     "approximate_typicality",
-    "This model's covariance is regularised or repaired, and it has no held-out distances to rank "
-    "rows among, so typicality is only approximate. A fit to 20 rows or more has them.",
+    "This model is regularised or repaired, or has categories or gaps, and it has no held-out "
+    "distances to rank rows among, so typicality is only approximate. A fit to 20 rows or more has "
+    "them.",
 )
 
 
@@ -59,8 +62,9 @@ class Typicality:
 
     def __call__(self, scores: AbsoluteScores) -> Floats:
         """For each row's most probable class."""
-        best = scores.best()
-        return self.tails(scores.distances()[np.arange(len(best)), best], best, scores.n_observed)
+        best, distances = scores.best(), scores.distances().T + scores.deviances
+        dimensions = scores.n_observed + scores.n_outcomes
+        return self.tails(distances[best, np.arange(len(best))], best, dimensions)
 
     def breaks_rule(self, values: Floats) -> Bools:
         """Which rows break a rule that held in all the training rows. Their typicality is 0."""
@@ -71,7 +75,8 @@ class Typicality:
         return np.asarray(features != UNBROKEN)
 
     def notes(self) -> list[Note]:
-        notes = [] if self._distance_law is None or self._ranks else [_APPROXIMATE]
+        is_exact = self._distance_law is None and not self._model.encoding.has_indicators
+        notes = [] if is_exact or self._ranks else [_APPROXIMATE]
         if broken := self._n_broken:
             names = listing(self._model.features[feature] for feature, _ in broken.most_common())
             message = (
@@ -81,14 +86,14 @@ class Typicality:
             notes.append(Note("broken_relation", message))
         return notes
 
-    def tails(self, distances: Floats, classes: Ints, n_observed: int) -> Floats:
+    def tails(self, distances: Floats, classes: Ints, n_observed: Floats | float) -> Floats:
         """`distances`, (N,), are squared, and each is to the class at that position."""
         from scipy.special import chdtrc, fdtrc  # Too slow an import for start-up.
 
-        if n_observed == 0:
+        if not np.any(n_observed):
             return np.ones(len(distances))
-        dimensions = np.full_like(distances, n_observed)
-        if self._sizes is None:
+        dimensions = np.full_like(distances, np.maximum(n_observed, 1))
+        if self._sizes is None or (isinstance(self._model, MixedModel) and not self._ranks):
             return np.asarray(chdtrc(dimensions, distances))
         ratios, numerator, denominator = self.as_f(distances, classes, n_observed)
         if self._ranks:
@@ -98,20 +103,25 @@ class Typicality:
         unbiased, freedom = ratios * dimensions, denominator / len(self._model.used)
         # Rounding bounds the number of tables that fractional weights can call for.
         freedom = np.where(freedom < _ENOUGH_FREEDOM, np.round(freedom * 4) / 4, freedom)
-        tables = {(n_observed, v) for v in np.unique(freedom[freedom < _ENOUGH_FREEDOM]).tolist()}
+        tables = {
+            (int(dimensions[0]), v) for v in np.unique(freedom[freedom < _ENOUGH_FREEDOM]).tolist()
+        }
         work = _OPERATIONS_PER_TABLE * len(tables - self._tables)
         self._budget.spend(work, FEWER_GAPS)
         self._tables |= tables
         return _tail_of_squared_t_sum(unbiased, dimensions, freedom)
 
     def as_f(
-        self, distances: Floats, classes: Ints, n_observed: int
+        self, distances: Floats, classes: Ints, n_observed: Floats | float
     ) -> tuple[Floats, Floats, Floats]:
         """As ratios, with the degrees of freedom of the F law that they follow, at least nearly."""
         model, sizes, spec = self._model, self._sizes, self._spec
         assert sizes is not None and spec is not None
         n, n_used, structure = sizes[classes], len(model.used), model.variant.structure
-        distances, dimensions = distances * n / (n + 1), np.full_like(distances, n_observed)
+        dimensions = np.full_like(distances, np.maximum(n_observed, 1))
+        if isinstance(model, MixedModel):
+            return distances / dimensions, dimensions, np.full_like(distances, np.inf)
+        distances = distances * n / (n + 1)
         if self._distance_law is not None:
             scale, numerator, denominator = self._distance_law[
                 classes * (not model.variant.shared)

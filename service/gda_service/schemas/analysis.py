@@ -14,7 +14,7 @@ from gda_service.schemas.base import (
     Vector,
     example,
 )
-from gda_service.schemas.rows import ColumnOptions, Rows
+from gda_service.schemas.rows import Cell, ColumnOptions, Rows
 from gda_service.schemas.scoring import ModelReply, Note, RowsReply, ScoringOptions
 from gda_service.schemas.summary import NumberedPageOptions, Page
 
@@ -50,14 +50,15 @@ class BoundaryPage(Page, ModelReply):
     """One page of boundaries, a pair of classes each."""
 
     features: list[str]
-    """The D features of the equations: all that are not ignored."""
+    """The D variables of the equations: the numbers that are not ignored, and such as `colour=red`
+    or `age=(missing)`, which are 1 in the rows that have that level or gap."""
     items: list[Boundary]
     """The pairs, in class order."""
 
 
 class DistributionOptions(Schema):
     feature: ColumnName | None = None
-    """The feature. It may be left out if the model has only one."""
+    """The feature, which may be left out if there is only one; or a vector's `name[0]`."""
     above: float | None = None
     """The range's lower end; open if not given."""
     below: float | None = None
@@ -67,18 +68,24 @@ class DistributionOptions(Schema):
 
 
 class ClassDistribution(Schema):
-    """A feature's normal distribution in one class."""
+    """A feature in one class: normal where it is measured, or for a category its levels' shares."""
 
     label: Label
     """The class."""
-    mean: float
-    """The feature's mean."""
-    sd: float
+    mean: float | None = None
+    """A number's mean."""
+    sd: float | None = None
     """Its standard deviation."""
-    probability: float
+    probability: float | None = None
     """The chance that it lies in the range."""
-    interval: Vector
+    interval: Vector | None = None
     """The two ends of the central interval that holds `coverage`."""
+    shares: Vector | None = None
+    """For a category: the chance of each of `levels`."""
+    other: float | None = None
+    """The chance of any further level, if those were pooled."""
+    missing: float | None = None
+    """The chance of a gap, if there were any in training."""
 
 
 class Distribution(ModelReply):
@@ -86,6 +93,8 @@ class Distribution(ModelReply):
 
     feature: str
     """The feature."""
+    levels: list[Label] | None = None
+    """A category's levels."""
     items: list[ClassDistribution]
     """One per class."""
 
@@ -117,7 +126,7 @@ class RowExplanation(Schema):
     """The log-odds midway between the two classes' means."""
     contributions: Vector
     """Each feature's Shapley value in moving from there to the row. Positive favours `label`.
-    Ignored and missing features have 0."""
+    Ignored features have 0, as have unseen levels, and gaps that were never learned."""
 
 
 class Explanation(RowsReply):
@@ -128,7 +137,7 @@ class Explanation(RowsReply):
     items: list[RowExplanation]
     """One per row."""
     notes: list[Note] | None = None
-    """Names any two features that nearly repeat each other, and whose contributions cancel."""
+    """Names unseen levels, and any two features whose contributions cancel."""
 
 
 class ProjectRequest(ColumnOptions, Rows):
@@ -139,7 +148,7 @@ class Projection(RowsReply):
     """coordinates = (row - centre) scaling."""
 
     features: list[str]
-    """The D features of `centre` and `scaling`: all that are not ignored."""
+    """The D variables of `centre` and `scaling`, named as in `/boundary`."""
     coordinates: Matrix
     """Rows x min(K - 1, D)."""
     centre: Vector
@@ -170,7 +179,7 @@ class Sample(ModelReply):
 
     features: list[str]
     """The columns."""
-    rows: Matrix
-    """n x features."""
+    rows: list[list[Cell]]
+    """n x features. Levels and gaps are drawn too; a pooled level is `(other)`."""
     labels: list[Label]
     """The class that each was drawn from."""

@@ -15,8 +15,8 @@ _Compared = VariantName | Literal["auto"]
 
 class EvaluateOptions(DecisionOptions, LabelOptions):
     missing: Literal["error", "marginalize", "drop"] = "error"
-    """What to do with a gap: refuse the request (the default), score the row without it, or drop
-    the row."""
+    """What to do with a gap in a column that had none in training: refuse the request (the
+    default), score the row without it, or drop the row."""
     include: Annotated[list[Literal["curves"]], FAIL_FAST] | None = None
     """`curves` adds each class's ROC, precision-recall and reliability points."""
 

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from gda_service.schemas.base import (
     ALIAS_PATTERN,
+    ColumnNames,
     Fraction,
     GivenLabels,
     PriorMap,
@@ -13,8 +14,11 @@ from gda_service.schemas.base import (
     VariantName,
     VersionNumber,
 )
+from gda_service.schemas.columns import NaValues
 from gda_service.schemas.rows import LabelledRows, LabelOptions
 from gda_service.schemas.scoring import RuleOptions
+
+_Missing = Literal["learn", "drop", "error"]
 
 
 class ClassOptions(RuleOptions):
@@ -26,7 +30,7 @@ class ClassOptions(RuleOptions):
 
     def restated(self, given: ClassOptions) -> Self:
         """These options, but for those that `given` states. A new rule replaces the old one."""
-        names = given.model_fields_set & type(self).model_fields.keys()
+        names = given.model_fields_set & type(self).model_fields.keys() - {"missing"}
         stated = given.model_dump(include=names, exclude_none=True)
         cleared = dict.fromkeys(RuleOptions.model_fields) if given.states_rule else {}
         return self.model_copy(update=cleared | stated)
@@ -51,13 +55,15 @@ class ModelOptions(EstimationOptions):
 
     variant: VariantName
     """The covariance structure; see `GET /variants`."""
+    missing: _Missing = "error"
+    """What an update does with a gap, unless it says otherwise."""
 
 
 class VariantOption(Schema):
     variant: VariantName | Literal["auto"] | None = None
     """The covariance structure (see `GET /variants`), or `auto` to choose it and its
     regularisation by cross-validation. The default is `auto`, except that under 30 rows of one or
-    two features get `qda`."""
+    two numeric features get `qda`."""
     calibrate: bool | None = None
     """Scale the probabilities by cross-validation. By default a named variant is not calibrated,
     and `auto` is unless it keeps plain `qda`."""
@@ -69,9 +75,15 @@ class WriteOptions(Schema):
 
 
 class TrainingOptions(LabelOptions):
-    missing: Literal["error", "drop"] = "error"
-    """What to do with a row that has a gap: refuse the request (the default), or drop the row and
-    say so."""
+    missing: _Missing | None = None
+    """What to do with a gap in a feature: `learn` from it, `drop` the row and say so, or refuse the
+    request (`error`). The default is `learn` at fit, and the fit's choice in an update. A row with
+    no label or weight needs `drop`."""
+    categorical: ColumnNames | None = None
+    """Columns that are categories although they hold numbers. Text is a category anyway."""
+    na_values: NaValues | None = None
+    """Further markers of a gap in a feature, such as -9999 or `unknown`. The model keeps them, and
+    applies them when scoring. An empty one says that numbers such as -9999 were measured."""
 
 
 class FitOptions(WriteOptions, TrainingOptions, EstimationOptions, VariantOption):

@@ -52,9 +52,9 @@ class InputTensor(_Open):
     name: ColumnName
     """Anything, for a single tensor. Several are columns, matched to the features by name."""
     shape: Annotated[list[_Size], Field(min_length=1, max_length=2), FAIL_FAST]
-    """[rows, features]; for a column, [rows] or [rows, 1]."""
+    """[rows, features]; for a column, [rows] or [rows, 1]; for a vector, [rows, size]."""
     datatype: Datatype
-    """Any but `BYTES`, which is allowed only in a column that is not a feature."""
+    """`BYTES` for a category, or for all the rows of a model that has categories."""
     parameters: TensorParameters | None = None
     """For a binary tensor."""
     data: list[object] | None = None
@@ -102,7 +102,7 @@ class InferenceRequest(_Open):
     inputs: Annotated[list[InputTensor], Field(min_length=1), FAIL_FAST]
     """One tensor of all the rows, or one for each column."""
     outputs: Annotated[list[RequestedOutput], FAIL_FAST] | None = None
-    """The default is `predict` alone."""
+    """The default is both."""
     parameters: RequestParameters | None = None
     """Any that are not known are ignored."""
 
@@ -146,6 +146,8 @@ class InferenceReply(Schema):
     """The request's, if it had one."""
     outputs: list[OutputTensor]
     """In the order in which they were asked for."""
+    parameters: dict[str, str] | None = None
+    """`notes` names any levels that the model never saw."""
 
 
 class ModelMetadata(Schema):
@@ -158,7 +160,7 @@ class ModelMetadata(Schema):
     platform: str
     """`gda_` and the variant."""
     inputs: list[TensorMetadata]
-    """One tensor, with a column for each feature."""
+    """One tensor with a column for each feature; or with categories or vectors, one for each."""
     outputs: list[TensorMetadata]
     """`predict` and `predict_proba`."""
 

@@ -15,6 +15,7 @@ from gda_service.schemas.base import (
     example,
 )
 from gda_service.schemas.calibration import Calibration, DistanceRanks, Validation
+from gda_service.schemas.columns import ModelColumns, NaValues
 from gda_service.schemas.fitting import ModelOptions, RefitOptions
 from gda_service.schemas.summary import Selection
 
@@ -40,7 +41,12 @@ class StatisticsDocument(Schema):
     format_version: Literal[1]
     """The version of this document's layout."""
     features: ColumnNames
-    """The D column names."""
+    """The column names. Without `columns` each is one number, and D counts them."""
+    columns: ModelColumns | None = None
+    """As in the summary. D then counts, column by column: its numbers or levels, one more if it is
+    `pooled`, and one more if it has `gaps`. A level or gap is 1 in the rows that have it."""
+    na_values: NaValues | None = None
+    """Further markers of a gap."""
     classes: GivenLabels
     """The K labels, in the order of the arrays."""
     counts: Positives

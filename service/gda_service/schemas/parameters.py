@@ -18,6 +18,7 @@ from gda_service.schemas.base import (
     example,
 )
 from gda_service.schemas.calibration import Calibration
+from gda_service.schemas.columns import ModelColumns, NaValues
 from gda_service.schemas.validation import read_options, validate
 
 _Covariance = Field(description="In the shape that this variant's description gives.")
@@ -28,7 +29,18 @@ class _Parameters(Schema):
     features: ColumnNames | None = None
     """The columns of a row, ignored ones included. When sending, the default is `x1`, `x2`, ..."""
     ignored_features: ColumnNames = Field(default_factory=list)
-    """Those of `features` that have no effect. D counts the others."""
+    """Those of `features` that have no effect. D counts the others, unless there are `terms`."""
+    columns: ModelColumns | None = None
+    """As in the summary, if not all are plain numbers."""
+    na_values: NaValues | None = None
+    """Further markers of a gap."""
+    terms: Annotated[list[str], FAIL_FAST] | None = None
+    """With `columns`: the D variables of the Gaussians, such as `age`, `age=(missing)`,
+    `colour=red` and `embedding[0]`. A level or gap is 1 in the rows that have it, and else 0."""
+    frequencies: Annotated[dict[str, Matrix], FAIL_FAST] | None = None
+    """By column, a row for each class. A category has the shares of its levels, of any pooled ones,
+    and of any gaps; numbers with gaps have those of measured and missing. Variants without
+    correlations score by these."""
     classes: GivenLabels
     """The K labels, in the order of the arrays."""
     priors: Positives

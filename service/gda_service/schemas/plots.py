@@ -20,7 +20,7 @@ class _Appearance(Schema):
 class PlotOptions(_Appearance):
     features: Annotated[ColumnNames, Field(min_length=1, max_length=2)] | None = None
     """One or two features to draw, with the rest marginalised. The default is all of them or,
-    with more than two, Fisher's coordinates."""
+    with more than two, Fisher's coordinates. A category, named alone, is drawn as bars."""
 
 
 class PlotRowsOptions(_Appearance, LabelOptions):
@@ -56,7 +56,8 @@ class Plot(ModelReply):
     box: Vector
     """The left, top, right and bottom of the axes, as shares of the picture's width and height."""
     features: list[str]
-    """The features that decide a position; the order of `centre`, `weights` and `step`."""
+    """The features that decide a position; the order of `centre`, `weights` and `step`.
+    All are empty if a category, a gap or a vector has a part in it."""
     centre: Vector
     """The row in the middle of the box."""
     axes: list[PlotAxis]

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from gda_service.schemas.base import FAIL_FAST, ColumnName, ColumnNames, Label, Schema
 
-Cell = float | bool | str | None
+Cell = int | float | bool | str | list[float | None] | None
 Record = dict[str, object]
 
 
@@ -14,9 +14,10 @@ class Rows(Schema):
     """Published for every JSON body that has rows. `tables` reads the field itself, for speed."""
 
     rows: list[list[Cell]] | list[Record] | list[Cell] | Record
-    """Lists of numbers, or records keyed by column name. A flat list is one feature at fit; when
+    """Lists, or records keyed by column name. A flat list is one feature at fit; when
     scoring it is many rows for a one-feature model, else one row. A single record is one row.
-    Features are finite numbers or booleans; `null` means not measured."""
+    A column holds finite numbers or booleans, text, or equally long lists of numbers; `null` means
+    not measured."""
 
 
 class LabelledRows(Rows):
@@ -64,10 +65,14 @@ class Column(Schema):
 
     name: str
     """As `features`, `target` and the other options take it."""
+    kind: Literal["number", "category", "vector"]
+    """How a fit would read it."""
+    reason: str | None
+    """Why a fit would leave it out unless `features` lists it. Null if it would not."""
     numeric: bool
-    """Whether it can be a feature."""
+    """Whether every cell is a number or a gap. If not, a `number` is refused for its stray text."""
     is_index: bool
-    """Whether it is a data frame's index, which is a feature only if `features` lists it."""
+    """Whether it is a data frame's index, or numbers the rows."""
     n_missing: int
     """Its gaps."""
     n_distinct: int

@@ -62,8 +62,8 @@ class DecisionOptions(RuleOptions):
 
 class ScoringOptions(DecisionOptions, ColumnOptions):
     missing: Literal["error", "marginalize"] = "error"
-    """What to do with a `null` feature: refuse the request (the default), or integrate that
-    feature out."""
+    """What to do with a gap in a column that had none in training: refuse the request (the
+    default), or integrate that column out. Any other gap is scored as learned."""
 
 
 class PredictOptions(ScoringOptions):
@@ -109,7 +109,11 @@ class Prediction(RowsReply):
     labels: list[Label]
     """The predicted label of each row. A tie goes to the later class."""
     n_missing: list[int] | None = None
-    """Under `missing: "marginalize"`: the gaps in each row."""
+    """Each row's gaps and unseen levels. It is there under `missing: "marginalize"`, for a model
+    that learned gaps, and when a level is unseen."""
+    notes: list[Note] | None = None
+    """Names levels that the model never saw. Says when `typicality` is only approximate, or is 0
+    because a row breaks a rule that held in all the training rows."""
 
 
 class Posterior(Prediction):
@@ -135,6 +139,3 @@ class Posterior(Prediction):
     typicality: Vector | None = None
     """The chance that a new row of the most probable class lies at least this far out. Near 0, the
     row resembles nothing that the model has seen."""
-    notes: list[Note] | None = None
-    """Says when `typicality` is only approximate, or is 0 because a row breaks a rule that held
-    in all the training rows."""

@@ -14,6 +14,7 @@ from gda_service.schemas.base import (
     example,
 )
 from gda_service.schemas.calibration import Calibration, DistanceRanks, Validation
+from gda_service.schemas.columns import ModelColumns, NaValues
 from gda_service.schemas.fitting import ModelOptions
 from gda_service.schemas.scoring import Note
 
@@ -58,7 +59,11 @@ class Description(Schema):
     variant: VariantName
     """The covariance structure."""
     features: Annotated[list[str], FAIL_FAST]
-    """The columns of a row, in order."""
+    """The columns that a row must have, in order."""
+    columns: ModelColumns
+    """How each column of the training rows is read, or why it was left out."""
+    na_values: NaValues | None = None
+    """Further markers of a gap, which apply to all rows that the model is sent."""
     ignored_features: Annotated[list[str], FAIL_FAST]
     """Those of `features` that have no effect, because they were constant or redundant."""
     classes: Annotated[list[Label], FAIL_FAST]
@@ -68,7 +73,7 @@ class Description(Schema):
     priors: Annotated[list[float], FAIL_FAST]
     """The prior probability of each class."""
     n_parameters: int
-    """Free numbers in the priors, means and covariances."""
+    """Free numbers in the priors, means, covariances and frequencies."""
     log_likelihood: float | None
     """The sum of log p(row, label) over the training rows. Null without `counts`."""
     options: ModelOptions | None
@@ -112,6 +117,7 @@ class Summary(Description, Identity):
             "created_at": "2027-01-02T09:30:00.000Z",
             "variant": "qda",
             "features": ["width", "height"],
+            "columns": [{"name": "width", "kind": "number"}, {"name": "height", "kind": "number"}],
             "ignored_features": [],
             "classes": ["oak", "maple"],
             "counts": [4, 3],

@@ -6,15 +6,18 @@ singular data differently.
 """
 
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from gda_service.core.model import Model
+from gda_service.core.encoding import Encoding
+from gda_service.core.mixed import model_type
 from gda_service.core.relations import Relations
 from gda_service.core.statistics import ScatterLevel, Statistics
 from gda_service.core.types import Bools, Floats
 from gda_service.core.variants import VARIANTS
+from gda_service.features.documents import encoding_from
 from gda_service.learning.trained import Trained
 from gda_service.prediction.calibration import calibration_from
 from gda_service.prediction.predictor import Predictor
@@ -49,8 +52,10 @@ class Stored:
     @classmethod
     def of(cls, trained: Trained) -> Self:
         (predictor, statistics), model = trained, trained.predictor.model
-        parameters = {"means": model.means, "covariance": model.covariance}
+        used = model.used.astype(np.float64)
+        parameters = {"used": used, "means": model.means, "covariance": model.covariance}
         optional = {"sizes": predictor.sizes, "distance_law": predictor.distance_law}
+        optional["frequencies"] = model.frequencies
         parameters |= {name: array for name, array in optional.items() if array is not None}
         parameters |= _relation_arrays(predictor.relations)
         if statistics is None:
@@ -63,7 +68,7 @@ class Stored:
     def decode(cls, encoded: Encoded) -> Self:
         format_version, text, parameters, sums = encoded
         if format_version == 1:
-            description = Description.model_validate_json(text)
+            description = format_1.description_of(text)
             return cls(
                 description, *format_1.decode(description, parameters, sums)
             )._with_relations()
@@ -87,14 +92,16 @@ class Stored:
 
     def predictor(self) -> Predictor:
         description, arrays = self.description, self.parameters
-        model = Model(
-            VARIANTS[description.variant],
-            tuple(description.features),
-            np.flatnonzero(~self._is_ignored()),
+        variant = VARIANTS[description.variant]
+        model = model_type(variant, self.encoding)(
+            variant,
+            self.encoding,
+            arrays["used"].astype(np.intp),
             tuple(description.classes),
             np.array(description.priors),
             arrays["means"],
             arrays["covariance"],
+            arrays.get("frequencies"),
         ).calibrated(calibration_from(description.calibration, description.classes))
         training = arrays.get("sizes"), arrays.get("distance_law"), _relations(arrays)
         return Predictor(description, model, *training)
@@ -107,13 +114,18 @@ class Stored:
         means = np.empty((len(description.classes), len(is_ignored)))
         means[:, ~is_ignored] = self.parameters["means"]
         means[:, is_ignored] = sums.pop("ignored_means")
-        features, classes = tuple(description.features), tuple(description.classes)
-        counts = np.array(description.counts, dtype=np.float64)
-        return Statistics(features, classes, self.level, counts, means=means, **sums)
+        classes, counts = tuple(description.classes), np.array(description.counts, np.float64)
+        return Statistics(self.encoding, classes, self.level, counts, means=means, **sums)
+
+    @cached_property
+    def encoding(self) -> Encoding:
+        about = self.description
+        return encoding_from(about.features, about.columns, about.na_values)
 
     def _is_ignored(self) -> Bools:
-        ignored = set(self.description.ignored_features)
-        return np.array([feature in ignored for feature in self.description.features])
+        is_ignored = np.ones(len(self.encoding.features), dtype=bool)
+        is_ignored[self.parameters["used"].astype(np.intp)] = False
+        return is_ignored
 
     def _with_relations(self) -> Self:
         """Format 1 did not store them, but those of ignored features follow from its statistics."""
@@ -126,7 +138,7 @@ class Stored:
 def summary_fields(format_version: int, text: str) -> dict[str, Any]:
     """The fields of a `Description`. A checksum spares validating them in long lists."""
     if format_version == 1:
-        return Description.model_validate_json(text).model_dump()
+        return format_1.description_of(text).model_dump()
     return public_fields(read_manifest(text.encode()))
 
 

@@ -10,13 +10,22 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+import orjson
 
 from gda_service.core.distance_law import LAW_TERMS
 from gda_service.core.statistics import ScatterLevel
 from gda_service.core.types import Floats
 from gda_service.core.variants import VARIANTS
+from gda_service.features.documents import plain_column
 from gda_service.schemas.summary import Description
 from gda_service.store.arrays import DOUBLE, Arrays
+
+
+def description_of(text: str) -> Description:
+    """Every column was a number."""
+    fields = orjson.loads(text)
+    columns = list(map(plain_column, fields["features"]))
+    return Description.model_validate(fields | {"columns": columns})
 
 
 def decode(
@@ -28,7 +37,9 @@ def decode(
     n_used = n_features - n_ignored
     stack = variant.n_covariances(n_classes), *variant.structure.shape(n_used)
     means, covariance, law = _split(parameters, [(n_classes, n_used), stack, (-1, LAW_TERMS)])
-    arrays = {"means": means, "covariance": covariance} | (
+    ignored = set(description.ignored_features)
+    used = np.flatnonzero([name not in ignored for name in description.features]).astype(DOUBLE)
+    arrays = {"used": used, "means": means, "covariance": covariance} | (
         {"distance_law": law} if len(law) else {}
     )
     if statistics is None:

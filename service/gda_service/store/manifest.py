@@ -12,6 +12,7 @@ from pydantic_core import to_json
 
 from gda_service.core.statistics import ScatterLevel
 from gda_service.core.variants import VARIANTS
+from gda_service.features.documents import plain_column
 from gda_service.schemas.summary import Description
 from gda_service.store.arrays import ChecksumError
 
@@ -20,7 +21,8 @@ type Manifest = dict[str, Any]
 # The text starts with this, and the checksum is that of the rest.
 _HEAD = b'{"crc32":"%08x",'
 _HEAD_BYTES = len(_HEAD % 0)
-_OPTIONS = ("priors", "classes", "estimator", "pooling", "shrinkage", "singular")
+_OPTIONS = ("priors", "classes", "estimator", "pooling", "shrinkage", "singular", "missing")
+_COLUMN = ("name", "kind", "levels", "gaps", "reason", "pooled", "size", "fill")
 _RULE = ("costs", "threshold")
 _CALIBRATION = ("scale", "offsets")
 _VALIDATION = ("n_rows", "accuracy", "log_loss", "auc", "baseline_accuracy", "baseline_log_loss")
@@ -34,11 +36,18 @@ def write_manifest(
     ignored = set(description.ignored_features)
     manifest = {
         "features": description.features,
+        "columns": [
+            [at, _values(column, _COLUMN)]
+            for at, column in enumerate(description.columns)
+            if column.kind != "number" or column.gaps
+        ],
+        "na_values": description.na_values,
         "classes": description.classes,
         "gaussian": {
             "variant": description.variant,
             "ignored": [j for j, name in enumerate(description.features) if name in ignored],
             "priors": description.priors,
+            "n_parameters": description.n_parameters,
         },
         "calibration": _values(description.calibration, _CALIBRATION),
         "training": None if level is None else _training(description, level),
@@ -66,7 +75,7 @@ def public_fields(manifest: Manifest) -> dict[str, Any]:
     """Those of a `Description`."""
     features, classes = manifest["features"], manifest["classes"]
     gaussian, training = manifest["gaussian"], dict(manifest["training"] or {})
-    variant, n_used = VARIANTS[gaussian["variant"]], len(features) - len(gaussian["ignored"])
+    variant = VARIANTS[gaussian["variant"]]
     options = selection = None
     if training:
         options = {name: training["options"][name] for name in _OPTIONS} | {"variant": variant.name}
@@ -78,11 +87,13 @@ def public_fields(manifest: Manifest) -> dict[str, Any]:
     return {
         "variant": variant.name,
         "features": features,
+        "columns": _columns(manifest),
+        "na_values": manifest["na_values"],
         "ignored_features": [features[j] for j in gaussian["ignored"]],
         "classes": classes,
         "counts": training.get("counts"),
         "priors": gaussian["priors"],
-        "n_parameters": variant.n_parameters(len(classes), n_used),
+        "n_parameters": gaussian["n_parameters"],
         "log_likelihood": training.get("log_likelihood"),
         "options": options,
         "selection": selection,
@@ -92,6 +103,15 @@ def public_fields(manifest: Manifest) -> dict[str, Any]:
         "dropped_rows": training.get("dropped_rows", 0),
         "notes": [{"code": code, "message": message} for code, message in manifest["notes"]],
     }
+
+
+def _columns(manifest: Manifest) -> list[dict[str, Any] | None]:
+    """Only those that are not plain numbers are stored, each with its position."""
+    columns: list[dict[str, Any] | None] = list(map(plain_column, manifest["features"]))
+    for at, values in manifest["columns"]:
+        replaced = values[_COLUMN.index("kind")] != "left_out"
+        columns[at : at + replaced] = [_named(values, _COLUMN)]
+    return columns
 
 
 def _training(description: Description, level: ScatterLevel) -> dict[str, object]:

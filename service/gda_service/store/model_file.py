@@ -13,15 +13,18 @@ import numpy as np
 
 from gda_service.budget import Budget
 from gda_service.core.distance_law import LAW_TERMS
+from gda_service.core.encoding import Encoding
 from gda_service.core.statistics import ScatterLevel
 from gda_service.core.variants import VARIANTS
 from gda_service.errors import InvalidError, UnreadableError
+from gda_service.features.documents import encoding_from
 from gda_service.learning.build_version import class_order
 from gda_service.learning.documents import check_statistics
-from gda_service.learning.parameters import check_means, checked_covariance
+from gda_service.learning.parameters import check_means, check_terms, checked_covariance
 from gda_service.learning.sizes import check_size, statistics_bytes
 from gda_service.learning.trained import Trained
 from gda_service.prediction.decisions import decision_rule
+from gda_service.prediction.predictor import Predictor
 from gda_service.prediction.priors import resolve_priors
 from gda_service.schemas.summary import Description
 from gda_service.settings import Limits
@@ -91,16 +94,20 @@ def _checked_shapes(manifest: Manifest, limits: Limits) -> tuple[Shapes, Shapes]
     """Those of each blob, which must be the ones that the features and classes call for."""
     description, level = Description.model_validate(public_fields(manifest)), level_of(manifest)
     variant, blobs = VARIANTS[description.variant], manifest["blobs"]
-    n_classes, n_features = len(description.classes), len(description.features)
-    n_used = n_features - len(description.ignored_features)
+    encoding = encoding_from(description.features, description.columns, description.na_values)
+    n_classes, n_features = len(description.classes), int(encoding.starts[-1])
+    n_used = int(np.clip(blobs["parameters"]["shapes"]["used"][0], 0, n_features))
     check_size(limits, variant, n_classes, n_features if level is not None else n_used)
     limits.check("max_features", n_features, "features", "Send fewer.")
     _check_description(description, limits)
     n_covariances, given = variant.n_covariances(n_classes), dict(blobs["parameters"]["shapes"])
     parameters = {
+        "used": [n_used],
         "means": [n_classes, n_used],
         "covariance": [n_covariances, *variant.structure.shape(n_used)],
     }
+    if encoding.has_indicators:
+        parameters["frequencies"] = [n_classes, len(encoding.outcomes.features)]
     sums: Shapes = {}
     if level is not None:
         _require(level >= variant.level, "its statistics cannot give its variant")
@@ -144,9 +151,6 @@ def _check_description(description: Description, limits: Limits) -> None:
     features, classes, priors = description.features, description.classes, description.priors
     _require(bool(features) and feature_names(features) == tuple(features), "its names are untidy")
     _require(distinct_labels(classes, "classes") == tuple(classes), "its labels are untidy")
-    ignored = set(description.ignored_features)
-    in_order = [feature for feature in features if feature in ignored]
-    _require(description.ignored_features == in_order, "its ignored features are out of order")
     are_shares = len(priors) == len(classes) and min(priors) > 0 and math.isclose(sum(priors), 1)
     _require(are_shares, "its priors are not positive numbers that add up to 1")
     if options := description.options:
@@ -164,23 +168,32 @@ def _checked(stored: Stored) -> Trained:
     _require(all(np.isfinite(array).all() for array in arrays), "its numbers are not all finite")
     variant, classes = VARIANTS[description.variant], tuple(description.classes)
     checked_covariance(variant, classes, parameters["means"], parameters["covariance"])
+    used = np.clip(parameters["used"], -1, len(stored.encoding.features)).astype(np.intp)
+    check_terms(variant, stored.encoding, used, parameters.get("frequencies"))
     if stored.level is None:
         check_means(parameters["means"])
-        return Trained(stored.predictor(), None)
+        return Trained(_as_described(stored), None)
     check_statistics(statistics := stored.statistics())
     _require(np.array_equal(parameters["sizes"], statistics.sizes), "its sample sizes disagree")
     if (law := parameters.get("distance_law")) is not None:
         is_possible = (law > _SMALLEST_LAW).all() and (law < _LARGEST_LAW).all()
         _require(bool(is_possible), "its distance law is impossible")
     if "relations.centre" in parameters:
-        _check_relations(parameters, description)
-    return Trained(stored.predictor(), statistics)
+        _check_relations(parameters, description, stored.encoding)
+    return Trained(_as_described(stored), statistics)
 
 
-def _check_relations(parameters: Arrays, description: Description) -> None:
+def _as_described(stored: Stored) -> Predictor:
+    predictor, about = stored.predictor(), stored.description
+    found = predictor.model.ignored_columns, predictor.model.n_parameters
+    _require(found == (about.ignored_features, about.n_parameters), "its summary does not suit it")
+    return predictor
+
+
+def _check_relations(parameters: Arrays, description: Description, encoding: Encoding) -> None:
     dependents, noise = parameters["relations.dependents"], parameters["relations.noise"]
     named = np.concatenate([parameters["relations.constants"], dependents])
-    are_sound = len(np.intersect1d(named, np.arange(len(description.features)))) == len(named)
+    are_sound = len(np.intersect1d(named, np.arange(len(encoding.features)))) == len(named)
     are_sound &= bool((noise > 0).all() and (parameters["relations.scales"] >= 0).all())
     _require(are_sound, "its relations are impossible")
     with np.errstate(over="ignore"):
@@ -188,9 +201,8 @@ def _check_relations(parameters: Arrays, description: Description) -> None:
     _require(bool((terms < _LARGEST_TERM).all()), "its relations are impossible")
     # Only a full covariance ignores a feature for being a combination of others.
     if not VARIANTS[description.variant].structure.has_correlations:
-        ignored = set(description.ignored_features)
-        stand_ins = ignored.intersection(description.features[int(j)] for j in dependents)
-        _require(not stand_ins, "its relations do not suit its variant")
+        are_used = bool(np.isin(dependents, parameters["used"]).all())
+        _require(are_used, "its relations do not suit its variant")
 
 
 def _require(holds: bool, fault: str) -> None:

@@ -15,9 +15,17 @@ from gda_service.core.types import Floats
 from gda_service.errors import InvalidError
 from gda_service.tables.files import File
 from gda_service.tables.labels import Labels, scalars
-from gda_service.tables.table import Fault, Layout, Source, Table, no_rows, numbered_from
+from gda_service.tables.table import (
+    CELLS_AT_ONCE,
+    Cells,
+    Fault,
+    Layout,
+    Source,
+    Table,
+    no_rows,
+    numbered_from,
+)
 
-CELLS_AT_ONCE = 2_000_000
 _CACHED_CELLS = 200_000
 _FEWEST_ROWS_AT_ONCE = 8192
 _LONG_ROW = 64
@@ -58,7 +66,7 @@ class ArraySource(Source):
                 table.ids = scalars(block[:, layout.id])
             if layout.groups is not None:
                 table.groups = scalars(block[:, layout.groups])
-            table.texts = [scalars(block[:, position]) for position in layout.texts]
+            table.texts = [_distinct(block[:, position]) for position in layout.texts]
             yield table
 
     def _rows_at_once(self, labelled: bool, in_place: bool) -> int:
@@ -71,6 +79,11 @@ class ArraySource(Source):
         # each class's share of a batch is larger.
         cached = max(_CACHED_CELLS // self.width, _FEWEST_ROWS_AT_ONCE)
         return 20 * most if in_place else min(most, cached)
+
+
+def _distinct(column: NDArray[Any]) -> Cells:
+    values, codes = np.unique(column, return_inverse=True)
+    return Cells(scalars(values), codes)
 
 
 def _compact(block: NDArray[Any]) -> Floats:

@@ -1,14 +1,20 @@
 """Say what a table's columns hold, for someone who must choose among them."""
 
+import math
+from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from gda_service.budget import FEWER_ROWS, OPERATIONS_PER_CELL_READ, Budget
+from gda_service.core.types import Floats
+from gda_service.tables.column_kinds import INDEX, ROW_NUMBERS
 from gda_service.tables.csv.cells import MISSING_TEXTS
 from gda_service.tables.dataset import Dataset
-from gda_service.tables.names import default_names, tidy
-from gda_service.tables.table import Layout, no_rows
+from gda_service.tables.names import default_names, tidy, with_blanks_named
+from gda_service.tables.survey import judge_columns
+from gda_service.tables.table import Cells, Layout, no_rows
 
 MOST_DISTINCT = 1000
 _ROWS_AT_ONCE = 20_000
@@ -18,19 +24,25 @@ _LONGEST_EXAMPLE = 60
 
 
 def describe_columns(dataset: Dataset, budget: Budget) -> dict[str, Any]:
-    """Every column is read as a feature; those that turn out to be text are read again, as such."""
+    """Every column is read as numbers; those that turn out to be text are read again, as such."""
     source = dataset.open()
     budget.reserve(source.working_bytes)
-    names = tuple(source.columns or default_names(source.width))
+    names = tuple(with_blanks_named(source.columns or default_names(source.width)))
+    if not names:
+        raise no_rows()
+    layout, has_names = Layout(names, range(len(names))), source.columns is not None
+    verdicts = judge_columns(source, layout, (), has_names, budget)[0]
     missing, seen = np.zeros(len(names), dtype=int), [dict[Any, None]() for _ in names]
-    text: set[str] = set()
+    text = {j for j, verdict in enumerate(verdicts) if verdict.column.kind != "number"}
+    numeric = [j for j in range(len(names)) if j not in text]
+    position_of = {names[j]: j for j in numeric}
     n_rows = 0
-    for table in source.tables(Layout(names, range(len(names)))) if names else ():
+    for table in source.tables(Layout(tuple(names[j] for j in numeric), numeric)):
         n_rows += len(table)
-        budget.spend(table.values.size * OPERATIONS_PER_CELL_READ, FEWER_ROWS)
-        text.update(fault.column for fault in table.faults)
-        missing += np.isnan(table.values).sum(axis=0)
-        for column, distinct in zip(table.values.T, seen, strict=True):
+        budget.spend(len(table) * len(names) * OPERATIONS_PER_CELL_READ, FEWER_ROWS)
+        text.update(position_of[fault.column] for fault in table.faults)
+        missing[numeric] += np.isnan(table.values).sum(axis=0)
+        for column, distinct in zip(table.values.T, (seen[j] for j in numeric), strict=True):
             for start in range(0, len(column), _ROWS_AT_ONCE):
                 if len(distinct) >= MOST_DISTINCT:
                     break
@@ -38,40 +50,45 @@ def describe_columns(dataset: Dataset, budget: Budget) -> dict[str, Any]:
                 distinct.update(dict.fromkeys(part[np.isfinite(part)].tolist()))
     if not n_rows:
         raise no_rows()
-    if texts := [j for j, name in enumerate(names) if name in text]:
-        missing[texts] = 0
-        for position in texts:
-            seen[position].clear()
-        for table in dataset.open().tables(Layout((), (), texts=texts)):
-            budget.spend(len(table) * len(texts) * _OPERATIONS_PER_TEXT, FEWER_ROWS)
-            for position, cells in zip(texts, table.texts, strict=True):
-                filled = [
-                    _example(cell) if isinstance(cell, list | dict) else cell
-                    for cell in cells
-                    if cell is not None and cell not in MISSING_TEXTS
-                ]
-                missing[position] += len(cells) - len(filled)
-                if len(seen[position]) < MOST_DISTINCT:
-                    # As labels, texts that differ only in spacing or composition are one.
-                    seen[position].update(
-                        (tidy(cell) if isinstance(cell, str) else cell, None)
-                        for cell in dict.fromkeys(filled)
-                    )
-    indexes = set(source.index_columns())
+    for j in (texts := sorted(text)):
+        missing[j], seen[j] = 0, {}
+    gaps = MISSING_TEXTS if source.cells_are_text else ("",)
+    for table in source.tables(Layout((), (), texts=texts)) if texts else ():
+        budget.spend(len(table) * len(texts) * _OPERATIONS_PER_TEXT, FEWER_ROWS)
+        for j, cells in zip(texts, table.texts, strict=True):
+            filled = [shown for shown in _shown(cells) if shown is not None and shown not in gaps]
+            missing[j] += len(table) - len(filled)
+            if len(seen[j]) < MOST_DISTINCT:
+                seen[j].update(dict.fromkeys(filled))
     columns = [
         {
             "name": name,
-            "numeric": name not in text,
-            "is_index": position in indexes,
-            "n_missing": int(missing[position]),
-            "n_distinct": min(len(distinct), MOST_DISTINCT),
-            "examples": [
-                _example(value) for value, _ in zip(distinct, range(_EXAMPLES), strict=False)
-            ],
+            "kind": verdict.column.kind,
+            "reason": verdict.reason if has_names else None,
+            "numeric": j not in text,
+            "is_index": has_names and verdict.reason in (INDEX, ROW_NUMBERS),
+            "n_missing": int(missing[j]),
+            "n_distinct": min(len(seen[j]), MOST_DISTINCT),
+            "examples": list(map(_example, islice(seen[j], _EXAMPLES))),
         }
-        for position, (name, distinct) in enumerate(zip(names, seen, strict=True))
+        for j, (name, verdict) in enumerate(zip(names, verdicts, strict=True))
     ]
     return {"n_rows": n_rows, "columns": columns}
+
+
+def _shown(cells: Cells | Floats) -> Sequence[Any]:
+    """Each row's cell. As labels, texts that differ only in spacing or composition are one."""
+    if not isinstance(cells, Cells):
+        cells = Cells([None if math.isnan(row[0]) else row for row in cells[:, :10].tolist()])
+    values = [
+        tidy(cell)
+        if isinstance(cell, str)
+        else _example(cell)
+        if isinstance(cell, list | dict)
+        else cell
+        for cell in cells.values
+    ]
+    return Cells(values, cells.codes).by_row()
 
 
 def _example(value: object) -> str:

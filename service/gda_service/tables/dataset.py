@@ -12,11 +12,13 @@ from gda_service.budget import (
     OPERATIONS_PER_CELL_READ,
     Budget,
 )
+from gda_service.core.encoding import Encoding
 from gda_service.core.types import Floats, Label
 from gda_service.errors import Cause, InvalidError, counted
 from gda_service.schemas.rows import ColumnOptions, LabelOptions
 from gda_service.settings import Limits
 from gda_service.tables.arrays import ArraySource, load_npy
+from gda_service.tables.cell_reader import CellReader
 from gda_service.tables.csv.cells import LateTextLabelError
 from gda_service.tables.files import WORKBOOKS, File, Format
 from gda_service.tables.json.lines import NdjsonSource
@@ -24,6 +26,7 @@ from gda_service.tables.json.rows import json_source
 from gda_service.tables.labels import Labels, check_same_type
 from gda_service.tables.layout import plan
 from gda_service.tables.read_ahead import read_ahead
+from gda_service.tables.survey import survey
 from gda_service.tables.table import Source, Table, no_rows
 
 
@@ -53,42 +56,46 @@ class Dataset:
         return max(self._n_rows - self.n_read, 0)
 
     def tables(
-        self, meter: Meter, features: tuple[str, ...] | None, classes: Sequence[Label] = ()
+        self, meter: Meter, encoding: Encoding | None, classes: Sequence[Label] = ()
     ) -> Iterator[Table]:
-        """For a new model, or for one that has `features` and `classes`.
+        """For a new model, or for one that has `encoding` and `classes`.
 
-        There is at least one table, and every feature's cell is a number or a gap.
+        There is at least one table, and every cell is a number, a level's code or a gap.
         """
         options = self.options
-        source = self.open(features is None or len(options.features or features) == 1)
-        layout = plan(source, options, features, classes)
+        source = self.open(encoding is None or len(options.features or encoding.cell_names) == 1)
+        layout = plan(source, options, encoding, classes)
         layout.labels_are_text = self._labels_are_text
         self.n_read, self._n_rows = 0, source.n_rows or 0
-        per_row = meter.operations + OPERATIONS_PER_CELL_READ * len(layout.features)
+        n_cells = len(encoding.cell_names if encoding else layout.features)
         n_id_cells = 0
-        self._charge(meter, 0, per_row, n_id_cells)
+        self._charge(meter, 0, n_cells, n_id_cells)
         meter.budget.reserve(source.working_bytes)
-        tables = source.tables(layout)
+        if encoding is None:
+            reader, tables = survey(source, layout, options, meter.budget)
+        else:
+            reader = CellReader(encoding, layout, source.cells_are_text)
+            tables = source.tables(reader.layout)
+        tables = map(reader.complete, tables)
         is_large = isinstance(self.rows, File) and self.rows.is_on_disk
         for table in read_ahead(tables) if is_large else tables:
             if table.faults:
-                missing = getattr(options, "missing", "error")
-                raise table.fault_error(missing, isinstance(options, LabelOptions))
+                raise table.fault_error(getattr(options, "missing", None), encoding is None)
             self.n_read += len(table)
             n_id_cells += _cells_to_echo(table.ids) if table.ids else 0
-            self._charge(meter, len(table), per_row, n_id_cells)
+            self._charge(meter, len(table), len(table.features), n_id_cells)
             yield table
         if not self.n_read:
             raise no_rows()
 
     def labelled(
-        self, meter: Meter, features: tuple[str, ...] | None = None, classes: Sequence[Label] = ()
+        self, meter: Meter, encoding: Encoding | None = None, classes: Sequence[Label] = ()
     ) -> Iterator[Table]:
         """Like `tables`, for rows that must have labels."""
         options = self.options
         assert isinstance(options, LabelOptions)
         self._check_labels_given(options)
-        for table in self.tables(meter, features, classes):
+        for table in self.tables(meter, encoding, classes):
             weights = options.weights if isinstance(options.weights, str) else "weight"
             table.role_names = options.target or "label", weights
             if self.labels is not None:
@@ -125,8 +132,9 @@ class Dataset:
             self.limits.check("max_features", source.width, "columns", "Send fewer.")
         return source
 
-    def _charge(self, meter: Meter, n_rows: int, per_row: float, n_id_cells: int) -> None:
+    def _charge(self, meter: Meter, n_rows: int, width: int, n_id_cells: int) -> None:
         """For the latest rows. Those that are known to follow must be affordable too."""
+        per_row = meter.operations + OPERATIONS_PER_CELL_READ * width
         if meter.reply_cells:
             n_cells = (self.n_read + self.n_unread) * meter.reply_cells + n_id_cells
             meter.budget.reserve_reply(n_cells, FEWER_ROWS)

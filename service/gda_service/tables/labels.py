@@ -79,6 +79,16 @@ class Labels:
         # The extra None is what a MISSING code picks.
         return self if None in typed else Labels.of_codes([*typed, None], self.codes)
 
+    @property
+    def present(self) -> list[Label]:
+        """Those that occur. None may be missing."""
+        return [self.distinct[code] for code in np.flatnonzero(np.bincount(self.codes)).tolist()]
+
+    def codes_in(self, classes: Sequence[Label]) -> Ints:
+        """Each row's position in `classes`, which must have all that occur."""
+        position = {label: k for k, label in enumerate(classes)}
+        return np.array([position.get(label, -1) for label in self.distinct])[self.codes]
+
     def __getitem__(self, rows: Bools | Ints) -> Labels:
         return Labels(self.distinct, self.codes[rows])
 

@@ -19,6 +19,13 @@ def is_index_name(name: str) -> bool:
     return _INDEX_NAME.fullmatch(name.strip()) is not None
 
 
+def with_blanks_named(columns: Sequence[str]) -> Sequence[str]:
+    """A column that has no name is called by its number: `column 1`, `column 2` and so on."""
+    if all(columns):
+        return columns
+    return [name or f"column {number}" for number, name in enumerate(columns, 1)]
+
+
 def tidy(text: str) -> str:
     """The form in which names and text labels are kept."""
     return unicodedata.normalize("NFC", text.strip())

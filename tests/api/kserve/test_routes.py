@@ -185,9 +185,9 @@ def test_scoring_options_are_parameters(shared):
     assert given[0, 1] == pytest.approx(0.59226056)
     for threshold in ({"maple": 0.05}, '{"maple": 0.05}'):
         body = {"inputs": [tensor([12, 16], [1, 2])], "parameters": {"threshold": threshold}}
-        assert shared.ok("POST", INFER, body)["outputs"] == [
-            {"name": "predict", "datatype": "BYTES", "shape": [1], "data": ["maple"]}
-        ]
+        labels, chances = shared.ok("POST", INFER, body)["outputs"]
+        assert labels == {"name": "predict", "datatype": "BYTES", "shape": [1], "data": ["maple"]}
+        assert chances["name"] == "predict_proba"
 
 
 @pytest.mark.parametrize(

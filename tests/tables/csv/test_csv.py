@@ -130,7 +130,7 @@ def test_other_encodings_must_be_declared(api, encoding):
         ("1,inf,oak", ["line 9", '"inf"']),
         ("1,1e999,oak", ["line 9", '"1e999"']),
         ("1,1_0,oak", ["line 9", '"1_0"']),
-        ("width,height,species", ["line 9", '"width", "height"']),
+        ("width,height,species", ["Line 9", "repeats the header"]),
         *((f"1,{gap},oak", ["line 9", '"height"', '"drop"']) for gap in GAPS),
         ("NA,NA,NA", ["line 9", '"drop"']),
         ("1,2,", ["line 9", '"species"']),
@@ -141,7 +141,7 @@ def test_other_encodings_must_be_declared(api, encoding):
     ],
 )
 def test_a_bad_last_line_is_named_and_stores_nothing(api, reader, line, words):
-    detail = refusal(api, CLEAN + line + "\n")
+    detail = refusal(api, CLEAN + line + "\n", missing="error")
     assert all(word in detail for word in words), detail
     assert api.get("/models")["items"] == []
 
@@ -211,7 +211,7 @@ def test_quotes(api, reader):
     assert "line 3" in refusal(api, CLEAN.replace("6.25,oak", '6.25,"oak'), 400)
     odd = CLEAN.replace("oak", '"red, ""old""\noak"').replace("érable", '5" maple')
     assert fit(api, odd)["classes"] == ['5" maple', 'red, "old"\noak']
-    assert "line 13" in refusal(api, odd + "1,?,x\n")
+    assert "line 13" in refusal(api, odd + "1,x,x\n")
 
 
 @pytest.mark.parametrize(

@@ -148,7 +148,8 @@ def test_rows_with_gaps_are_dropped_only_on_request(api):
         "rows": [*ROWS, [1, None], [2, None], [3, 4]],
         "labels": [*LABELS, "oak", "oak", None],
     }
-    problem = api.refused(422, "PUT", "/models/m", body)
+    assert api.refused(422, "PUT", "/models/m", body)["errors"][0]["loc"] == ["rows", 9, "label"]
+    problem = api.refused(422, "PUT", "/models/m", body | {"missing": "error"})
     assert all(part in problem["detail"] for part in ("rows[7]", "height", "label", '"drop"'))
     assert problem["errors"][0]["loc"] == ["rows", 7, "height"]
     summary = api.fit(**body, missing="drop")
@@ -171,7 +172,7 @@ def test_rows_with_gaps_are_dropped_only_on_request(api):
         ({"rows": [[1], [2, 3, 4]]}, ["rows[1]", "3 values"]),
         ({"rows": [[1, 2], [3], [4, 5, 6]]}, ["rows[1]"]),
         ({"rows": [[1, []], [3, [4, 5]]]}, ["rows[0]", "x2", "a list"]),
-        ({"rows": [[1, [2]], [3, 4]]}, ["rows[0]", "x2"]),
+        ({"rows": [[1, [2, 3]], [3, 4]]}, ["rows[1]", "x2", "a list of 2"]),
         ({"rows": [[1, 2], [3, "4"]]}, ["rows[1]", "x2", '"4"']),
         ({"rows": [[1, 2], {"a": 1}]}, ["rows[1]"]),
         ({"rows": [{"a": 1}, {"a": 2, "b": 3}]}, ['"b"', "rows[0]"]),

@@ -1,25 +1,21 @@
-"""Draw a picture with Matplotlib. Its settings are global, so this runs in a helper process."""
+"""Draw a model's Gaussians along one or two axes."""
 
-import io
 import math
-import warnings
+from functools import partial
 from typing import Any
 
-import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis, YAxis
 from matplotlib.collections import LineCollection, PathCollection
 from matplotlib.colors import to_rgba
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.path import Path
 from matplotlib.ticker import MaxNLocator
 
 from gda_service.analysis.plots import geometry
+from gda_service.analysis.plots.canvas import INK, MUTED, Canvas, Key, render
 from gda_service.analysis.plots.lettering import Lettering
 from gda_service.analysis.plots.sheets import (
-    MOST_NAMED_CLASSES,
     N_COLOURS,
     N_MARKERS,
     NO_CLASS,
@@ -29,75 +25,30 @@ from gda_service.analysis.plots.sheets import (
 )
 from gda_service.core.types import Floats, Ints
 
-_INK, _MUTED, _RULE = "#1c2430", "#566070", "#c5cad3"
-_STYLE = {
-    "text.parse_math": False,
-    "text.color": _INK,
-    "text.hinting": "no_hinting",
-    "font.size": 9,
-    "axes.edgecolor": _RULE,
-    "axes.labelcolor": _INK,
-    "axes.labelsize": 10,
-    "xtick.color": _RULE,
-    "ytick.color": _RULE,
-    "xtick.labelcolor": _MUTED,
-    "ytick.labelcolor": _MUTED,
-    # Text stays text, in the reader's fonts, and the same picture has the same bytes.
-    "font.sans-serif": ["DejaVu Sans", "Verdana"],
-    "svg.fonttype": "none",
-    "svg.hashsalt": "gda-service",
-}
-_SAVING: dict[str, dict[str, Any]] = {
-    "png": {"dpi": 120, "metadata": {"Software": None}, "pil_kwargs": {"compress_level": 3}},
-    "svg": {"metadata": dict.fromkeys(("Creator", "Date", "Format", "Type"))},
-}
 _MINUS = "\N{MINUS SIGN}"
 _DASHES = ("solid", "dashed", "dotted")
-type _Key = tuple[str, dict[str, Any]]  # a line of the legend, and its sample's style
 
 
 def draw(picture: Picture, labels: list[str], file_format: str) -> bytes:
-    file = io.BytesIO()
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        # In an SVG our fonts only measure the text.
-        warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        drawing = _Drawing(picture, labels, Lettering(reader_has_fonts=file_format == "svg"))
-        drawing.figure.savefig(file, format=file_format, **_SAVING[file_format])
-    return file.getvalue()
+    return render(partial(_Drawing, picture, labels), file_format)
 
 
-class _Drawing:
+class _Drawing(Canvas):
     def __init__(self, picture: Picture, labels: list[str], lettering: Lettering) -> None:
-        self.picture, self.model, self.sheet = picture, picture.model, picture.sheet
-        self.classes = range(len(labels))
+        self.picture, self.model = picture, (model := picture.model)
         self.is_crowded = len(labels) > N_COLOURS
-        likeliest = np.argsort(-self.model.priors, kind="stable")[:MOST_NAMED_CLASSES]
-        self.names = {k: lettering.fit(labels[k], self.sheet.legend_ems) for k in sorted(likeliest)}
-        self.tags = {k: lettering.fit(labels[k], 7) for k in likeliest}
-        self.axis_names = [lettering.fit(name, 26) for name in self.model.features]
-        title = lettering.fit(picture.title, (self.sheet.width - 0.4) * 6.6)
-        matplotlib.rcParams["font.family"] = lettering.families
-
-        self.figure = Figure((self.sheet.width, self.sheet.height))
-        self.keys: list[_Key] = []  # for the legend, after the classes
-        margin = self.sheet.left if self.sheet.legend_columns == 1 else 0.2
-        self.figure.text(*self._at(margin, 0.33), title, size=12)
-        self.figure.text(*self._at(margin, 0.44), picture.caption, color=_MUTED, va="top", size=8.5)
-        if len(self.model.used) == 1:
-            self._curves()
-        else:
-            self._map()
-        self._legend()
-
-    def _at(self, x: float, y: float) -> tuple[float, float]:
-        return x / self.sheet.width, 1 - y / self.sheet.height
-
-    def _panel(self, start: float, end: float) -> Axes:
-        """Between two shares of the box's height, from its top."""
-        sheet, height = self.sheet, self.sheet.bottom - self.sheet.top
-        left, bottom = self._at(sheet.left, sheet.top + end * height)
-        right, top = self._at(sheet.right, sheet.top + start * height)
-        return self.figure.add_axes((left, bottom, right - left, top - bottom), xlim=(0, 1))
+        self.axis_names = [lettering.fit(name, 26) for name in model.features]
+        super().__init__(
+            picture.sheet, picture.title, picture.caption, labels, model.priors, lettering
+        )
+        self.tags = {k: lettering.fit(labels[k], 7) for k in self.likeliest}
+        self.keys: list[Key] = []  # for the legend, after the classes
+        is_map = len(model.used) == 2
+        (self._map if is_map else self._curves)()
+        self._legend(
+            lambda k: {"c": colour(k), "marker": marker(k), "ls": "none" if is_map else _dashes(k)},
+            self.keys,
+        )
 
     def _map(self) -> None:
         axes = self._panel(0, 1)
@@ -108,17 +59,17 @@ class _Drawing:
             for rings in regions.values()
         ]
         fills = [to_rgba(colour(k), 0.16) for k in regions]
-        line = {"color": _MUTED, "lw": 0.5} if self.is_crowded else {"color": _INK, "lw": 1.6}
+        line = {"color": MUTED, "lw": 0.5} if self.is_crowded else {"color": INK, "lw": 1.6}
         axes.add_collection(PathCollection(paths, fc=fills, ec=line["color"], lw=line["lw"]))
         if len(regions) > 1:
             self.keys.append(("Boundary", line))
-        self.keys.append(("Mean", {"ls": "none", "marker": "o", "c": "white", "mec": _INK}))
+        self.keys.append(("Mean", {"ls": "none", "marker": "o", "c": "white", "mec": INK}))
         colours = [colour(k) for k in self.classes]
         for coverage, dashes in ((0.5, "solid"), (0.95, "dashed"))[: 1 if self.is_crowded else 2]:
             style: dict[str, Any] = {"ls": dashes, "lw": 1.1 if len(colours) < 100 else 0.4}
             outlines = list(geometry.ellipses(self.model, coverage))
             axes.add_collection(LineCollection(outlines, colors=colours, **style))
-            self.keys.append((f"{coverage:.0%} of a class", style | {"c": _MUTED}))
+            self.keys.append((f"{coverage:.0%} of a class", style | {"c": MUTED}))
         self._rows(axes, self.picture.points)
         size = 9 if len(colours) < 100 else 3
         _mark(
@@ -126,7 +77,7 @@ class _Drawing:
             self.model.means,
             np.array(self.classes),
             ms=size,
-            mec=_INK,
+            mec=INK,
             mew=size / 9,
             zorder=4,
         )
@@ -152,9 +103,9 @@ class _Drawing:
             fills = [to_rgba(colour(k), 0.12) for k in found.winners]
             axes.broken_barh(stretches, (0, 1), fc=fills, transform=across, zorder=0)
             width = 0.4 if self.is_crowded else 1
-            axes.vlines(found.thresholds, 0, 1, _INK, "dashed", lw=width, transform=across)
+            axes.vlines(found.thresholds, 0, 1, INK, "dashed", lw=width, transform=across)
         if found.thresholds:
-            self.keys.append(("Threshold", {"c": _INK, "ls": "dashed", "lw": 1}))
+            self.keys.append(("Threshold", {"c": INK, "ls": "dashed", "lw": 1}))
 
         # Rows lie in a strip below the curves, spread out so that equal ones all show.
         points = self.picture.points
@@ -184,7 +135,7 @@ class _Drawing:
         known, size = classes != NO_CLASS, 6 if len(points) < 60 else 4 if len(points) < 600 else 3
         _mark(axes, points[known], classes[known], ms=size, mec="white", mew=0.4, alpha=0.85)
         if not known.all():
-            style: dict[str, Any] = {"ls": "none", "marker": "x", "c": _INK, "ms": size}
+            style: dict[str, Any] = {"ls": "none", "marker": "x", "c": INK, "ms": size}
             axes.plot(*points[~known].T, zorder=5, **style)
             self.keys.append(("Other rows" if known.any() else "Rows", style))
 
@@ -213,27 +164,6 @@ class _Drawing:
         ticks = _ticks(low, low + span, 9 if self.sheet.legend_columns == 1 else 6)
         _label_ticks(axis, (ticks - low) / span, ticks)
         axis.set_label_text(name)
-
-    def _legend(self) -> None:
-        """On a fixed grid: Matplotlib's own legend measures each label many times, and slowly."""
-        is_map = len(self.model.used) == 2
-        entries: list[_Key] = [
-            (name, {"c": colour(k), "marker": marker(k), "ls": "none" if is_map else _dashes(k)})
-            for k, name in self.names.items()
-        ]
-        if n_more := len(self.classes) - len(entries):
-            entries.append((f"and {n_more:,} more", {"ls": "none"}))
-        entries += self.keys
-        n_lines = math.ceil(len(entries) / self.sheet.legend_columns)
-        size, step = (8, 0.175) if len(entries) > 14 else (9, 0.2)
-        for number, (text, style) in enumerate(entries):
-            column, line = divmod(number, n_lines)
-            x, y = self._at(
-                self.sheet.legend[0] + 2 * column, self.sheet.legend[1] + step * (line + 0.5)
-            )
-            ends = x + np.array([0, 0.13, 0.26]) / self.sheet.width
-            self.figure.add_artist(Line2D(ends, [y] * 3, markevery=[1], **style))
-            self.figure.text(x + 0.34 / self.sheet.width, y, text, size=size, va="center_baseline")
 
 
 def _mark(axes: Axes, points: Floats, classes: Ints, **style: Any) -> None:

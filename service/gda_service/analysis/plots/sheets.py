@@ -52,6 +52,14 @@ def narrow(n_classes: int) -> Sheet:
     return _NARROW._replace(height=_NARROW.height + 0.2 * n_lines)
 
 
+class Bars(NamedTuple):
+    """A category's commonest levels."""
+
+    levels: list[str]
+    shares: Floats  # (K, levels)
+    priors: Floats
+
+
 @dataclass(frozen=True)
 class Picture:
     model: Model  # of positions in the window

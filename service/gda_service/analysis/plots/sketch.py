@@ -9,6 +9,7 @@ import numpy as np
 from gda_service.analysis.boundaries import describe_boundary
 from gda_service.analysis.plots import geometry
 from gda_service.analysis.plots.views import Window, in_window
+from gda_service.core.encoding import Encoding
 from gda_service.core.model import Model
 from gda_service.core.structures import FULL
 from gda_service.core.types import Floats
@@ -47,7 +48,9 @@ def _constrained(request: SketchRequest) -> Model:
     if not variant.structure.has_correlations:
         covariance = variant.structure.from_variances(FULL.variances(covariance, n_axes).copy())
     parameters = priors, np.array(request.means), covariance
-    return Model(variant, default_names(n_axes), np.arange(n_axes), (0, 1), *parameters)
+    return Model(
+        variant, Encoding.of_numbers(default_names(n_axes)), np.arange(n_axes), (0, 1), *parameters
+    )
 
 
 def _outlines(model: Model, window: Window) -> Iterator[dict[str, object]]:

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gda_service.analysis.projection import Projection
+from gda_service.core.encoding import Encoding
 from gda_service.core.linalg import diagonals
 from gda_service.core.model import Model
 from gda_service.core.types import Floats, Ints
@@ -107,5 +108,7 @@ def _with_gaussians(
     limited = np.clip(covariance / scale, -_STRONGEST_CORRELATION, _STRONGEST_CORRELATION)
     covariance = np.where(np.eye(len(names), dtype=bool), 1, limited) * scale
     variant, used = LDA if model.variant.shared else QDA, np.arange(len(names))
-    seen = Model(variant, names, used, model.classes, model.priors, means, covariance)
+    seen = Model(
+        variant, Encoding.of_numbers(names), used, model.classes, model.priors, means, covariance
+    )
     return seen.calibrated(model.calibration)

@@ -7,6 +7,7 @@ bit, that it would have got alone.
 
 import asyncio
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from gda_service.api.http.json_encoding import to_json
 from gda_service.api.http.replies import Reply
 from gda_service.api.metrics import Metrics, count_by_class
 from gda_service.budget import Budget
-from gda_service.core.types import Floats
+from gda_service.core.types import Floats, Ints
 from gda_service.errors import GdaError
 from gda_service.prediction.predictor import Predictor
 from gda_service.schemas.scoring import PosteriorOptions, PredictOptions
@@ -28,6 +29,11 @@ type _Key = tuple[str, type[PredictOptions]]
 
 # These change how rows are read, but not how they are scored.
 _ORDINARY_OPTIONS = frozenset({"model", "features", "ignore"})
+
+
+class _Rows(NamedTuple):
+    values: Floats  # encoded
+    n_missing: Ints | None
 
 
 class Batcher:
@@ -76,34 +82,40 @@ class Batcher:
             position: rows
             for position, payload in enumerate(payloads)
             if (rows := _ordinary_rows(payload, predictor, schema, ref)) is not None
-            and len(rows) <= most_rows
+            and len(rows.values) <= most_rows
         }
         if not blocks:
             return {}
-        predicted, scores = predictor.classify_together(list(blocks.values()))
+        predicted, scores = predictor.classify_together([rows.values for rows in blocks.values()])
         self._metrics.count_predictions(version, count_by_class(predicted))
         labels = predictor.labels_at(predicted).tolist()
         matrix = np.ascontiguousarray(scores.probabilities()) if with_probabilities else None
         fields = {"model": version.name, "version": version.number, "classes": predictor.classes}
         replies, end = {}, 0
-        for position, block in blocks.items():
+        for position, (block, n_missing) in blocks.items():
             at = slice(end, end := end + len(block))
             fields["labels"] = labels[at]
             if matrix is not None:
                 fields["probabilities"] = matrix[at]
+            if n_missing is not None:
+                fields["n_missing"] = n_missing
             replies[position] = Reply(to_json(fields), n_rows=len(block))
         return replies
 
 
 def _ordinary_rows(
     payload: Payload, predictor: Predictor, schema: type[PredictOptions], ref: str
-) -> Floats | None:
-    """None if they have gaps, or the request asks for something special."""
-    if (rows := payload.bare_matrix(len(predictor.features))) is not None:
-        return rows
+) -> _Rows | None:
+    """None if they need marginalising, or the request asks for something special."""
+    encoding = predictor.encoding
+    is_bare = encoding.is_plain and not encoding.na_values
+    if is_bare and (rows := payload.bare_matrix(len(encoding.names))) is not None:
+        return _Rows(rows, None)
     options = payload.options(schema)
     if not (options.model_fields_set <= _ORDINARY_OPTIONS and options.model in (None, ref)):
         return None
-    meter = Meter(Budget(payload.limits))
-    table, *others = payload.dataset(options).tables(meter, predictor.features)
-    return None if others or table.has_gaps else table.values
+    table, *others = payload.dataset(options).tables(Meter(Budget(payload.limits)), encoding)
+    if others or table.new_levels or (table.has_gaps and table.unlearned_gaps().any()):
+        return None
+    n_missing = predictor.count_missing(table) if predictor.has_learned_gaps else None
+    return _Rows(predictor.encoder.encode(table.values), n_missing)

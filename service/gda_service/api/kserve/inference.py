@@ -3,7 +3,7 @@
 import codecs
 import struct
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from gda_service.api.http.json_encoding import json_pieces
 from gda_service.api.http.replies import Reply
 from gda_service.api.metrics import count_by_class
 from gda_service.budget import Budget
+from gda_service.core.encoding import Encoding
 from gda_service.core.types import Ints, Label
 from gda_service.errors import InvalidError
 from gda_service.prediction.predictor import Predictor
@@ -74,7 +75,7 @@ def _outputs(request: InferenceRequest) -> dict[OutputName, bool]:
             )
         binary = output.parameters.binary_data if output.parameters else None
         outputs[output.name] = by_default if binary is None else binary
-    return outputs or {"predict": by_default}
+    return outputs or dict.fromkeys(get_args(OutputName), by_default)
 
 
 def infer(
@@ -84,7 +85,7 @@ def infer(
     request, data, options, outputs = header or read_header(payload, length)
     predictor, limits = version.predictor, payload.limits
     binary = memoryview(payload.read() if length < payload.size else b"")[length:]
-    source = tensor_source(with_data(request.inputs, data, binary, limits), predictor.features)
+    source = tensor_source(with_data(request.inputs, data, binary, limits), predictor.encoding)
     wanted = ("probabilities",) * ("predict_proba" in outputs)
     predicted, named = predictor.classify(Dataset(source, options, limits), options, wanted, budget)
     tensors, raw = [], []
@@ -105,7 +106,11 @@ def infer(
         else:
             tensor["data"] = values
         tensors.append(tensor)
-    fields = {"model_name": version.name, "model_version": str(version.number), "outputs": tensors}
+    fields: dict[str, object] = {"model_name": version.name, "model_version": str(version.number)}
+    fields["outputs"] = tensors
+    if notes := named.get("notes"):
+        # The protocol allows only scalars there.
+        fields["parameters"] = {"notes": " ".join(note.message for note in notes)}
     text = json_pieces(fields if request.id is None else fields | {"id": request.id})
     reply = Reply(text, n_rows=len(predicted))
     if raw:
@@ -121,11 +126,20 @@ def describe_model(version: Version, numbers: Sequence[int]) -> ModelMetadata:
         name=version.name,
         versions=list(map(str, sorted({*numbers, version.number}))),
         platform=f"gda_{predictor.description.variant}",
-        inputs=[TensorMetadata(name="rows", datatype="FP64", shape=[-1, len(predictor.features)])],
+        inputs=_inputs(predictor.encoding),
         outputs=[
             TensorMetadata(**_output(name, predictor, -1)) for name in ("predict", "predict_proba")
         ],
     )
+
+
+def _inputs(encoding: Encoding) -> list[TensorMetadata]:
+    if all(column.kind == "number" for column in encoding.columns):
+        return [TensorMetadata(name="rows", datatype="FP64", shape=[-1, len(encoding.names)])]
+    return [
+        TensorMetadata(name=name, datatype="FP64" if c.size else "BYTES", shape=[-1, c.size or 1])
+        for name, c in zip(encoding.names, encoding.columns, strict=True)
+    ]
 
 
 def _output(name: str, predictor: Predictor, n_rows: int) -> dict[str, Any]:

@@ -162,7 +162,11 @@ async def server_ready(call: Call) -> Reply:
 def _is_brief(
     payload: Payload, predictor: Predictor, header: inference.Header, is_binary: bool
 ) -> bool:
-    if header.options.missing != "error" or header.options.costs:
+    if (
+        header.options.missing != "error"
+        or header.options.costs
+        or predictor.encoding.has_indicators
+    ):
         return False
     # Binary probabilities are copied, not spelt out, so they cost about a tenth as much.
     per_class = {None: 0, True: 0.1, False: 1}[header.outputs.get("predict_proba")]

@@ -12,9 +12,15 @@ import orjson
 
 from gda_service.api.http.json_encoding import to_json
 from gda_service.api.openapi.document import Json, OpenApi
+from gda_service.budget import Budget
+from gda_service.core.encoding import Column
 from gda_service.core.model import Model
+from gda_service.features.decoding import decoded
 from gda_service.schemas.rows import FileOptions
+from gda_service.schemas.scoring import ScoringOptions
+from gda_service.settings import Limits
 from gda_service.store.versions import Version
+from gda_service.tables.dataset import Dataset
 
 _ACTIONS = ("predict", "posterior", "explain")
 _ABOUT_OTHER_ROWS = ("model", "features", "ignore", *FileOptions.model_fields)
@@ -39,14 +45,14 @@ def model_openapi(general: OpenApi, ref: str, version: Version) -> bytes:
         del operation["parameters"]
         body = operation["requestBody"]["content"]["application/json"]
         operation["requestBody"]["content"] = {"application/json": body}
-        body["example"] = {"rows": [dict(zip(model.features, row, strict=True))]}
+        body["example"] = {"rows": [dict(zip(model.encoding.names, row, strict=True))]}
         if action != "explain":
             reply = operation["responses"]["200"]["content"]["application/json"]
             reply["example"] = _reply_to(row, version, action)
         operation["tags"] = ["Score"]
     introduction = (
         f"Classify rows with version {version.number} of this `{model.variant.name}` model. "
-        "The example is the mean of its commonest class."
+        "The example is typical of its commonest class."
     )
     return to_json(
         {
@@ -84,14 +90,17 @@ def _specialise(schema: Json) -> None:
 
 
 def _own_schemas(model: Model) -> Json:
-    cell = {"type": ["number", "boolean", "null"]}
-    ignored = dict.fromkeys(model.ignored_features, cell | {"description": "It has no effect."})
+    encoding, ignored = model.encoding, set(model.ignored_columns)
+    cells = {
+        name: _cell(column) | ({"description": "It has no effect."} if name in ignored else {})
+        for name, column in zip(encoding.names, encoding.columns, strict=True)
+    }
     return {
         "Row": {
             "type": "object",
-            "description": 'One row. A `null` needs `missing: "marginalize"`.',
-            "properties": dict.fromkeys(model.features, cell) | ignored,
-            "required": model.features,
+            "description": 'One row. A `null` needs `missing: "marginalize"`, unless it says not.',
+            "properties": cells,
+            "required": encoding.names,
         },
         "Label": {
             "type": _LABEL_TYPES[type(model.classes[0])],
@@ -101,21 +110,40 @@ def _own_schemas(model: Model) -> Json:
     }
 
 
-def _typical_row(model: Model) -> list[float]:
-    """Rounded to about a hundredth of the class's deviations."""
-    k = int(model.priors.argmax())
+def _cell(column: Column) -> Json:
+    cell: Json = {"type": ["number", "boolean", "null"]}
+    if column.kind == "vector":
+        cell = {"type": ["array", "null"], "items": cell}
+        cell |= dict.fromkeys(("minItems", "maxItems"), column.size)
+    elif column.kind == "category":
+        # Other levels are accepted too.
+        known = [{"enum": column.levels}] * bool(column.levels)
+        cell = {"anyOf": [*known, {"type": ["string", "number", "boolean", "null"]}]}
+    return cell | ({"description": "A `null` is scored as learned."} if column.has_gaps else {})
+
+
+def _typical_row(model: Model) -> list[object]:
+    """The commonest levels, and means rounded to about a hundredth of the class's deviations."""
+    k, encoding = int(model.priors.argmax()), model.encoding
     variances = model.variant.structure.variances(model.covariance, len(model.used))
-    row = [0.0] * len(model.features)
+    values = np.zeros((1, len(model.features)))
     for j, mean, variance in zip(
         model.used, model.means[k].tolist(), variances[k % len(variances)], strict=True
     ):
-        row[j] = round(mean, 2 - math.floor(math.log10(variance) / 2))
-    return row
+        values[0, j] = round(mean, 2 - math.floor(math.log10(variance) / 2))
+    outcomes = {}
+    for j, at in encoding.outcomes.slices():
+        assert model.frequencies is not None
+        n_levels = len(encoding.columns[j].levels)
+        outcomes[j] = model.frequencies[[k], at][:, : n_levels or 1].argmax(axis=1)
+    return decoded(encoding, values, outcomes)[0]
 
 
-def _reply_to(row: list[float], version: Version, action: str) -> dict[str, Any]:
-    classes = version.predictor.classes
-    (position,), scores = version.predictor.classify_together([np.array([row])])
-    reply = {"model": version.name, "version": version.number, "classes": classes}
-    more = {"probabilities": scores.probabilities()} if action == "posterior" else {}
-    return reply | {"labels": [classes[position]]} | more
+def _reply_to(row: list[object], version: Version, action: str) -> dict[str, Any]:
+    predictor, limits = version.predictor, Limits.unbounded()
+    # The row may happen to hold one of the model's "na_values".
+    options = ScoringOptions(missing="marginalize" if predictor.encoding.na_values else "error")
+    wanted = ("probabilities",) * (action == "posterior")
+    found = predictor.classify(Dataset([row], options, limits), options, wanted, Budget(limits))
+    reply = {"model": version.name, "version": version.number, "classes": predictor.classes}
+    return reply | {"labels": predictor.labels_at(found.positions)} | found.outputs

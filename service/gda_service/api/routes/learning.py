@@ -67,8 +67,8 @@ type _Merge = tuple[list[Ref | Part], MergeOptions]
 async def update(write: Write) -> Reply:
     """Store the model of all the rows so far and these, exactly as one fit would give it.
 
-    The cost does not depend on the rows already seen. New classes are welcome; if the model has
-    explicit `priors` or `classes`, restate them.
+    The cost does not depend on the rows already seen. New classes and levels are welcome; if the
+    model has explicit `priors` or `classes`, restate them.
     """
     call, payload = write.call, write.payload
     place = place_for(payload, is_brief=is_small(payload) or payload.format is not Format.JSON)
@@ -110,7 +110,7 @@ def _updated(
 
 def _is_tiny(payload: Payload, version: Version) -> bool:
     """Whether summing its rows is sure to take less time than handing them to a thread."""
-    return is_small(payload) and payload.size < 1024 and len(version.predictor.features) <= 32
+    return is_small(payload) and payload.size < 1024 and len(version.predictor.model.features) <= 32
 
 
 @routes.add(
@@ -125,7 +125,7 @@ async def get_statistics(call: Call) -> Reply:
     """Counts, means and scatter, with the fit options. Any server's `merge` accepts them."""
     call.options(NoOptions)
     version = await call.version(call.path["ref"])
-    shape = len(version.predictor.classes), len(version.predictor.features)
+    shape = len(version.predictor.classes), len(version.predictor.model.features)
     cells = statistics_bytes(_level(version), *shape) // 8
     if reply := unmodified(call, Ref.parse(call.path["ref"]), version.stamp):
         return reply

@@ -12,11 +12,11 @@ from gda_service.api.http.replies import Reply
 from gda_service.api.publishing import Write, writes
 from gda_service.api.routes.examples import LEAVES, TYPED_IN
 from gda_service.budget import Budget
-from gda_service.core.model import Model
 from gda_service.learning.documents import parameters_document
 from gda_service.learning.fit import fit as fit_model
 from gda_service.learning.parameters import from_parameters
 from gda_service.learning.trained import Trained
+from gda_service.prediction.predictor import Predictor
 from gda_service.schemas.base import NoOptions
 from gda_service.schemas.fitting import FitOptions, FitRequest, WriteOptions
 from gda_service.schemas.parameters import ParameterOptions, Parameters, read_variant
@@ -130,12 +130,13 @@ async def get_parameters(call: Call) -> Reply:
         return reply
     model = version.predictor.model
     cells = model.means.size + model.covariance.size * (1 + ("precision" in include))
+    cells += 0 if model.frequencies is None else model.frequencies.size
     call.budget.reserve_reply(cells, "Export the model instead, or raise the limit.")
-    return tagged(await call.run(_parameters, model, include), version.stamp)
+    return tagged(await call.run(_parameters, version.predictor, include), version.stamp)
 
 
-def _parameters(model: Model, include: Collection[str], _: Budget) -> Reply:
-    return Reply(json_pieces(parameters_document(model, include)))
+def _parameters(predictor: Predictor, include: Collection[str], _: Budget) -> Reply:
+    return Reply(json_pieces(parameters_document(predictor, include)))
 
 
 @routes.add(

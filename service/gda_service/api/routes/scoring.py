@@ -111,8 +111,10 @@ async def _classify(call: Call, schema: type[PredictOptions]) -> Reply:
 
 
 def _is_brief(payload: Payload, predictor: Predictor, options: PredictOptions) -> bool:
-    """Gaps, typicality and costs can make even a few rows slow."""
+    """Gaps, unseen levels, typicality and costs can make even a few rows slow."""
     outputs = _outputs(options)
+    if predictor.encoding.has_indicators:
+        return False
     if options.missing != "error" or "typicality" in outputs or options.costs:
         return False
     cells = predictor.cells_per_label + cells_per_row(outputs, len(predictor.classes))

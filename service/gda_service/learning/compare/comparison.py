@@ -13,12 +13,21 @@ from gda_service.core.statistics import Statistics
 from gda_service.core.types import Ints, Label, Note
 from gda_service.core.variants import QDA, VARIANTS, Variant
 from gda_service.errors import InvalidError, counted
+from gda_service.features.batches import Batch, batches_of, encoding_of_all
+from gda_service.features.notes import left_out_notes, level_notes
+from gda_service.learning.accumulate import Reading
 from gda_service.learning.build_version import ESTIMATION_FIELDS, class_order, unused_classes_note
 from gda_service.learning.calibrate import priors_of
 from gda_service.learning.compare.affordable import affordable, spend_on_nested, working_bytes
 from gda_service.learning.compare.entries import Entry, Trial
 from gda_service.learning.compare.nested import nested
-from gda_service.learning.validation.folds import Block, Sample, cross_validate, stratified_folds
+from gda_service.learning.validation.folds import (
+    USUAL_FOLDS,
+    Block,
+    Sample,
+    cross_validate,
+    stratified_folds,
+)
 from gda_service.learning.validation.leave_one_out import NoClosedFormError, leave_one_out
 from gda_service.learning.validation.losses import compared_with_base_rates
 from gda_service.learning.validation.winner import Contest
@@ -27,22 +36,32 @@ from gda_service.prediction.evaluation import FEWER_CLASSES, results_of, scope_o
 from gda_service.prediction.predictor import covariance_spec
 from gda_service.schemas.evaluation import CompareOptions
 from gda_service.schemas.fitting import FitOptions
-from gda_service.tables.batches import Batch, GapFilter
-from gda_service.tables.dataset import Dataset, Meter
-
-_FOLDS_IN_PLACE_OF_LOO = 10
+from gda_service.tables.dataset import Dataset
+from gda_service.tables.gap_filter import GapFilter
 
 
 def compare(dataset: Dataset, options: CompareOptions, budget: Budget) -> dict[str, Any]:
     def read() -> tuple[GapFilter, list[Batch]]:
-        gaps = GapFilter(options.missing)
-        return gaps, _within_limit(gaps.complete(dataset.labelled(Meter(budget))), budget)
+        reading = Reading(
+            options.missing or "learn", refuses_markers=options.variant not in VARIANTS
+        )
+        tables = reading.tables(dataset, gaps := GapFilter(reading.missing), budget)
+        return gaps, _within_limit(
+            (b for t in tables for b in batches_of(t, budget.limits)), budget
+        )
 
     gaps, batches = dataset.inferring_label_type(read)
     present = {label for batch in batches for label in batch.classes}
     notes = gaps.notes(list(present)) + unused_classes_note(options.classes, list(present))
+    encoding = encoding_of_all(batches)
+    _reserve(len(encoding.features) * sum(len(batch.values) for batch in batches), budget)
+    notes += *left_out_notes(encoding), *level_notes(encoding)
     entries, contest = _cross_validated(
-        Batch.joined(batches), class_order(present, options.classes), options, budget, notes
+        Batch.joined(batches, encoding),
+        class_order(present, options.classes),
+        options,
+        budget,
+        notes,
     )
     candidates = {entry.candidate(): entry for entry in entries}
     plain = next((each for each, entry in candidates.items() if entry.name == QDA.name), None)
@@ -65,7 +84,7 @@ def _cross_validated(
     batch: Batch, classes: list[Label], options: CompareOptions, budget: Budget, notes: list[Note]
 ) -> tuple[list[Entry], Contest]:
     sample, groups = _as_sample(batch, classes)
-    n_folds = _FOLDS_IN_PLACE_OF_LOO if options.folds == "loo" else options.folds
+    n_folds = USUAL_FOLDS if options.folds == "loo" else options.folds
     names, largest = _names(options, sample, n_folds, budget, notes)
     statistics = sample.statistics(largest.level)
     priors = priors_of(statistics, options)
@@ -124,12 +143,15 @@ def _within_limit(batches: Iterable[Batch], budget: Budget) -> list[Batch]:
     kept, cells = [], 0
     for batch in batches:
         cells += batch.values.size
-        budget.limits.check(
-            "max_request_cells", cells, "cells to compare on", "Send a sample of the rows."
-        )
-        budget.reserve(2 * 8 * cells)
+        _reserve(cells, budget)
         kept.append(batch)
     return kept
+
+
+def _reserve(n_cells: int, budget: Budget) -> None:
+    remedy = "Send a sample of the rows."
+    budget.limits.check("max_request_cells", n_cells, "cells to compare on", remedy)
+    budget.reserve(2 * 8 * n_cells)
 
 
 def _as_sample(batch: Batch, classes: Sequence[Label]) -> tuple[Sample, Ints | None]:
@@ -162,7 +184,7 @@ def _left_out(entry: Entry, statistics: Statistics, groups: Ints | None, budget:
 
 def _instead_of_loo(reason: str) -> Note:
     message = f"Leave-one-out has no exact closed form here, as {reason}"
-    return Note("folds_instead_of_loo", f"{message}; used {_FOLDS_IN_PLACE_OF_LOO} folds.")
+    return Note("folds_instead_of_loo", f"{message}; used {USUAL_FOLDS} folds.")
 
 
 def _item(entry: Entry) -> dict[str, object]:

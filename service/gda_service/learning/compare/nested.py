@@ -10,6 +10,7 @@ from gda_service.core.regularisation import CovarianceSpec
 from gda_service.core.statistics import ScatterLevel
 from gda_service.core.types import Floats, Ints
 from gda_service.core.variants import VARIANTS
+from gda_service.features.batches import Batch
 from gda_service.learning.compare.entries import Entry, Trial
 from gda_service.learning.fit import Settled, settle
 from gda_service.learning.reservoir import Reservoir
@@ -18,7 +19,6 @@ from gda_service.learning.validation.selection import MOST_ROWS
 from gda_service.prediction.calibration import calibration_from
 from gda_service.prediction.predictor import covariance_spec
 from gda_service.schemas.fitting import FitOptions
-from gda_service.tables.batches import Batch
 from gda_service.tables.labels import label_text
 
 

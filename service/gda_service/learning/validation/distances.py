@@ -5,6 +5,8 @@ import numpy as np
 from gda_service.budget import Budget
 from gda_service.core.fitting import Fit
 from gda_service.core.grouping import rows_by_code
+from gda_service.core.mixed import MixedModel
+from gda_service.core.statistics import Statistics
 from gda_service.core.types import Floats
 from gda_service.learning.validation.folds import Sample
 from gda_service.prediction.distance_ranks import ranks_of, standardised
@@ -19,18 +21,26 @@ _TAIL, _TAIL_DEVIATIONS = 0.01, 3
 
 
 def held_out_ranks(
-    fitted: Fit, counts: Floats, law: Typicality, sample: Sample, budget: Budget
+    fitted: Fit, statistics: Statistics, law: Typicality, sample: Sample, budget: Budget
 ) -> DistanceRanks | None:
     """None if the rows are too few, or if they follow an exact law."""
+    model, counts = fitted.model, statistics.counts
     weights = np.ones(len(sample.codes)) if sample.weights is None else sample.weights
     rows = np.flatnonzero(weights < (1 - 1e-6) * counts[sample.codes])
     if len(rows) < _FEWEST_ROWS:
         return None
-    sample, n_used = sample[rows], len(fitted.model.used)
-    distances = _held_out_distances(fitted, counts, sample, weights[rows], budget)
-    shares = sample.averaging(fitted.model.priors).shares
-    is_exact = not fitted.estimate.is_regularised
-    if is_exact and _are_uniform(law.tails(distances, sample.codes, n_used), shares):
+    sample, weights = sample[rows], weights[rows]
+    n_used: Floats | int = len(model.used)
+    distances = _held_out_distances(fitted, counts, sample, weights, budget)
+    if isinstance(model, MixedModel):
+        flags, removed = model.flags(sample.values), weights / statistics.unit_weights[sample.codes]
+        frequencies = model.held_out_frequencies(statistics.sizes, sample.codes, removed)
+        distances += 2 * np.vecdot(flags, model.log_commonest()[sample.codes] - np.log(frequencies))
+        n_used = flags.sum(axis=1) + np.isfinite(model.numbers_of(sample.values)).sum(axis=1)
+    shares = sample.averaging(model.priors).shares
+    if not fitted.has_no_exact_law and _are_uniform(
+        law.tails(distances, sample.codes, n_used), shares
+    ):
         return None
     return ranks_of(standardised(*law.as_f(distances, sample.codes, n_used)), shares)
 
@@ -43,10 +53,10 @@ def _held_out_distances(
     It leaves the mean and the scatter. Its small part in a shrinkage target is not followed.
     """
     model, structure = fitted.model, fitted.model.variant.structure
-    values, distances = model.used_values(sample.values), np.empty(len(weights))
-    for k, at in rows_by_code(sample.codes, len(counts)):
+    values, distances = model.numbers_of(sample.values), np.zeros(len(weights))
+    for k, at in rows_by_code(sample.codes, len(counts)) if len(model.used) else ():
         budget.checkpoint()
-        squares = model.factor.whiten(values[at] - model.means[k], k) ** 2
+        squares = np.nan_to_num(model.factor.whiten(values[at] - model.means[k], k) ** 2)
         if structure.ndim != 1:
             squares = squares.sum(axis=1, keepdims=True)
         stretch = counts[k] / (counts[k] - weights[at])

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gda_service.budget import Budget
+from gda_service.core.encoding import Encoding
 from gda_service.core.fitting import fit
 from gda_service.core.grouping import rows_by_code
 from gda_service.core.model import Model
@@ -15,7 +16,9 @@ from gda_service.core.regularisation import CovarianceSpec
 from gda_service.core.scores import Scores
 from gda_service.core.statistics import ScatterLevel, Statistics
 from gda_service.core.types import Floats, Ints, Label
-from gda_service.tables.batches import Batch
+from gda_service.features.batches import Batch
+
+USUAL_FOLDS = 10
 
 
 class Averaging(NamedTuple):
@@ -30,7 +33,7 @@ class Averaging(NamedTuple):
 class Sample:
     """Complete labelled rows, held in memory."""
 
-    features: tuple[str, ...]
+    encoding: Encoding
     classes: tuple[Label, ...]
     values: Floats  # (N, D)
     codes: Ints  # (N,): positions in `classes`
@@ -41,12 +44,12 @@ class Sample:
     def of_batch(
         cls, batch: Batch, classes: Sequence[Label], chances: Floats | None = None
     ) -> Self:
-        rows = batch.values, batch.codes_in(classes), batch.weights
-        return cls(batch.features, tuple(classes), *rows, chances)
+        rows = batch.values, batch.labels.codes_in(classes), batch.weights
+        return cls(batch.encoding, tuple(classes), *rows, chances)
 
     def __getitem__(self, rows: Ints) -> Sample:
         optional = (None if each is None else each[rows] for each in (self.weights, self.chances))
-        return Sample(self.features, self.classes, self.values[rows], self.codes[rows], *optional)
+        return Sample(self.encoding, self.classes, self.values[rows], self.codes[rows], *optional)
 
     def positions_of(self, classes: Sequence[Label]) -> Ints:
         position = {label: k for k, label in enumerate(self.classes)}
@@ -70,7 +73,7 @@ class Sample:
 
     def statistics(self, level: ScatterLevel) -> Statistics:
         rows = self.values, self.codes, self.weights
-        return Statistics.of_rows(self.features, self.classes, level, *rows)
+        return Statistics.of_rows(self.encoding, self.classes, level, *rows)
 
 
 def stratified_folds(codes: Ints, groups: Ints | None, n_folds: int, seed: int) -> list[Ints]:
@@ -116,6 +119,15 @@ def cross_validate(
             for block in scored_fold(fitted.model, sample, rows):
                 budget.checkpoint()
                 yield spec, block
+
+
+def scores_by_folds(sample: Sample, spec: CovarianceSpec, priors: Floats, budget: Budget) -> Floats:
+    """(K, N): held-out scores, with -inf for a class that a row's fold leaves no row of."""
+    scores = np.full((len(priors), len(sample.codes)), -np.inf)
+    if len(folds := stratified_folds(sample.codes, None, USUAL_FOLDS, 0)) > 1:
+        for _, (rows, block, _) in cross_validate(sample, folds, [spec], priors, budget):
+            scores[:, rows] = block.by_class
+    return scores
 
 
 def scored_fold(model: Model, sample: Sample, rows: Ints) -> Iterator[Block]:

@@ -5,12 +5,13 @@ g = n / (n - w), its deviation from the new mean is g r, the scatter loses w g r
 divisor loses w. So a refit differs from the full model by one term, the size of the row's leverage.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from gda_service.core.fitting import Fit
+from gda_service.core.mixed import MixedModel
 from gda_service.core.model import Model
 from gda_service.core.regularisation import CovarianceSpec
 from gda_service.core.scores import Scores
@@ -40,6 +41,29 @@ def leave_one_out(
     fitted: Fit, statistics: Statistics, spec: CovarianceSpec, sample: Sample
 ) -> Iterator[tuple[slice, Scores]]:
     """Score rows of the fit, each without one copy of itself. Priors stay as they are."""
+    model = fitted.model
+    if not isinstance(model, MixedModel):
+        yield from _of_gaussians(fitted, statistics, spec, sample)
+        return
+    if len(model.encoding.fills.features):
+        raise NoClosedFormError("its numbers have gaps")
+    removed = sample.held_out_weights() / statistics.unit_weights[sample.codes]
+    if (statistics.sizes[sample.codes] - removed <= 1e-9 * removed).any():
+        raise NoClosedFormError("a class has only one row")
+    blocks: Iterable[tuple[slice, Scores]] = [(slice(None), Scores(np.log(model.priors)[:, None]))]
+    for at, scores in (
+        _of_gaussians(fitted, statistics, spec, sample) if len(model.used) else blocks
+    ):
+        flags, codes = model.flags(sample.values[at]), sample.codes[at]
+        evidence = np.log(model.frequencies) @ flags.T
+        own = model.held_out_frequencies(statistics.sizes, codes, removed[at])
+        evidence[codes, np.arange(len(codes))] = np.vecdot(flags, np.log(own))
+        yield at, Scores(scores.by_class + evidence)
+
+
+def _of_gaussians(
+    fitted: Fit, statistics: Statistics, spec: CovarianceSpec, sample: Sample
+) -> Iterator[tuple[slice, Scores]]:
     model, counts = fitted.model, statistics.counts
     full, shared = model.variant.structure.has_correlations, model.variant.shared
     blend = 0.0 if spec.shrinkage == "auto" else 1 - (1 - spec.pooling) * (1 - spec.shrinkage)

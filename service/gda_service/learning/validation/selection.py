@@ -10,18 +10,17 @@ import numpy as np
 from gda_service.budget import Budget
 from gda_service.core.calibration import Calibration
 from gda_service.core.fitting import fit
-from gda_service.core.redundancy import constant_columns
 from gda_service.core.regularisation import CovarianceSpec
 from gda_service.core.scores import Scores
 from gda_service.core.statistics import Statistics
 from gda_service.core.types import Floats
 from gda_service.core.variants import QDA, Variant
 from gda_service.learning.validation.expectation import Scored
-from gda_service.learning.validation.folds import Averaging, Sample
+from gda_service.learning.validation.folds import Averaging, Sample, scores_by_folds
 from gda_service.learning.validation.held_out import LARGEST_SCORE, HeldOut
 from gda_service.learning.validation.leave_one_out import NoClosedFormError, leave_one_out
 from gda_service.learning.validation.losses import Losses
-from gda_service.learning.validation.spectral import SpectralSearch
+from gda_service.learning.validation.spectral import SpectralSearch, varying_features
 from gda_service.learning.validation.winner import Candidate, Contest
 
 POOLINGS = (0.0, 0.25, 0.5, 0.75, 0.9)
@@ -168,17 +167,24 @@ class Search:
         fitted = fit(
             self.statistics, replace(spec, repair=True), self.priors, self.budget.checkpoint
         )
-        if self.template.repair or not fitted.repairs:
-            blocks = leave_one_out(fitted, self.statistics, spec, sample)
-            yield spec, len(fitted.model.used), blocks
+        if fitted.repairs and not self.template.repair:
+            return
+        blocks: Iterable[tuple[slice, Scores]] = leave_one_out(
+            fitted, self.statistics, spec, sample
+        )
+        # With gaps these have no closed form, and are worth folds only if nothing else can be had.
+        if len(self.statistics.encoding.fills.features) and not any(v.level for v in self.variants):
+            scores = scores_by_folds(sample, replace(spec, repair=True), self.priors, self.budget)
+            blocks = [(slice(None), Scores(scores))]
+        yield spec, len(fitted.model.used), blocks
 
     @cached_property
     def _n_varying(self) -> int:
-        return int((~constant_columns(self.statistics)).sum())
+        return len(varying_features(self.statistics, QDA))
 
     def _scales_are_alike(self) -> bool:
-        squares = self.statistics.squares.sum(axis=0)
-        return bool(squares.mean() <= _LARGEST_SPHERICAL_RATIO**2 * squares.min())
+        squares = self.statistics.squares.sum(axis=0)[self.statistics.encoding.numbers]
+        return bool(len(squares) and squares.mean() <= _LARGEST_SPHERICAL_RATIO**2 * squares.min())
 
     def _poolings(self) -> Sequence[float]:
         n_classes, n_features = self.statistics.means.shape

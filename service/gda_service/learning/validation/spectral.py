@@ -12,16 +12,23 @@ from typing import NamedTuple
 import numpy as np
 
 from gda_service.budget import Budget
+from gda_service.core.indicators import gaussian_features, smoothed
 from gda_service.core.linalg import add_to_diagonals
 from gda_service.core.redundancy import constant_columns
 from gda_service.core.regularisation import CovarianceSpec
 from gda_service.core.statistics import Statistics
 from gda_service.core.structures import SMALLEST_VARIANCE
-from gda_service.core.types import Bools, Floats
+from gda_service.core.types import Bools, Floats, Ints
+from gda_service.core.variants import Variant
 from gda_service.learning.validation.folds import Sample
 
 _SMALLEST_EIGENVALUE = 1e-8
 _SMALLEST_REMAINDER = 1e-9
+
+
+def varying_features(statistics: Statistics, variant: Variant) -> Ints:
+    used = gaussian_features(statistics, variant)
+    return used[~constant_columns(statistics)[used]]
 
 
 class Trial(NamedTuple):
@@ -38,8 +45,8 @@ class SpectralSearch:
         self, statistics: Statistics, spec: CovarianceSpec, sample: Sample, budget: Budget
     ) -> None:
         self._budget = budget
-        used = np.flatnonzero(~constant_columns(statistics))
-        statistics = statistics.with_features(used)
+        used = varying_features(statistics, spec.variant)
+        statistics = smoothed(statistics).with_features(used)
         counts, self._codes = statistics.counts, sample.codes
         self._n_features = len(used)
         self._divisors = spec.divisors(statistics)

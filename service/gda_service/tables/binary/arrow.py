@@ -15,10 +15,20 @@ import pyarrow.compute as pc
 from gda_service.core.types import Floats
 from gda_service.errors import InvalidError, quote
 from gda_service.schemas.base import MAX_LABEL_LENGTH
-from gda_service.tables.arrays import CELLS_AT_ONCE, find_gaps
+from gda_service.tables.arrays import find_gaps
 from gda_service.tables.labels import Labels
-from gda_service.tables.table import Fault, Layout, Source, Table, numbered_from
+from gda_service.tables.table import (
+    CELLS_AT_ONCE,
+    Cells,
+    Fault,
+    Layout,
+    Source,
+    Table,
+    numbered_from,
+)
 
+# A key in the metadata of a schema whose columns are those of a plain matrix.
+MADE_UP_NAMES = b"gda-service:matrix"
 _MOST_JOINED = 1000
 _DOUBLE = pa.float64()
 _BRACKETS = {"right": "(]", "left": "[)", "both": "[]", "neither": "()"}
@@ -29,14 +39,23 @@ class ArrowSource(Source):
 
     def __init__(self, schema: Any) -> None:
         self.columns, self.width = schema.names, len(schema.names)
-        self._batch_rows = max(CELLS_AT_ONCE // (2 * max(self.width, 1)), 1)
+        self.has_own_names = MADE_UP_NAMES not in (schema.metadata or {})
+        self._types = schema.types
+        self._batch_rows = rows_at_once(self.width)
         self._indexes: list[object] = []
         with suppress(KeyError, TypeError, ValueError):
             self._indexes += orjson.loads(schema.metadata[b"pandas"])["index_columns"]
 
     def index_columns(self) -> Sequence[int]:
-        named = [j for j, name in enumerate(self.columns) if name in self._indexes]
-        return [*super().index_columns(), *named]
+        return [j for j, name in enumerate(self.columns) if name in self._indexes]
+
+    def declared_categories(self) -> Sequence[int]:
+        """Such as pandas' categoricals and R's factors."""
+        return [j for j, kind in enumerate(self._types) if pa.types.is_dictionary(kind)]
+
+    def maybe_not_numbers(self, positions: Sequence[int]) -> Sequence[int]:
+        kinds = self._types
+        return [j for j in positions if kinds[j] != _DOUBLE and not _is_numeric(kinds[j])]
 
     def _tables_of(self, batches: Iterable[Any], layout: Layout) -> Iterator[Table]:
         start = 0
@@ -48,7 +67,11 @@ class ArrowSource(Source):
         """Writers choose any size of batch, and each costs us about as much as a thousand rows."""
         waiting: list[Any] = []
         n_waiting, step = 0, self._batch_rows
+        lists = [j for j, kind in enumerate(self._types) if is_list_type(kind)]
         for batch in batches:
+            if lists and batch.num_rows:
+                lengths = (pc.mean(pc.list_value_length(batch.column(j))).as_py() for j in lists)
+                step = rows_at_once(self.width + sum(length or 0 for length in lengths))
             for start in range(0, batch.num_rows, step):
                 waiting.append(batch.slice(start, step))
                 n_waiting += waiting[-1].num_rows
@@ -98,7 +121,7 @@ class ArrowSource(Source):
             table.ids = self._identifiers(batch, layout.id)
         if layout.groups is not None:
             table.groups = self._identifiers(batch, layout.groups)
-        table.texts = [self._shown(batch, position) for position in layout.texts]
+        table.texts = [self._cells(batch, position) for position in layout.texts]
         return table
 
     def _identifiers(self, batch: Any, position: int) -> list[object]:
@@ -124,9 +147,7 @@ class ArrowSource(Source):
         encoded = pa.types.is_dictionary(column.type)
         values = column.dictionary if encoded else column
         with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            if brackets := _interval_brackets(batch.field(position), values.type):
-                values = _interval_texts(values, brackets)
-            values = values.cast(_plain_type(values.type))
+            values = self._converted(batch, position, values)
             longest = pc.max(pc.utf8_length(values)).as_py() if is_text_type(values.type) else 0
             if (longest or 0) <= MAX_LABEL_LENGTH:
                 return values.take(column.indices) if encoded else values
@@ -136,11 +157,33 @@ class ArrowSource(Source):
             f"up to {MAX_LABEL_LENGTH} characters.",
         )
 
-    def _shown(self, batch: Any, position: int) -> list[object]:
-        """Its values if they are plain, and otherwise their type."""
-        with suppress(InvalidError):
-            return _scalars(self._plain(batch, position))
-        return [str(batch.column(position).type)] * int(batch.num_rows)
+    def _cells(self, batch: Any, position: int) -> Cells | Floats:
+        """A type that JSON does not have is shown as a record, which no column may hold."""
+        column = batch.column(position)
+        if is_list_type(column.type):
+            return _vectors(column)
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError):
+            if not pa.types.is_dictionary(column.type):
+                is_keyed = is_text_type(column.type) or pa.types.is_primitive(column.type)
+                column = (
+                    column if is_keyed else self._converted(batch, position)
+                ).dictionary_encode()
+            # A dictionary may be shared by a whole file, and be far longer than this batch.
+            indices = column.indices.cast(pa.int64()).fill_null(-1)
+            present, codes = np.unique(np.from_dlpack(indices), return_inverse=True)
+            values = column.dictionary.take(pa.array(present[present >= 0]))
+            values = self._converted(batch, position, values)
+            if is_text_type(values.type):
+                values = pc.utf8_slice_codeunits(values, 0, MAX_LABEL_LENGTH + 1)
+            return Cells([None] * int(present[0] < 0) + _scalars(values), codes)
+        return Cells([{}] * int(batch.num_rows))
+
+    def _converted(self, batch: Any, position: int, values: Any = None) -> Any:
+        """A column, or some of its `values`, as numbers, booleans or text, which dates become."""
+        values = batch.column(position) if values is None else values
+        if brackets := _interval_brackets(batch.field(position), values.type):
+            values = _interval_texts(values, brackets)
+        return values.cast(_plain_type(values.type))
 
 
 class FrameSource(ArrowSource):
@@ -170,6 +213,31 @@ def arrow_table(frame: Any) -> Any:
             f"The frame cannot be read: {str(error)[:300]}. Give each column one type and its own "
             "name, and collect a lazy frame first.",
         ) from error
+
+
+def rows_at_once(n_cells: float) -> int:
+    return max(int(CELLS_AT_ONCE / (2 * max(n_cells, 1))), 1)
+
+
+def _vectors(column: Any) -> Cells | Floats:
+    """An array if its lists are numbers, and equally long. Otherwise reading it finds the fault."""
+    lengths = pc.list_value_length(column).drop_null().unique().to_pylist()
+    if len(lengths) != 1 or not (lengths[0] and _is_numeric(column.type.value_type)):
+        return Cells(column.to_pylist())
+    numbers = column.flatten().cast(_DOUBLE, safe=False).fill_null(math.nan)
+    values: Floats = np.from_dlpack(numbers).reshape(-1, lengths[0])
+    if not column.null_count:
+        return values
+    with_gaps = np.full((len(column), lengths[0]), np.nan)
+    with_gaps[np.from_dlpack(column.is_valid().cast(pa.uint8())) > 0] = values
+    return with_gaps
+
+
+def is_list_type(kind: Any) -> bool:
+    types = pa.types
+    return any(
+        test(kind) for test in (types.is_list, types.is_large_list, types.is_fixed_size_list)
+    )
 
 
 def _is_numeric(kind: Any) -> bool:

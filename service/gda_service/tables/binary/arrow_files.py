@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from gda_service.errors import InvalidError, UnreadableError
 from gda_service.settings import MIB
-from gda_service.tables.binary.arrow import ArrowSource, is_text_type
+from gda_service.tables.binary.arrow import ArrowSource, is_list_type, is_text_type, rows_at_once
 from gda_service.tables.files import File, Format
 from gda_service.tables.table import Layout, Table
 
@@ -36,6 +36,8 @@ class ArrowFileSource(ArrowSource):
                     self.n_rows = sum(lengths)
                     self.working_bytes = 8 * max(lengths, default=0) * len(schema)
             super().__init__(schema)
+        if file.format is Format.PARQUET and any(map(is_list_type, schema.types)):
+            self._batch_rows = rows_at_once(_values_per_row(self._metadata))
         self._texts = [field.name for field in schema if is_text_type(field.type)]
 
     def tables(self, layout: Layout) -> Iterator[Table]:
@@ -54,7 +56,7 @@ class ArrowFileSource(ArrowSource):
 
     def _check_size(self, n_rows: int, layout: Layout) -> None:
         """A compressed file can hold far more than its size suggests."""
-        size = 8 * n_rows * len(layout.positions)
+        size = 8 * n_rows * (len(layout.positions) + len(layout.texts))
         self._file.limits.check("max_file_bytes", size, "bytes of numbers", "Split the file.")
 
     def _batch_lengths(self) -> list[int] | None:
@@ -90,6 +92,19 @@ class ArrowFileSource(ArrowSource):
             raise
         except pa.ArrowException, OSError, UnicodeError:
             raise self._file.unreadable("Check that it is whole, and of that format") from None
+
+
+def _values_per_row(metadata: Any) -> float:
+    """In the Parquet row group that has the most, with each item of a list counted."""
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    return max(
+        (
+            sum(group.column(j).num_values for j in range(group.num_columns))
+            / (group.num_rows or 1)
+            for group in groups
+        ),
+        default=1,
+    )
 
 
 def _batch_lengths(file: Any) -> list[int] | None:

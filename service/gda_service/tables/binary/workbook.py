@@ -47,7 +47,7 @@ class WorkbookSource(GridSource):
 
     def tables(self, layout: Layout) -> Iterator[Table]:
         self.check_header(layout)
-        used = {*layout.numeric_positions, layout.target, layout.id, layout.groups}
+        used = {*layout.numeric_positions, *layout.texts, layout.target, layout.id, layout.groups}
         if cells := [cell for column, cell in self._uncalculated.items() if column in used]:
             raise InvalidError(
                 "uncalculated_formula",

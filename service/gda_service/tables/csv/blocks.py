@@ -1,10 +1,11 @@
 """Read a block of CSV lines with Polars, where that surely gives what the rules for text would.
 
-A blank or ragged line, or a cell that is not a plain number, leaves the block to be read cell by
-cell. Nothing here depends on the blocks before, so several can be read at once.
+A blank or ragged line, or a cell that is no number among numbers, leaves the block to be read cell
+by cell. Nothing here depends on the blocks before, so several can be read at once.
 """
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -13,11 +14,11 @@ import polars as pl
 
 from gda_service.core.types import Floats, Ints
 from gda_service.tables.arrays import all_finite
-from gda_service.tables.csv.cells import Mark
+from gda_service.tables.csv.cells import Mark, numbers
 from gda_service.tables.csv.grid import identifiers
 from gda_service.tables.json.numbers import count_bytes
 from gda_service.tables.labels import coded
-from gda_service.tables.table import Layout, Table
+from gda_service.tables.table import Cells, Layout, Table
 
 # Below this, starting Polars' reader takes longer than reading cell by cell.
 _SMALLEST_FOR_POLARS = 4096
@@ -34,20 +35,16 @@ class Parsed(NamedTuple):
 
 
 class BlockReader:
-    def __init__(self, layout: Layout, width: int, delimiter: str, gap_texts: list[str]) -> None:
-        self._layout, self._width, self._delimiter = layout, width, delimiter
+    def __init__(self, layout: Layout, names: Sequence[str], width: int, delimiter: str) -> None:
+        self._layout, self._names, self._width, self._delimiter = layout, names, width, delimiter
         self._all_are_features = list(layout.positions) == list(range(width))
-        numeric = set(layout.numeric_positions)
-        # Every column is parsed, even if unused: only then does Polars refuse a long row.
-        self._schema = {str(j): pl.Float64 if j in numeric else pl.String for j in range(width)}
-        # Looking for "NA" slows Polars, so wait for a block to need it. It is then blanked in every
-        # column, which will not do for identifiers: there it is just text.
-        echoes_text = layout.id is not None or layout.groups is not None
-        self._null_values: list[list[str] | None] = [None] if echoes_text else [None, gap_texts]
+        self._numeric = frozenset(layout.numeric_positions)
+        # Columns of numbers in which an earlier block had words, such as NA or TRUE.
+        self._with_words: frozenset[int] = frozenset()
 
     def read(self, text: str, mark: Mark | None) -> Parsed | None:
         layout = self._layout
-        if len(text) < _SMALLEST_FOR_POLARS or layout.texts:
+        if len(text) < _SMALLEST_FOR_POLARS:
             return None
         if text.startswith("\ufeff"):  # Polars would drop it, as if the block were a whole file.
             return None
@@ -56,13 +53,23 @@ class BlockReader:
         block = text.encode()
         if not self._marks_are_plain(block, mark) or (frame := self._frame(block, mark)) is None:
             return None
-        values = (frame if self._all_are_features else frame[:, list(layout.positions)]).to_numpy()
+        if not self._is_faithful(block, frame):
+            return None
+        frame = self._with_words_read(frame, mark or ".")
+        values = np.empty((frame.height, 0))
+        if layout.positions:
+            values = (frame if self._all_are_features else frame[:, [*layout.positions]]).to_numpy()
         has_gaps = not all_finite(values)
-        if not self._is_faithful(block, frame, values if has_gaps else None):
+        if has_gaps and np.isinf(values).any():
+            return None
+        if (has_gaps or not layout.positions) and self._has_row_of_no_data(frame, values):
             return None
         table = Table(layout.features, values, has_gaps)
+        table.texts = [Cells(*_coded(frame.to_series(position))) for position in layout.texts]
         if layout.weights is not None:
             table.weights = frame.to_series(layout.weights).to_numpy()
+            if np.isinf(table.weights).any():
+                return None
         if layout.id is not None:
             table.ids = identifiers(frame.to_series(layout.id))
         if layout.groups is not None:
@@ -71,21 +78,53 @@ class BlockReader:
         return Parsed(table, labels)
 
     def _frame(self, block: bytes, mark: Mark | None) -> pl.DataFrame | None:
-        for null_values in self._null_values:
+        # Every column is parsed, even if unused: only then does Polars refuse a long row.
+        for plain in (self._numeric - self._with_words, frozenset[int]()):
             with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException):
-                frame = pl.read_csv(
+                return pl.read_csv(
                     block,
                     has_header=False,
-                    schema=self._schema,
+                    schema={
+                        str(j): pl.Float64 if j in plain else pl.String for j in range(self._width)
+                    },
                     separator=self._delimiter,
                     quote_char='"' if b'"' in block else None,
                     decimal_comma=mark == ",",
-                    null_values=null_values,
                 )
-                if null_values:
-                    self._null_values = [null_values]
-                return frame
         return None
+
+    def _with_words_read(self, frame: pl.DataFrame, mark: Mark) -> pl.DataFrame:
+        """Numbers that were left as text become doubles. A cell that is neither is infinite."""
+        kinds = frame.dtypes
+        if not (positions := [j for j in self._numeric if kinds[j] == pl.String]):
+            return frame
+        texts = (
+            pl.nth(positions).str.replace(",", ".", literal=True)
+            if mark == ","
+            else pl.nth(positions)
+        )
+        parsed = frame.select(texts.cast(pl.Float64, strict=False)).get_columns()
+        for at, (position, column) in enumerate(zip(positions, parsed, strict=True)):
+            cells = frame.to_series(position)
+            if column.null_count() > cells.null_count():
+                self._with_words |= {position}
+                rows = column.is_null().arg_true()
+                words, codes = _coded(cells.gather(rows))
+                read = numbers([word or "" for word in words], mark, self._layout.gap_texts)[0]
+                parsed[at] = column.scatter(rows, read[codes])
+        return frame.with_columns(parsed)
+
+    def _has_row_of_no_data(self, frame: pl.DataFrame, values: Floats) -> bool:
+        """Whether a row that has no number is blank, or is the header again."""
+        rows = frame.filter(np.isnan(values).all(axis=1)).select(pl.col(pl.String))
+        if not rows.width:
+            return bool(np.isnan(values).all(axis=1).any())
+        names = self._names or [""] * self._width
+        is_idle = (
+            pl.col(j).fill_null("").str.strip_chars().is_in(["", names[int(j)]])
+            for j in rows.columns
+        )
+        return bool(rows.select(pl.all_horizontal(is_idle).any()).item())
 
     def _marks_are_plain(self, block: bytes, mark: Mark | None) -> bool:
         """Polars cannot weigh the evidence for a mark, and takes a point whatever it is told."""
@@ -95,11 +134,9 @@ class BlockReader:
             return mark is None
         return b"." not in block and (mark == "," or b"," not in block)
 
-    def _is_faithful(self, block: bytes, frame: pl.DataFrame, gappy: Floats | None) -> bool:
-        """Whether no line was short or blank, no number infinite, and no quote out of place."""
+    def _is_faithful(self, block: bytes, frame: pl.DataFrame) -> bool:
+        """Whether no line was short or skipped, and no quote out of place."""
         if frame.height != count_bytes(block, ord("\n")):
-            return False
-        if gappy is not None and (np.isinf(gappy).any() or np.isnan(gappy).all(axis=1).any()):
             return False
         if b'"' in block and not _quotes_enclose_cells(block, self._delimiter):
             return False

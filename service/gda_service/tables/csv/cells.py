@@ -7,9 +7,11 @@ from typing import Literal
 
 import numpy as np
 
+from gda_service.core.encoding import level_key
 from gda_service.core.types import Floats, Ints, Label
 from gda_service.errors import InvalidError, listing, quote
 from gda_service.tables.labels import TYPE_NAMES, Labels, clean_label, parse_label
+from gda_service.tables.names import tidy
 
 type Mark = Literal[".", ","]
 MISSING_TEXTS = ("", "NA", "NaN", "nan", "#N/A", "?")
@@ -43,6 +45,16 @@ def is_value(text: str) -> bool:
     return is_number(text) or text.strip() in _WORDS
 
 
+def is_gap(text: str) -> bool:
+    """Among numbers."""
+    return math.isnan(_WORDS.get(text.strip(), 0))
+
+
+def is_marked(cell: object, gap_texts: frozenset[str]) -> bool:
+    """Whether it is one of the words in `na_values`."""
+    return isinstance(cell, str) and level_key(tidy(cell)) in gap_texts
+
+
 def has_two_readings(text: str) -> bool:
     return _TWO_READINGS.fullmatch(text.strip()) is not None
 
@@ -56,7 +68,9 @@ def evident_mark(cells: Iterable[str]) -> Mark | None:
     return None
 
 
-def numbers(cells: Sequence[str], mark: Mark) -> tuple[Floats, int | None]:
+def numbers(
+    cells: Sequence[str], mark: Mark, gap_texts: frozenset[str] = frozenset()
+) -> tuple[Floats, int | None]:
     """A column's values, NaN where missing; and its first cell that is neither, if any."""
     values = None
     # Alone, `float` would also take "inf", "1_000" and other scripts' digits.
@@ -69,6 +83,9 @@ def numbers(cells: Sequence[str], mark: Mark) -> tuple[Floats, int | None]:
     if values is None:
         values = np.array([_number(cell.strip(), mark) for cell in cells], dtype=np.float64)
     faulty = np.isinf(values)
+    for row in np.flatnonzero(faulty).tolist() if gap_texts else ():
+        if is_marked(cells[row], gap_texts):
+            values[row], faulty[row] = math.nan, False
     return values, int(faulty.argmax()) if faulty.any() else None
 
 

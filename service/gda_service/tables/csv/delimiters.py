@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import dropwhile, islice
@@ -23,9 +24,12 @@ def find_delimiter(sample: str) -> str:
     if lines and "," not in lines[0] and all(map(is_value, lines[1:])):
         return ";" if "\t" not in lines[0] else "\t"  # One column, perhaps with decimal commas.
 
-    def evidence(delimiter: str) -> tuple[int, bool]:
+    def evidence(delimiter: str) -> tuple[int, bool, int]:
         rows = [row for row in head(sample, delimiter, _ROWS_TO_JUDGE) if len(row.cells) > 1]
-        return sum(is_number(cell) for row in rows for cell in row.cells[:50]), bool(rows)
+        n_numbers = sum(is_number(cell) for row in rows for cell in row.cells[:50])
+        # In a table of text alone, the right one splits the most rows alike.
+        alike = Counter(len(row.cells) for row in rows if not n_numbers)
+        return n_numbers, bool(rows), max(alike.values(), default=0)
 
     present = [delimiter for delimiter in "\t;," if delimiter in sample] or [","]
     usual = present[0] if len(present) == 1 else max(present, key=evidence)
@@ -49,9 +53,11 @@ def _table_start(sample: str, delimiter: str) -> Row | None:
     usual = max(reversed(widths), key=widths.count, default=0)
     # Row names have no cell in the header.
     table = [row for row, n in zip(rows, widths, strict=True) if max(usual - 1, 2) <= n <= usual]
-    if 2 * len(table) > len(rows) and (table[0] is rows[0] or not table[0].has_values):
-        return table[0]
-    return None
+    if 2 * len(table) <= len(rows):
+        return None
+    # With no numbers below it, a later row may just be words with spaces between them.
+    are_names = not table[0].has_values and any(row.has_values for row in table)
+    return table[0] if table[0] is rows[0] or are_names else None
 
 
 def parse(block: str, delimiter: str, first_line: int) -> Iterator[Row]:

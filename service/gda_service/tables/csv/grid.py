@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import dropwhile, product, takewhile
+from itertools import dropwhile, product, takewhile, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -18,8 +18,8 @@ from gda_service.tables.csv.cells import (
     numbers,
 )
 from gda_service.tables.labels import coded
-from gda_service.tables.names import default_names, is_index_name
-from gda_service.tables.table import Fault, Layout, Place, Source, Table, no_rows
+from gda_service.tables.names import default_names
+from gda_service.tables.table import Cells, Fault, Layout, Place, Source, Table, no_rows
 
 HEAD_ROWS = 100
 
@@ -48,43 +48,45 @@ class Row(NamedTuple):
 class GridSource(Source):
     """Finds the header, and reads cells by the rules for text."""
 
+    cells_are_text = True
     unit = "line"  # what a row is called in messages
     points_are_usual = True  # whether 1.234 is a number below two, unless shown otherwise
 
     def __init__(self, head: Sequence[Row], header_row: int | None, mark: Mark | None) -> None:
         """`head` has the first rows, and `mark` is None if the decimal mark is yet to be seen."""
         self.mark = mark
-        self._index_columns: list[int] = []
         self._below_found_header: list[Row] = []
         filled = [row for row in head if row.extent]
         if not filled:
             raise no_rows()
         if header_row == 0:
             self.header_number, self.width = 0, max(row.extent for row in filled)
+            self._first_rows = filled
             return
         header = _find_header(filled) if header_row is None else self._row_at(filled, header_row)
         below = [row for row in filled if row.number > header.number]
-        self._below_found_header = below if header_row is None else []
+        self._first_rows, self._below_found_header = below, below if header_row is None else []
         columns = [cell.strip() for cell in header.cells[: header.extent]]
         if self._omits_row_names(header, below):
             columns.insert(0, "")
         self.header_number, self.columns, self.width = header.number, columns, len(columns)
-        named = next(j for j, name in enumerate(columns) if name)
-        self._index_columns = [
-            j
-            for j, name in enumerate(columns)
-            if is_index_name(name)
-            and (
-                name or j < named or not any("".join(row.cells[j : j + 1]).strip() for row in below)
-            )
-        ]
         self.hint = (
             f" The header was read from {self.unit} {header.number}; if it is elsewhere, set "
             '"header_row" to that number, or to 0 if there is none.'
         )
 
-    def index_columns(self) -> Sequence[int]:
-        return self._index_columns
+    def maybe_not_numbers(self, positions: Sequence[int]) -> Sequence[int]:
+        def are_numbers(cells: Sequence[str], mark: Mark) -> bool:
+            values, faulty = numbers(cells, mark)
+            return faulty is None and not np.isnan(values).all()
+
+        columns = list(zip_longest(*(row.cells for row in self._first_rows), fillvalue=""))
+        return [
+            j
+            for j in positions
+            if j >= len(columns)
+            or not (are_numbers(columns[j], ".") or are_numbers(columns[j], ","))
+        ]
 
     def check_header(self, layout: Layout) -> None:
         """A first row of data would pass for a header, and be lost."""
@@ -93,10 +95,15 @@ class GridSource(Source):
         numbered = [name for name in names if name]
         if target is None or numbered == list(map(str, range(len(numbered)))):
             return
-        labels = (
-            "".join(row.cells[target : target + 1]).strip() for row in self._below_found_header
+
+        def recurs(j: int) -> bool:
+            cells = (row.cells[j : j + 1] for row in self._below_found_header)
+            return names[j] in (cell.strip() for found in cells for cell in found)
+
+        looks_like_data = any(is_value(names[j]) for j in layout.positions) or (
+            not layout.positions and any(map(recurs, layout.texts))
         )
-        if any(is_value(names[j]) for j in layout.positions) and names[target] in labels:
+        if looks_like_data and recurs(target):
             raise InvalidError(
                 "no_header",
                 f"{quote(names[target])} names the target, and is also one of its values, so "
@@ -141,7 +148,7 @@ class GridSource(Source):
         faults: list[Fault] = []
 
         def numeric(position: int, name: str) -> Floats:
-            values, faulty = numbers(columns[position], self.mark or ".")
+            values, faulty = numbers(columns[position], self.mark or ".", layout.gap_texts)
             if faulty is not None:
                 faults.append(Fault(self.place(lines[faulty]), name, columns[position][faulty]))
             return values
@@ -196,7 +203,17 @@ class GridSource(Source):
                 f"any that holds the separator, and remove any notes below the table.{self.hint}",
                 [Cause(place.loc, fault)],
             )
+        # Among numbers it is an error like any other text, but among categories it would be a row.
+        if self.width > 1 and self.columns and row.cells[-1].strip() == self.columns[-1]:
+            self._refuse_header(row)
         return True
+
+    def _refuse_header(self, row: Row) -> None:
+        cells = [cell.strip() for cell in row.cells]
+        if cells == self.columns and not row.has_values:
+            place, fault = self.place(row.number), "repeats the header"
+            detail = f"{place.text.capitalize()} {fault}, as when files are joined. Remove it."
+            raise InvalidError("repeated_header", detail, [Cause(place.loc, fault)])
 
 
 def with_roles(
@@ -209,7 +226,7 @@ def with_roles(
         table.ids = identifiers(column(layout.id))
     if layout.groups is not None:
         table.groups = identifiers(column(layout.groups))
-    table.texts = [identifiers(column(position)) for position in layout.texts]
+    table.texts = [Cells(*coded(column(position))) for position in layout.texts]
     return table
 
 
@@ -234,6 +251,9 @@ def _find_header(rows: Sequence[Row]) -> Row:
     if len(extents) > 1:
         extents = Counter(row.extent for row in rows if row.has_values) or extents
     usual = max(extents, key=lambda extent: (extents[extent], extent))
+    if not any(row.has_values for row in rows):
+        # In a table of text alone, every row looks like names.
+        return next(row for row in rows if row.extent >= usual)
     before_data = takewhile(lambda row: row.extent < usual or not row.has_values, rows)
     # Titles and remarks are narrower than the table, or at least seldom exactly as wide.
     above = [

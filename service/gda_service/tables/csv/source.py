@@ -49,7 +49,7 @@ class CsvSource(GridSource):
         if self.mark is None:
             below = [row for row in self._head if row.number >= self._first_line]
             self.mark = evident_mark(numeric_cells(below, layout))
-        reader = BlockReader(layout, self.width, self._delimiter, labels.missing_texts[1:])
+        reader = BlockReader(layout, self.columns or (), self.width, self._delimiter)
         blocks, line = self._data_blocks(), self._first_line
         if self.width == 1:
             blocks = _without_trailing_blanks(blocks)

@@ -25,14 +25,19 @@ type _Block = ListSource | RecordSource | UniformRecordSource
 
 class NdjsonSource(Source):
     def __init__(self, file: File) -> None:
-        self._blocks = self._read(file)
+        self._file = file
+        self._blocks: Iterator[_Block] | None = self._read(file)
         if (first := next(self._blocks, None)) is None:
             raise no_rows()
         self._first = first
         self.width, self.columns = first.width, first.columns
 
+    def maybe_not_numbers(self, positions: Sequence[int]) -> Sequence[int]:
+        return self._first.maybe_not_numbers(positions)
+
     def tables(self, layout: Layout) -> Iterator[Table]:
-        for block in chain([self._first], self._blocks):
+        begun, self._blocks = self._blocks, None
+        for block in chain([self._first], begun) if begun else self._read(self._file):
             if (block.columns is None) != (self.columns is None) or (
                 block.columns is None and block.width != self.width
             ):

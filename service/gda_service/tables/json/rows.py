@@ -1,5 +1,6 @@
 """Sources for the forms that `rows` takes in JSON: a matrix, lists of any cells, and records."""
 
+import copy
 import math
 import struct
 from abc import abstractmethod
@@ -13,12 +14,15 @@ import numpy as np
 from gda_service.core.types import Floats
 from gda_service.errors import Cause, InvalidError, counted, quote
 from gda_service.tables.arrays import ArraySource, find_gaps
+from gda_service.tables.csv.cells import is_marked
 from gda_service.tables.json.records import UniformRecords
 from gda_service.tables.labels import Labels, is_exact
 from gda_service.tables.names import fold, require_columns
-from gda_service.tables.table import Fault, Layout, Place, Source, Table, json_place
+from gda_service.tables.table import Cells, Fault, Layout, Place, Source, Table, json_place
 
-NUMERIC = {float, int, bool, type(None)}
+_NUMBERS = {float, int, bool}
+NUMERIC = {*_NUMBERS, type(None)}
+_HEAD_ROWS = 100
 
 
 def json_source(rows: object, flat_is_a_column: bool) -> Source:
@@ -56,7 +60,7 @@ class _ObjectSource(Source):
 
     def tables(self, layout: Layout) -> Iterator[Table]:
         faults: list[Fault] = []
-        values = self._numbers(layout.positions, layout.features, faults)
+        values = self._numbers(layout.positions, layout.features, faults, layout.gap_texts)
         table = Table(layout.features, values, False, self.place, faults=faults)
         if not faults:
             find_gaps(table)
@@ -69,17 +73,34 @@ class _ObjectSource(Source):
             table.ids = self._scalars(layout.id, "id")
         if layout.groups is not None:
             table.groups = self._scalars(layout.groups, "groups")
-        table.texts = [self.cells([position]) for position in layout.texts]
+        table.texts = [Cells(self.cells([position])) for position in layout.texts]
         yield table
+
+    def maybe_not_numbers(self, positions: Sequence[int]) -> Sequence[int]:
+        cells, width = self._head(positions), len(positions)
+        if set(map(type, cells)) <= _NUMBERS:
+            return ()
+        kinds = (set(map(type, cells[at::width])) - {type(None)} for at in range(width))
+        return [j for j, kind in zip(positions, kinds, strict=True) if not kind or kind - _NUMBERS]
+
+    @abstractmethod
+    def _head(self, positions: Sequence[int]) -> list[Any]:
+        """Like `cells`, for the first rows."""
 
     def _labels(self, position: int) -> Labels:
         return Labels.of_values(self.cells([position]))
 
     def _numbers(
-        self, positions: Sequence[int], names: Sequence[str], faults: list[Fault]
+        self,
+        positions: Sequence[int],
+        names: Sequence[str],
+        faults: list[Fault],
+        gap_texts: frozenset[str] = frozenset(),
     ) -> Floats:
         cells = self.cells(positions)
         if (values := doubles(cells)) is None:
+            if gap_texts:
+                cells = [None if is_marked(cell, gap_texts) else cell for cell in cells]
             if not set(map(type, cells)) <= NUMERIC:
                 faults += self._faults(cells, names)
                 cells = [cell if type(cell) in NUMERIC else math.inf for cell in cells]
@@ -121,6 +142,9 @@ class ListSource(_ObjectSource):
             return list(chain.from_iterable(self.rows))
         return pick(self.rows, positions)
 
+    def _head(self, positions: Sequence[int]) -> list[Any]:
+        return pick(self.rows[:_HEAD_ROWS], positions)
+
 
 class RecordSource(_ObjectSource):
     columns: list[str]
@@ -142,6 +166,11 @@ class RecordSource(_ObjectSource):
             return pick(self.rows, names)
         except KeyError:
             return list(self._cells_by_loose_names(names))
+
+    def _head(self, positions: Sequence[int]) -> list[Any]:
+        head = copy.copy(self)
+        head.rows = self.rows[:_HEAD_ROWS]
+        return head.cells(positions)
 
     def _cells_by_loose_names(self, names: list[str]) -> Iterator[Any]:
         matches: dict[tuple[str, ...], list[str]] = {}
@@ -165,6 +194,10 @@ class UniformRecordSource(_ObjectSource):
         (position,) = positions
         return self._records.cells(position)
 
+    def _head(self, positions: Sequence[int]) -> list[Any]:
+        objects, n_rows = self._records.objects, min(self.n_rows, _HEAD_ROWS)
+        return [objects[j][row] if j in objects else 0 for row in range(n_rows) for j in positions]
+
     def _labels(self, position: int) -> Labels:
         column = self._records.values[:, position]
         if position in self._records.objects or not is_exact(column):
@@ -172,12 +205,16 @@ class UniformRecordSource(_ObjectSource):
         return Labels.of_array(column)
 
     def _numbers(
-        self, positions: Sequence[int], names: Sequence[str], faults: list[Fault]
+        self,
+        positions: Sequence[int],
+        names: Sequence[str],
+        faults: list[Fault],
+        gap_texts: frozenset[str] = frozenset(),
     ) -> Floats:
         values = self._records.values.take(positions, axis=1)
         for j, position in enumerate(positions):
             if position in self._records.objects:
-                values[:, j] = super()._numbers([position], [names[j]], faults)[:, 0]
+                values[:, j] = super()._numbers([position], [names[j]], faults, gap_texts)[:, 0]
         return values
 
 

@@ -1,4 +1,4 @@
-"""Labelled rows that count: those without gaps or a weight of 0."""
+"""Labelled rows that count: those with no weight of 0, and no gap that `missing` rules out."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -6,64 +6,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from gda_service.core.types import Bools, Floats, Ints, Label, Note
+from gda_service.core.types import Label, Note
 from gda_service.errors import InvalidError, counted, listing, quote
-from gda_service.tables.labels import MISSING, Labels
+from gda_service.tables.labels import MISSING
 from gda_service.tables.table import Table
 
 _NAMED_ROWS = 5
-
-
-@dataclass(frozen=True)
-class Batch:
-    """Labelled rows with positive weights."""
-
-    features: tuple[str, ...]
-    values: Floats
-    labels: Labels
-    weights: Floats | None
-    groups: list[object] | None = None
-    has_gaps: bool = False
-
-    @property
-    def classes(self) -> list[Label]:
-        """Those that occur."""
-        codes = np.flatnonzero(np.bincount(self.labels.codes)).tolist()
-        return [self.labels.distinct[code] for code in codes]
-
-    @classmethod
-    def joined(cls, batches: Sequence[Batch]) -> Batch:
-        if len(batches) == 1:
-            return batches[0]
-        classes = list(dict.fromkeys(label for batch in batches for label in batch.classes))
-        weights = [batch.weights for batch in batches if batch.weights is not None]
-        return cls(
-            batches[0].features,
-            np.concatenate([batch.values for batch in batches]),
-            Labels(classes, np.concatenate([batch.codes_in(classes) for batch in batches])),
-            np.concatenate(weights) if weights else None,
-            [group for batch in batches for group in batch.groups or ()] or None,
-            any(batch.has_gaps for batch in batches),
-        )
-
-    def only(self, keep: Bools) -> Batch:
-        if keep.all():
-            return self
-        rows = np.flatnonzero(keep)
-        return replace(
-            self,
-            values=self.values[rows],
-            labels=self.labels[keep],
-            weights=None if self.weights is None else self.weights[rows],
-            groups=self.groups and [self.groups[row] for row in rows.tolist()],
-        )
-
-    def codes_in(self, classes: Sequence[Label]) -> Ints:
-        """Each row's position in `classes`, which must have all that occur."""
-        position = {label: k for k, label in enumerate(classes)}
-        return np.array([position.get(label, -1) for label in self.labels.distinct])[
-            self.labels.codes
-        ]
 
 
 @dataclass
@@ -78,20 +26,22 @@ class GapFilter:
     _dropped_classes: set[Label] = field(default_factory=set)
     _first_dropped: list[str] = field(default_factory=list)
 
-    def complete(self, tables: Iterable[Table]) -> Iterator[Batch]:
+    def complete(self, tables: Iterable[Table], *, as_learned: bool = False) -> Iterator[Table]:
+        """`as_learned` lets pass the gaps in columns that had some in training."""
         for table in tables:
             assert table.labels is not None
-            labels, weights, groups = table.labels, table.weights, table.groups
+            labels, weights = table.labels, table.weights
             if weights is None and not table.has_gaps and labels.codes.min() != MISSING:
                 self.n_kept += len(table)
-                yield Batch(table.features, table.values, labels, None, groups)
+                yield table
                 continue
             # A row of weight 0 is no row, so whatever it lacks does not matter.
             keep = np.ones(len(table), dtype=bool) if weights is None else weights != 0
             unweighted = np.zeros(len(table), dtype=bool) if weights is None else np.isnan(weights)
             unlabelled = labels.codes == MISSING
             if table.has_gaps or (unlabelled | unweighted).any():
-                unmeasured = np.isnan(table.values) & (self.missing != "marginalize")
+                unmeasured = table.unlearned_gaps() if as_learned else np.isnan(table.values)
+                unmeasured &= self.missing in ("error", "drop")
                 gaps = np.column_stack([unmeasured, unlabelled, unweighted])
                 gaps &= keep[:, None]
                 columns = [*table.features, *table.role_names]
@@ -100,18 +50,20 @@ class GapFilter:
                 dropped = gaps.any(axis=1)
                 self.n_dropped += int(dropped.sum())
                 # A feature may share its name with the label or the weight.
-                for column in np.flatnonzero(gaps.any(axis=0)).tolist():
-                    self._by_column[columns[column]] += int(gaps[:, column].sum())
+                n_cells = len(table.features)
+                starts = [*table.encoding.cell_starts.tolist(), n_cells + 1]
+                by_column = np.logical_or.reduceat(gaps, starts, axis=1).sum(axis=0)
+                for start, n_rows in zip(starts, by_column.tolist(), strict=True):
+                    if n_rows:
+                        self._by_column[columns[start]] += n_rows
                 first = np.flatnonzero(dropped)[: _NAMED_ROWS - len(self._first_dropped)]
                 self._first_dropped += [table.place(row).text for row in first.tolist()]
-                codes = np.unique(labels.codes[dropped & ~unlabelled])
+                codes = np.unique(labels.codes[dropped & ~unlabelled]).tolist()
                 self._dropped_classes.update(labels.distinct[code] for code in codes)
                 keep &= ~dropped
             self.n_kept += int(keep.sum())
-            has_gaps = table.has_gaps and self.missing == "marginalize"
             if keep.any():
-                batch = Batch(table.features, table.values, labels, weights, groups, has_gaps)
-                yield batch.only(keep)
+                yield table if keep.all() else table.rows(np.flatnonzero(keep))
 
     def merged(self, other: GapFilter) -> GapFilter:
         """As if one had seen the rows of both."""

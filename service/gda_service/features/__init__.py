@@ -1,0 +1,1 @@
+"""Turn a table's columns into a model's features, and keep the two in step as rows arrive."""
