@@ -14,6 +14,7 @@ from sklearn.utils.estimator_checks import check_dataframe_column_names_consiste
 
 from gda_service import load
 from gda_service.estimator import GDAClassifier
+from tests.support.business import customers, dummy_posterior
 
 ROWS, LABELS = load_wine(return_X_y=True)
 UNDER_AUTO = {
@@ -121,3 +122,18 @@ def test_its_export_is_served_and_loaded_with_its_column_names(api, tmp_path):
     assert_allclose(api.posterior(frame.to_dict("records")), expected, atol=1e-14)
     assert_allclose(load(path).predict_proba(frame.iloc[:, ::-1]), expected, atol=1e-14)
     assert api.update(frame[:1].to_numpy(), [0])["counts"] == [51, 50, 50]
+
+
+def test_a_raw_frame_fits_updates_and_exports(tmp_path):
+    train, test = customers().reset_index(names="id"), customers(50, seed=1).reset_index(names="id")
+    rows, labels = train.drop(columns="y"), train.y
+    model = GDAClassifier("lda").fit(rows[:100], labels[:100]).partial_fit(rows[100:], labels[100:])
+    expected = dummy_posterior(train.drop(columns="id"), test.drop(columns="id"), "lda")
+    model.export(tmp_path / "model")
+    lists = GDAClassifier("lda").fit(rows.to_numpy()[:, 1:], labels)
+    for found in (
+        model.predict_proba(test.drop(columns="y")),
+        load(tmp_path / "model").predict_proba(test),
+        lists.predict_proba(test.to_numpy()[:, 1:-1]),
+    ):
+        np.testing.assert_allclose(found, expected, atol=1e-10)

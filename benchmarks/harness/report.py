@@ -56,5 +56,5 @@ def print_figures(title: str, figures: Sequence[Figure]) -> None:
         table.add_row(figure.name, f"{value} {figure.unit}", figure.target, verdict)
     console = Console()
     if not console.is_terminal:
-        console.width = 120  # In a log, each figure should stay on one line.
+        console.width = 150  # In a log, each figure should stay on one line.
     console.print(table)

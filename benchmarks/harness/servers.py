@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -132,6 +132,21 @@ def gda_service(database: Path, *flags: str, all_cores: bool = False) -> Iterato
         command, port=port, ready_path="/health/ready", folder=database.parent, all_cores=all_cores
     ) as server:
         yield server
+
+
+def peer(module: str, folder: Path) -> AbstractContextManager[Server]:
+    """The application in `peers/<module>.py`, under our own Python and uvicorn."""
+    (port,) = free_ports(1)
+    command = [
+        sys.executable,
+        "-m",
+        "uvicorn",
+        "--factory",
+        f"benchmarks.peers.{module}:create_app",
+    ]
+    command += ["--app-dir", str(Path(__file__).parents[2]), "--port", str(port), "--no-access-log"]
+    command += ["--timeout-keep-alive", "600"]
+    return running(command, port=port, ready_path="/ready", folder=folder)
 
 
 def _wait_until_ready(process: subprocess.Popen[bytes], client: httpx.Client, path: str) -> None:

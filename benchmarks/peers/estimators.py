@@ -1,6 +1,9 @@
 """scikit-learn's estimators and solvers, and which of them stand beside each variant."""
 
+import os
+import pickle
 from functools import partial
+from pathlib import Path
 
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from sklearn.naive_bayes import GaussianNB
@@ -26,3 +29,11 @@ PEERS = {
     "isotropic": ["gnb"],
     "shared_isotropic": ["gnb", "centroid"],
 }
+
+
+def store(model: object) -> None:
+    """Durably, as our server does before it answers."""
+    with Path("model.pickle").open("wb") as file:
+        pickle.dump(model, file)
+        file.flush()
+        os.fsync(file.fileno())

@@ -1,4 +1,4 @@
-"""scikit-learn behind the thinnest routes that will do: no validation, keys, metrics or store.
+"""scikit-learn behind the thinnest routes that will do: no validation, keys or metrics.
 
 Each format is read by the usual fast library for it.
 """
@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 from fastapi import FastAPI, Request, Response
 
-from benchmarks.peers.estimators import ESTIMATORS
+from benchmarks.peers.estimators import ESTIMATORS, store
 
 _FRAME_READERS = {
     "csv": lambda file: pd.read_csv(file),
@@ -66,6 +66,7 @@ def create_app() -> FastAPI:
     async def fit(request: Request) -> Response:
         rows, labels = _read(await request.body(), request.query_params["form"], labelled=True)
         fitted["model"] = ESTIMATORS[request.query_params["estimator"]]().fit(rows, labels)
+        store(fitted["model"])
         return Response(b"{}")
 
     @app.get("/ready")

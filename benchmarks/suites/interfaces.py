@@ -2,11 +2,9 @@
 
 import io
 import statistics
-import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -98,7 +96,7 @@ def both_servers() -> Iterator[tuple[Server, Server]]:
     with (
         machine.scratch() as folder,
         gda_service(folder / "gda.db") as ours,
-        _peer(folder) as theirs,
+        servers.peer("sklearn_app", folder) as theirs,
     ):
         yield ours, theirs
 
@@ -110,20 +108,6 @@ def ratio_of(
     with Connection(ours) as our_line, Connection(theirs) as their_line:
         times = compare(our_line, their_line, case, scoring, rounds)
     return times["theirs"] / times["ours"], f"{case} ({times['ours'] * 1e3:,.3g} ms)"
-
-
-def _peer(folder: Path) -> AbstractContextManager[Server]:
-    (port,) = servers.free_ports(1)
-    command = [
-        sys.executable,
-        "-m",
-        "uvicorn",
-        "--factory",
-        "benchmarks.peers.sklearn_app:create_app",
-    ]
-    command += ["--app-dir", str(Path(__file__).parents[2]), "--port", str(port), "--no-access-log"]
-    command += ["--timeout-keep-alive", "600"]
-    return servers.running(command, port=port, ready_path="/ready", folder=folder)
 
 
 def compare(

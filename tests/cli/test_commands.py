@@ -14,8 +14,9 @@ from typer.testing import CliRunner
 from gda_service.cli.commands import app
 from gda_service.client import Client
 from gda_service.tables.csv.writing import inert
+from tests.support.business import customers
 from tests.support.data import LEAVES
-from tests.support.files import MEDIA_TYPES, written
+from tests.support.files import MEDIA_TYPES, upload, written
 from tests.support.processes import COMMAND, Server, free_port
 
 FRAME = pd.DataFrame(LEAVES["rows"], columns=LEAVES["features"]).assign(kind=LEAVES["labels"])
@@ -195,3 +196,18 @@ def test_a_closed_pipe_is_quiet(run, tmp_path):
         assert process.stdout.readline() == b"label,p_oak,p_maple\n"
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 141)
+
+
+def test_a_raw_table_from_fit_to_predictions(run, server):
+    frame = customers().assign(
+        code=lambda f: f.index % 3, spend=lambda f: f.spend.mask(f.index % 9 == 0, -9999)
+    )
+    frame.to_csv("raw.csv")
+    assert "Left out" in run("fit raw raw.csv --target y --categorical code --na-values -9999")
+    served = upload(frame.to_csv())
+    served["headers"]["Accept"] = "text/csv"
+    expected = table(server.send("POST", "/models/raw/posterior", **served).text)
+    pd.testing.assert_frame_equal(table(run("predict raw raw.csv")), expected)
+    frame.assign(region="mars").to_csv("new.csv")
+    assert '"region" has "mars"' in CliRunner().invoke(app, "predict raw new.csv").stderr
+    server.ok("DELETE", "/models/raw")

@@ -5,6 +5,7 @@ import pytest
 from dask.distributed import Client, LocalCluster
 
 from gda_service.client import GdaError
+from tests.support.business import customers, dummy_posterior
 from tests.support.data import blobs
 
 ROWS, CODES = blobs(5000, 4)
@@ -92,3 +93,17 @@ def test_what_needs_the_rows_is_refused(client):
     frame = dd.from_pandas(FRAME, npartitions=2)
     with pytest.raises(GdaError, match="map_partitions"):
         client.predict("m", frame)
+
+
+def test_partitions_need_not_share_their_levels_or_gaps(client):
+    frame = customers(6000).sort_values("region", ignore_index=True).reset_index(names="id")
+    frame.loc[:5600, "plan"] = None
+    spread, options = dd.from_pandas(frame, npartitions=70), {"target": "y", "variant": "lda"}
+    with pytest.warns(UserWarning, match='Left out "id"'):
+        client.fit("spread", spread, **options)
+    later = customers(100, seed=1).assign(region="mars")
+    summary = client.update("spread", dd.from_pandas(later, npartitions=2), target="y")
+    assert summary.features == ["age", "region", "spend", "plan"]
+    both = pd.concat([frame.drop(columns="id"), later])
+    found = client.probabilities("spread", both[::50])
+    np.testing.assert_allclose(found, dummy_posterior(both, both[::50], "lda"), atol=1e-9)

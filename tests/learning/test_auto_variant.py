@@ -146,3 +146,16 @@ def test_a_default_model_can_change_variant_and_drop_a_class(api):
     assert choice(api.merge("given", "given", variant="lda")) == ("lda", 0, 0.2)
     api.fit(rows[labels < 2], labels[labels < 2], variant="lda")
     assert_allclose(api.posterior(rows, "changed"), api.posterior(rows), atol=1e-9)
+
+
+def test_separate_covariances_must_gain_more_than_noise_over_pooled_ones(api):
+    """With heavy tails, a few hundred rows make them look a little better, and they are not."""
+    ratios = []
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        labels = np.arange(2120) % 2
+        rows = rng.standard_t(4, (2120, 12)) + labels[:, None] / 2
+        api.fit(rows[:120], labels[:120])
+        found = api.post("evaluate", rows[120:], labels=labels[120:])
+        ratios.append(found["log_loss"] / found["baseline_log_loss"])
+    assert max(ratios) < 0.9

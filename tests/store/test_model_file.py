@@ -137,11 +137,11 @@ def test_the_format_is_the_documented_one(leaves):
         "blobs",
     ]
     shapes = manifest["blobs"]["parameters"]["shapes"]
-    assert shapes == {"means": [2, 2], "covariance": [2, 2, 2], "sizes": [2]}
+    assert shapes == {"means": [2, 2], "covariance": [2, 2, 2], "sizes": [2], "used": [2]}
     oak = np.array(LEAVES["rows"][:4])
     assert_allclose(doubles[6:8], oak.mean(axis=0))
     assert_allclose(doubles[:3], np.cov(oak.T, ddof=0)[np.tril_indices(2)])
-    assert imported(leaves, put_together(first, manifest, doubles, 12))["counts"] == [4, 3]
+    assert imported(leaves, put_together(first, manifest, doubles, 14))["counts"] == [4, 3]
 
 
 def test_any_flipped_bit_or_cut_is_refused(leaves, tmp_path):
@@ -292,7 +292,7 @@ def test_load_matches_a_pandas_row_or_a_named_tuple_by_name(api, file):
 
 def test_a_file_cannot_bring_endless_notes(leaves):
     first, manifest, doubles = taken_apart(exported(leaves))
-    content = put_together(first, manifest | {"notes": [["a", "b"]] * 1000}, doubles, 12)
+    content = put_together(first, manifest | {"notes": [["a", "b"]] * 1000}, doubles, 14)
     assert (
         leaves.refused(422, "PUT", "/models/m/import", content=content)["code"]
         == "invalid_model_file"

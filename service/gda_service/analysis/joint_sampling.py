@@ -47,6 +47,8 @@ def draw_jointly(
             shifts += (np.eye(shares.shape[1])[outcomes] - expected) @ axes @ gain.T
             covariance -= gain @ gain.T
         deviations[rows] = shifts + _noise(model, covariance, classes[rows], generator)
+    if model.variant.shared:
+        deviations += _to_measured_means(model, loadings)[classes]
     return deviations, drawn
 
 
@@ -66,6 +68,21 @@ def _loadings(model: Model, relations: Relations | None) -> Floats:
         reference = (is_idle * (1 + model.priors @ model.frequencies[:, at])).argmax()
         loadings[at][reference] -= loadings[at].sum(axis=0) * is_idle[reference]
     return np.asarray(loadings)
+
+
+def _to_measured_means(model: Model, loadings: Floats) -> Floats:
+    """(K, D). A shared covariance has one slope of a number on its gaps, where each class has its
+    own, so alone it would pull the measured cells towards the fill."""
+    encoding, corrections = model.encoding, np.zeros(model.means.shape)
+    slices = dict(encoding.outcomes.slices())
+    for feature, _, fill in zip(*encoding.fills, strict=True):
+        if feature in model.used:
+            at, column = model.used.searchsorted(feature), int(encoding.owners[feature])
+            (seen, gaps), of_gap = model.frequencies_of(column).T, loadings[slices[column]][1]
+            cross = model.covariance[0] @ of_gap
+            own_slopes = (fill - model.means[:, at]) / np.where(seen > 0, seen, np.inf)
+            corrections[:, at] = gaps * (cross[at] / (cross @ of_gap or np.inf) - own_slopes)
+    return corrections
 
 
 def _noise(

@@ -15,7 +15,7 @@ from gda_service.core.encoding import Encoding
 from gda_service.core.mixed import model_type
 from gda_service.core.relations import Relations
 from gda_service.core.statistics import ScatterLevel, Statistics
-from gda_service.core.types import Bools, Floats
+from gda_service.core.types import Floats, Ints
 from gda_service.core.variants import VARIANTS
 from gda_service.features.documents import encoding_from
 from gda_service.learning.trained import Trained
@@ -61,7 +61,7 @@ class Stored:
         if statistics is None:
             return cls(predictor.description, None, parameters, None)
         sums = {name: getattr(statistics, name) for name in ("n_rows", "squares", "scatter")}
-        sums["ignored_means"] = statistics.means[:, model.ignored]
+        sums["other_means"] = statistics.means[:, other_means(model.encoding, model.used)]
         return cls(predictor.description, statistics.level, parameters, sums)
 
     @classmethod
@@ -107,13 +107,13 @@ class Stored:
         return Predictor(description, model, *training)
 
     def statistics(self) -> Statistics:
-        description, is_ignored = self.description, self._is_ignored()
+        description, used = self.description, self.parameters["used"].astype(np.intp)
         if self.sums is None or self.level is None:
             raise ValueError("it has no statistics")
         sums = dict(self.sums)
-        means = np.empty((len(description.classes), len(is_ignored)))
-        means[:, ~is_ignored] = self.parameters["means"]
-        means[:, is_ignored] = sums.pop("ignored_means")
+        means = np.empty((len(description.classes), len(self.encoding.features)))
+        means[:, used] = self.parameters["means"]
+        means[:, other_means(self.encoding, used)] = sums.pop("other_means")
         classes, counts = tuple(description.classes), np.array(description.counts, np.float64)
         return Statistics(self.encoding, classes, self.level, counts, means=means, **sums)
 
@@ -122,17 +122,22 @@ class Stored:
         about = self.description
         return encoding_from(about.features, about.columns, about.na_values)
 
-    def _is_ignored(self) -> Bools:
-        is_ignored = np.ones(len(self.encoding.features), dtype=bool)
-        is_ignored[self.parameters["used"].astype(np.intp)] = False
-        return is_ignored
-
     def _with_relations(self) -> Self:
         """Format 1 did not store them, but those of ignored features follow from its statistics."""
         if not (self.description.ignored_features and self.sums):
             return self
-        relations = Relations.find(self.statistics(), np.flatnonzero(self._is_ignored()))
+        ignored = other_means(self.encoding, self.parameters["used"].astype(np.intp))
+        relations = Relations.find(self.statistics(), ignored)
         return replace(self, parameters={**self.parameters, **_relation_arrays(relations)})
+
+
+def other_means(encoding: Encoding, used: Ints) -> Ints:
+    """The features whose means in the statistics may not be among the model's."""
+    is_other = np.ones(len(encoding.features), dtype=bool)
+    is_other[used] = False
+    if encoding.has_indicators:
+        is_other[encoding.fills.features] = True
+    return np.flatnonzero(is_other)
 
 
 def summary_fields(format_version: int, text: str) -> dict[str, Any]:

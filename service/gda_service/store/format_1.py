@@ -46,7 +46,7 @@ def decode(
         return None, arrays, None
     scatter = variant.level.matrices(n_classes), n_features, n_features
     parts = _split(statistics, [(n_classes, n_ignored), (n_classes, n_features), scatter])
-    sums = dict(zip(("ignored_means", "squares", "scatter"), parts, strict=True))
+    sums = dict(zip(("other_means", "squares", "scatter"), parts, strict=True))
     # Rows were not counted apart from their weights.
     arrays["sizes"] = sums["n_rows"] = np.array(description.counts, dtype=np.float64)
     return variant.level, arrays, sums

@@ -29,7 +29,7 @@ from gda_service.prediction.priors import resolve_priors
 from gda_service.schemas.summary import Description
 from gda_service.settings import Limits
 from gda_service.store.arrays import Arrays, ChecksumError, Shapes, packed_bytes
-from gda_service.store.codec import DECODING_ERRORS, FORMAT, Encoded, Stored
+from gda_service.store.codec import DECODING_ERRORS, FORMAT, Encoded, Stored, other_means
 from gda_service.store.manifest import Manifest, level_of, public_fields, read_manifest
 from gda_service.tables.json.numbers import count_values
 from gda_service.tables.labels import distinct_labels
@@ -40,6 +40,7 @@ _ANY_FIRST_LINE = re.compile(rb"gda-service model, format ([0-9]{1,6})\n")
 # The blobs, their arrays, the checks' temporaries, the factors and the kernel, per byte of file.
 _WORKING_BYTES = 10
 _BYTES_PER_VALUE = 150  # of the manifest, as Python objects
+_UNSUITABLE = "its arrays do not suit its features and classes"
 _LARGEST_TERM = 1e160
 # Of its scale, and of its two degrees of freedom.
 _SMALLEST_LAW, _LARGEST_LAW = (1e-150, 0.5, 1e-6), (1e150, 1e9, 1e50)
@@ -118,14 +119,15 @@ def _checked_shapes(manifest: Manifest, limits: Limits) -> tuple[Shapes, Shapes]
         parameters |= {"sizes": [n_classes]} | _optional_shapes(
             given, level, n_features, n_covariances
         )
+        n_other = blobs["statistics"]["shapes"]["other_means"][1]
         sums = {
             "n_rows": [n_classes],
             "squares": [n_classes, n_features],
             "scatter": [level.matrices(n_classes), n_features, n_features],
-            "ignored_means": [n_classes, n_features - n_used],
+            "other_means": [n_classes, int(np.clip(n_other, n_features - n_used, n_features))],
         }
     found = given, blobs["statistics"]["shapes"] if sums else {}
-    _require(found == (parameters, sums), "its arrays do not suit its features and classes")
+    _require(found == (parameters, sums), _UNSUITABLE)
     return parameters, sums
 
 
@@ -173,6 +175,10 @@ def _checked(stored: Stored) -> Trained:
     if stored.level is None:
         check_means(parameters["means"])
         return Trained(_as_described(stored), None)
+    n_other = len(other_means(stored.encoding, used))
+    _require(
+        stored.sums is not None and stored.sums["other_means"].shape[1] == n_other, _UNSUITABLE
+    )
     check_statistics(statistics := stored.statistics())
     _require(np.array_equal(parameters["sizes"], statistics.sizes), "its sample sizes disagree")
     if (law := parameters.get("distance_law")) is not None:

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
 from tests.support.api import in_process
+from tests.support.business import customers, records
 from tests.support.data import LEAVES, blobs
 from tests.support.processes import Server
 
@@ -257,3 +258,35 @@ def test_nothing_gives_a_server_error(shared, place, value, is_long, raw):
     assert shared.send("POST", INFER, body).status_code in (200, 400, 422)
     for request in (binary(raw, [1, 2]), binary(raw, [2, 2], "FP32"), binary(raw, [4, 2], "BF16")):
         assert shared.send("POST", INFER, **request).status_code in (200, 422)
+
+
+def test_tritons_client_sends_categories_as_bytes(serve):
+    server, frame = serve(), customers().assign(emb=list(blobs(300, 2)[0]))
+    server.fit(records(frame), target="y")
+    frame = frame[:30].assign(region=frame.region.mask(frame.index == 0, "märs"))
+    expected = server.posterior(records(frame))
+    columns = {name: frame[[name]].to_numpy() for name in ("age", "spend")}
+    columns |= {name: frame[[name]].fillna("").to_numpy(object) for name in ("region", "plan")}
+    columns["emb"] = np.vstack(frame.emb)
+    cells = [columns[name] for name in ("age", "region", "spend", "plan", "emb")]
+    as_text = np.hstack([each.astype(str).astype(object) for each in cells])
+    with triton.InferenceServerClient(server.url.removeprefix("http://")) as client:
+        described = client.get_model_metadata("m")["inputs"]
+        assert {each["name"]: (each["datatype"], each["shape"][1]) for each in described} == {
+            name: (np_to_triton_dtype(array.dtype), array.shape[1])
+            for name, array in columns.items()
+        }
+        for arrays in (columns, {"rows": as_text}):
+            inputs = [
+                triton.InferInput(
+                    name, list(a.shape), np_to_triton_dtype(a.dtype)
+                ).set_data_from_numpy(a)
+                for name, a in arrays.items()
+            ]
+            result = client.infer("m", inputs)
+            np.testing.assert_allclose(result.as_numpy("predict_proba"), expected, atol=1e-12)
+            assert "märs" in result.get_response()["parameters"]["notes"]
+    listed = [40, "east", 0.5, None, 1, 2]
+    found = probabilities(server, tensor(listed, [1, 6], datatype="BYTES"))
+    np.testing.assert_allclose(found, server.posterior([listed]), atol=1e-12)
+    assert "not valid BYTES" in error(server, 422, **binary(b"\x09\0\0\0ab", [1, 6], "BYTES"))

@@ -21,7 +21,7 @@ export async function modelView(ref) {
   };
   const [numbers, history] = [h("div", { class: "stack" }), h("div")];
   const answer = verdict(model);
-  const form = rowForm(model.used, (row) => {
+  const form = rowForm(model.columns.filter((column) => model.used.includes(column.name)), (row) => {
     picture.mark(row);
     answer.classify(row, picture.colours());
   });

@@ -15,16 +15,16 @@ export async function parameters(model, variant) {
   if (model.n_parameters > MOST_SHOWN || model.used.length > MOST_FEATURES) {
     return [hint(`${count(model.n_parameters)} numbers are too many to read here. This fetches them:`), curl(call)];
   }
-  const { classes, priors, means, covariance } = await send(call);
+  const { classes, priors, means, covariance, terms = model.used } = await send(call);
   const place = h("div");
-  const showClass = (k) => fill(place, spread(variant.shared ? covariance : covariance[k], variant, model.used));
+  const showClass = (k) => fill(place, spread(variant.shared ? covariance : covariance[k], variant, terms));
   const chooser = select(classes.map((label, k) => [k, String(label)]), 0, { onchange: () => showClass(chooser.value) });
   showClass(0);
   return [
     h("h3", {}, "Priors and means"),
-    table("Priors and means", ["Class", "Rows", "Prior", ...model.used.map(named)],
+    table("Priors and means", ["Class", "Rows", "Prior", ...terms.map(named)],
       classes.map((label, k) => tableRow([named(label), count(model.counts?.[k] ?? "–"), percent(priors[k]), ...numbers(means[k])]))),
-    model.used.length > 0 && [
+    terms.length > 0 && [
       h("h3", {}, variant.shared ? "Covariance, shared by all classes" : "Covariance"),
       !variant.shared && h("div", { class: "actions" }, field("Of class", chooser)),
       place,

@@ -33,14 +33,15 @@ export function plot(model, onpick) {
   }, marker);
   const place = h("div", { class: "stack picture" });
 
-  const options = model.used.map((name) => [name, name]);
-  const across = select([["", model.used.length > 2 ? "Automatic" : "Both features"], ...options], "");
-  const up = select([["", "Nothing"], ...options], "");
+  const kindOf = new Map(model.columns.map(({ name, kind }) => [name, kind]));
+  const ofKinds = (...kinds) => model.used.filter((name) => kinds.includes(kindOf.get(name))).map((name) => [name, name]);
+  const across = select([["", model.used.length > 2 ? "Automatic" : "Both features"], ...ofKinds("number", "category")], "");
+  const up = select([["", "Nothing"], ...ofKinds("number")], "");
   const upField = field("Up", up);
 
   const draw = latest(() => show(place, async () => {
-    upField.hidden = !across.value;
-    const features = across.value ? [...new Set([across.value, up.value])].filter(Boolean) : null;
+    upField.hidden = kindOf.get(across.value) !== "number";
+    const features = across.value ? [...new Set([across.value, !upField.hidden && up.value])].filter(Boolean) : null;
     const layout = matchMedia("(max-width: 600px)").matches ? "narrow" : "wide";
     const rows = trainingRows(model);
     const query = { ...rows?.query, features, layout, format: "json" };
@@ -50,11 +51,13 @@ export function plot(model, onpick) {
     image.alt = drawn.description;
     const [left, top, right, bottom] = drawn.box;
     box.style.inset = [top, 1 - right, 1 - bottom, left].map((share) => `${100 * share}%`).join(" ");
+    // A position says nothing of a row's levels.
+    box.hidden = !drawn.features.length;
     if (row) mark(row);
     else onpick(rowAt(drawn, position));
     return [
       h("div", { class: "plot" }, image, box),
-      hint("Click the plot to classify that point. ",
+      !box.hidden && hint("Click the plot to classify that point. ",
         drawn.features.length > 2 && "Many rows land on each point; you get the most central."),
     ];
   }));
@@ -63,7 +66,7 @@ export function plot(model, onpick) {
     row = given;
     if (!drawn) return;
     const found = positionOf(drawn, row);
-    marker.hidden = !found.every((share) => share > -0.01 && share < 1.01);
+    marker.hidden = box.hidden || !found.every((share) => share > -0.01 && share < 1.01);
     if (marker.hidden) return;
     position = found;
     marker.classList.toggle("line", position.length === 1);

@@ -47,7 +47,11 @@ export function verdict(model) {
 
 function bodyFor(model, row) {
   // An ignored feature must be sent, though its value has no effect.
-  const valueOf = (name) => row.get(name) ?? (model.ignored_features.includes(name) ? 0 : null);
+  const placeholder = (name) => {
+    const { levels, size } = model.columns.find((column) => column.name === name);
+    return levels ? (levels[0] ?? null) : size ? Array(size).fill(0) : 0;
+  };
+  const valueOf = (name) => row.get(name) ?? (model.ignored_features.includes(name) ? placeholder(name) : null);
   return {
     rows: [Object.fromEntries(model.features.map((name) => [name, valueOf(name)]))],
     ...(row.size < model.used.length && { missing: "marginalize" }),

@@ -37,6 +37,13 @@ class Scored(NamedTuple):
         shares = self.held_out.averaging.shares[rows]
         return Losses.of(self.by_row[:, rows], shares / shares.sum())
 
+    def gain_over(self, other: Scored) -> tuple[float, float]:
+        """In capped log-loss on the same rows, with its standard error."""
+        shares, size, _ = self.held_out.averaging
+        gains = other.by_row[_CAPPED] - self.by_row[_CAPPED]
+        gain = float(gains @ shares)
+        return gain, float(np.sqrt((gains - gain) ** 2 @ shares / size))
+
     def auc(self, classes: Sequence[int], rows: Ints | slice = slice(None)) -> float | None:
         """The mean over those classes."""
         codes, shares = self.held_out.codes[rows], self.held_out.averaging.shares[rows]

@@ -1,6 +1,6 @@
 """Try the variants and their regularisations by leave-one-out cross-validation."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -21,7 +21,7 @@ from gda_service.learning.validation.held_out import LARGEST_SCORE, HeldOut
 from gda_service.learning.validation.leave_one_out import NoClosedFormError, leave_one_out
 from gda_service.learning.validation.losses import Losses
 from gda_service.learning.validation.spectral import SpectralSearch, varying_features
-from gda_service.learning.validation.winner import Candidate, Contest
+from gda_service.learning.validation.winner import TIE, Candidate, Contest
 
 POOLINGS = (0.0, 0.25, 0.5, 0.75, 0.9)
 SHRINKAGES = (0.0, 0.001, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9)
@@ -35,6 +35,7 @@ _DECOMPOSITION_BUDGET = 2e11
 _KEPT_SCORES = 4_000_000
 # One variance for all features would hide those whose deviation is this many times below it.
 _LARGEST_SPHERICAL_RATIO = 10
+_STANDARD_ERRORS = 2
 
 
 class Findings(NamedTuple):
@@ -46,6 +47,26 @@ class Findings(NamedTuple):
 
 # A spec, the number of features that it uses, and its scores of the held-out rows.
 _Trial = tuple[CovarianceSpec, int, Iterable[tuple[slice, Scores]]]
+
+
+def _most_pooled(best: Candidate, scored: Mapping[Candidate, Scored]) -> Candidate:
+    """Of those with its structure that are within noise of it.
+
+    Separate covariances can be very wrong about a row from a heavy tail, which a sample seldom has.
+    """
+
+    def is_as_good(other: Candidate) -> bool:
+        gain, error = scored[best].gain_over(scored[other])
+        same = other.spec.variant.structure is best.spec.variant.structure
+        return same and gain < _STANDARD_ERRORS * error
+
+    def preference(candidate: Candidate) -> tuple[float, float]:
+        spec = candidate.spec
+        return 1 if spec.variant.shared else spec.pooling, -candidate.losses.capped_log_loss
+
+    if best.losses.capped_log_loss < TIE:
+        return best
+    return max([best, *filter(is_as_good, scored)], key=preference)
 
 
 @dataclass(frozen=True)
@@ -102,6 +123,8 @@ class Search:
         if not tried:
             return None
         winner = contest.winner(list(kept), plain)
+        if winner is not plain:
+            winner = _most_pooled(winner, {c: each for c, each in kept.items() if c is not plain})
         scored = kept[winner]
         wants_calibration = winner is not plain if self.calibrate is None else self.calibrate
         if wants_calibration and scored.held_out.can_calibrate:

@@ -13,7 +13,7 @@ from gda_service.learning.validation.folds import Averaging
 from gda_service.learning.validation.losses import Losses
 
 # Log-losses this close are a tie.
-_TIE = 1e-4
+TIE = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,7 @@ class Contest:
         baseline = self.averaging.baseline
         useful = [each for each in candidates if each.losses.log_loss <= baseline] or candidates
         least = min(each.losses.capped_log_loss for each in useful)
-        best = min((c for c in useful if c.losses.capped_log_loss <= least + _TIE), key=self._tie)
+        best = min((c for c in useful if c.losses.capped_log_loss <= least + TIE), key=self._tie)
         if plain is None or plain not in useful:
             return best
         beats = best.losses.beats(plain.losses, self.averaging, best.n_used == plain.n_used)
@@ -42,7 +42,7 @@ class Contest:
     def sort_key(self, candidate: Candidate) -> tuple[float, ...]:
         """Sorts first those that may yet win."""
         losses = candidate.losses
-        rank = losses.log_loss > self.averaging.baseline, losses.capped_log_loss // _TIE
+        rank = losses.log_loss > self.averaging.baseline, losses.capped_log_loss // TIE
         return *rank, *self._tie(candidate)
 
     def _tie(self, candidate: Candidate) -> tuple[float, ...]:

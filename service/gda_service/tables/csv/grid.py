@@ -96,9 +96,12 @@ class GridSource(Source):
         if target is None or numbered == list(map(str, range(len(numbered)))):
             return
 
+        # A whole row like the header is refused for that, when it is read.
+        rows = (([*map(str.strip, row.cells)], row) for row in self._below_found_header)
+        below = [cells for cells, row in rows if cells != names or row.has_values]
+
         def recurs(j: int) -> bool:
-            cells = (row.cells[j : j + 1] for row in self._below_found_header)
-            return names[j] in (cell.strip() for found in cells for cell in found)
+            return any(cells[j : j + 1] == [names[j]] for cells in below)
 
         looks_like_data = any(is_value(names[j]) for j in layout.positions) or (
             not layout.positions and any(map(recurs, layout.texts))
