@@ -47,9 +47,7 @@ def draw_jointly(
             shifts += (np.eye(shares.shape[1])[outcomes] - expected) @ axes @ gain.T
             covariance -= gain @ gain.T
         deviations[rows] = shifts + _noise(model, covariance, classes[rows], generator)
-    if model.variant.shared:
-        deviations += _to_measured_means(model, loadings)[classes]
-    return deviations, drawn
+    return deviations + _to_measured_means(model, loadings)[classes], drawn
 
 
 def _loadings(model: Model, relations: Relations | None) -> Floats:
@@ -71,7 +69,7 @@ def _loadings(model: Model, relations: Relations | None) -> Floats:
 
 
 def _to_measured_means(model: Model, loadings: Floats) -> Floats:
-    """(K, D). A shared covariance has one slope of a number on its gaps, where each class has its
+    """(K, D). A pooled covariance has one slope of a number on its gaps, where each class has its
     own, so alone it would pull the measured cells towards the fill."""
     encoding, corrections = model.encoding, np.zeros(model.means.shape)
     slices = dict(encoding.outcomes.slices())
@@ -79,9 +77,10 @@ def _to_measured_means(model: Model, loadings: Floats) -> Floats:
         if feature in model.used:
             at, column = model.used.searchsorted(feature), int(encoding.owners[feature])
             (seen, gaps), of_gap = model.frequencies_of(column).T, loadings[slices[column]][1]
-            cross = model.covariance[0] @ of_gap
+            cross = model.covariance @ of_gap
+            slopes = cross[:, at] / np.maximum(cross @ of_gap, _SMALLEST_VARIANCE)
             own_slopes = (fill - model.means[:, at]) / np.where(seen > 0, seen, np.inf)
-            corrections[:, at] = gaps * (cross[at] / (cross @ of_gap or np.inf) - own_slopes)
+            corrections[:, at] = gaps * (slopes - own_slopes)
     return corrections
 
 
