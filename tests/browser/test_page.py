@@ -54,7 +54,6 @@ def test_a_file_is_compared_fitted_and_classified_on_a_phone(page, server):
     page.get_by_label("Drop a file").set_input_files(table_file())
     expect(page.get_by_role("row", name="kind label")).to_be_visible()
     expect(page.get_by_role("checkbox", name="remark")).to_be_checked()
-    page.get_by_role("checkbox", name="remark").uncheck()
     page.get_by_role("checkbox", name="spare").uncheck()
     page.get_by_role("button", name="Compare the variants").click()
     expect(page.get_by_role("radio")).to_have_count(6)
@@ -64,10 +63,11 @@ def test_a_file_is_compared_fitted_and_classified_on_a_phone(page, server):
 
     expect(page.get_by_role("img", name="<b>a</b> and 幅")).to_be_visible()
     summary = server.get("/models/my-table")
-    assert (summary["variant"], summary["features"]) == ("gnb", ["<b>a</b>", "幅"])
+    assert (summary["variant"], summary["features"]) == ("gnb", ["<b>a</b>", "幅", "remark"])
+    assert summary["columns"][2]["levels"] == ["note"] and summary["columns"][0]["gaps"] == 1
     expect(page.get_by_role("list", name="Notes")).to_contain_text(summary["notes"][0]["message"])
     classify(page, **{"<b>a</b>": 1, "幅": -1})
-    reply = server.post("posterior", [1, -1], "my-table")
+    reply = server.post("posterior", [1, -1, "note"], "my-table")
     answer = f"{reply['labels'][0]} {max(reply['probabilities'][0]):.1%}"
     expect(page.get_by_role("status")).to_have_text(answer)
     for label in MARKUP:
