@@ -26,7 +26,10 @@ class Match(NamedTuple):
     least_speed: float  # as a multiple of the peer's
 
 
-MATCHES = (Match("default", "", "LogisticRegressionCV", 1),)
+MATCHES = (
+    Match("default", "", "LogisticRegressionCV", 1),
+    Match("flexible", "&variant=flexible", "LightGBM", 2),
+)
 
 
 def run(quick: bool) -> Iterator[Figure]:

@@ -107,3 +107,15 @@ def test_partitions_need_not_share_their_levels_or_gaps(client):
     both = pd.concat([frame.drop(columns="id"), later])
     found = client.probabilities("spread", both[::50])
     np.testing.assert_allclose(found, dummy_posterior(both, both[::50], "lda"), atol=1e-9)
+
+
+def test_a_flexible_fit_its_update_and_a_like_fit_equal_the_servers(client):
+    frame = FRAME[::8].assign(kind=lambda f: np.where(np.sin(3 * f.a) * (f.b - 1000) > 0, "x", "y"))
+    spread = dd.from_pandas(frame, npartitions=3)
+    for name, rows in (("spread", spread), ("single", frame)):
+        assert len(client.fit(name, rows, target="kind", variant="flexible").flexible.parts) > 1
+        client.update(name, rows, target="kind")
+        client.fit(f"{name}-site", rows, target="kind", like=name)
+        client.merge(name, [name, f"{name}-site"])
+    found, expected = (client.probabilities(name, frame) for name in ("spread", "single"))
+    np.testing.assert_allclose(found, expected, atol=1e-7)

@@ -186,3 +186,12 @@ def test_a_models_docs_offer_its_levels(api, ref):
     validate(row, body["rows"][0])
     expected = operation["responses"]["200"]["content"]["application/json"]["example"]
     assert api.ok("POST", f"/models/{ref}/posterior", body) == expected
+
+
+def test_under_qda_a_category_starts_from_a_random_level(api):
+    frame = TRAIN[["region", "y"]][TRAIN.y != "c"]
+    api.fit(records(frame), name="levels", target="y", variant="qda")
+    shares = pd.crosstab(frame.region, frame.y, normalize="columns").mean(axis=1)
+    items = api.post("explain", [[level] for level in shares.index], "levels")["items"]
+    towards_a = [item["contributions"][0] * (1 if item["label"] == "a" else -1) for item in items]
+    assert shares @ towards_a == pytest.approx(0, abs=1e-10)

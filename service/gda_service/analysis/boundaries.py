@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gda_service.analysis.checks import check_finite
+from gda_service.analysis.checks import check_finite, refuse_flexible
 from gda_service.budget import Budget
 from gda_service.core.mixed import MixedModel
 from gda_service.core.model import Model
@@ -50,6 +50,7 @@ def list_boundaries(
     predictor: Predictor, options: BoundaryOptions, budget: Budget
 ) -> dict[str, Any]:
     """One page of the pairs of classes."""
+    refuse_flexible(predictor, "equation for its boundaries", "/plot to see them, or /explain")
     model, after = predictor.model, None
     n_pairs, cells = _page_size(model, options)
     remedy = "A quadratic boundary has a cell for every pair of features; use /parameters."

@@ -5,7 +5,8 @@ import numpy as np
 from gda_service.core.encoding import Column
 from gda_service.core.model import Model
 from gda_service.core.types import Floats
-from gda_service.errors import InvalidError, listing, quote
+from gda_service.errors import ConflictError, InvalidError, listing, quote
+from gda_service.prediction.predictor import Predictor
 from gda_service.tables.names import find_columns, require_columns
 
 
@@ -48,6 +49,11 @@ def require_two_classes(model: Model, reason: str) -> None:
             f"{reason}, and this model has only {quote(model.classes[0])}. To see how ordinary a "
             'row is, include "typicality" in /posterior.',
         )
+
+
+def refuse_flexible(predictor: Predictor, what: str, remedy: str) -> None:
+    if predictor.description.flexible:
+        raise ConflictError("flexible_model", f"A flexible model has no {what}. Use {remedy}.")
 
 
 def check_finite(*arrays: Floats) -> None:

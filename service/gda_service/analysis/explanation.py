@@ -6,8 +6,9 @@ move makes, averaged over all orders of moving (its Shapley value). For a quadra
 its displacement times the slope of f halfway along. So the contributions add up to
 f(row) - f(start), and depend on neither the columns' order nor their units.
 
-A column's contribution is the sum of its features'. In a mixed model, a level's is the logarithm of
-the ratio of its frequencies.
+A column's contribution is the sum of its features'. No row lies between two levels, so a category
+starts from a level drawn by those two classes' mean frequencies. In a mixed model, a level's
+contribution is the logarithm of the ratio of its frequencies.
 """
 
 from collections.abc import Callable, Iterator
@@ -18,11 +19,13 @@ import numpy as np
 from gda_service.analysis.checks import check_finite, require_two_classes
 from gda_service.analysis.offsetting import note_offsetting_pairs
 from gda_service.budget import FEWER_GAPS, Budget
+from gda_service.core.encoding import Encoding
 from gda_service.core.gaps import Patterns
 from gda_service.core.grouping import rows_by_code
 from gda_service.core.mixed import MixedModel
 from gda_service.core.model import Model
 from gda_service.core.scores import Scores
+from gda_service.core.statistics import ScatterLevel
 from gda_service.core.types import Floats, Ints, Note
 from gda_service.features.unseen import UnseenLevels
 from gda_service.prediction.predictor import Predictor
@@ -35,6 +38,7 @@ from gda_service.tables.table import Table
 _CELLS_PER_ITEM = 6
 # Making that item in Python, in floating-point operations.
 _OPERATIONS_PER_ITEM = 20_000
+_BLENDED_ROWS = 256
 
 
 def explain(
@@ -47,6 +51,7 @@ def explain(
     operations = (
         predictor.operations_per_row() + _OPERATIONS_PER_ITEM + 12 * model.covariance[0].size
     )
+    operations += predictor.blend.operations_per_explanation if predictor.blend else 0
     cells = len(predictor.features) + _CELLS_PER_ITEM * predictor.cells_per_label
     items: list[dict[str, object]] = []
     ids: list[object] = []
@@ -87,18 +92,26 @@ def _items(
     patterns = Patterns(model, numbers, predictor.relations)
     budget.spend(patterns.work_with_models * has_gaps, FEWER_GAPS)
     for rows, features, marginal, values in patterns.models():
+        curvatures = _curvatures_within_columns(marginal, model.encoding, features)
         for start in range(0, len(rows), marginal.kernel.block_rows):
             budget.checkpoint()
             at = rows[block := slice(start, start + marginal.kernel.block_rows)]
             with np.errstate(all="ignore"):
                 base[at], parts = contributions(
-                    marginal, values[block], chosen[at], against[at], priors
+                    marginal, values[block], chosen[at], against[at], priors, curvatures
                 )
             shares[np.ix_(at, features)] = parts
     if isinstance(model, MixedModel):
         evidence = np.log(model.frequencies[chosen] / model.frequencies[against])
         by_outcome = model.scale * model.flags(encoded) * evidence
         np.add.at(shares.T, model.encoding.outcomes.features, by_outcome.T)
+    if blend := predictor.blend:
+        whole = predictor.completed(encoded) if has_gaps else encoded
+        for at in (
+            slice(start, start + _BLENDED_ROWS) for start in range(0, len(table), _BLENDED_ROWS)
+        ):
+            shares[at] = blend.contributions(whole[at], shares[at], chosen[at], against[at])
+    if blend or isinstance(model, MixedModel):
         base = log_odds - shares.sum(axis=1)
     check_finite(base, shares)
     note_offsetting_pairs(model, table, shares, chosen, notes)
@@ -115,8 +128,22 @@ def _items(
         }
 
 
+def _curvatures_within_columns(model: Model, encoding: Encoding, features: Ints) -> Floats | None:
+    """(K, D, D): the precisions between indicators of one column; 0 elsewhere."""
+    if model.variant.level is not ScatterLevel.PER_CLASS or not encoding.has_indicators:
+        return None
+    owners, is_indicator = encoding.owners[features], ~np.isin(features, encoding.numbers)
+    within = (owners[:, None] == owners) & is_indicator[:, None] & is_indicator
+    return model.factor.precision() * within if len(features) else None
+
+
 def contributions(
-    model: Model, rows: Floats, chosen: Ints, against: Ints, priors: Floats
+    model: Model,
+    rows: Floats,
+    chosen: Ints,
+    against: Ints,
+    priors: Floats,
+    curvatures: Floats | None = None,
 ) -> tuple[Floats, Floats]:
     """The log-odds at each row's starting point (N,), and the features' contributions (N, D)."""
     half_gap = (model.means[chosen] - model.means[against]) / 2
@@ -125,10 +152,16 @@ def contributions(
     base = constants[chosen] - constants[against]
     if model.variant.shared:
         return model.scale * base, model.scale * displacement * model.factor.solve(2 * half_gap, 0)
-    slopes = np.zeros_like(rows)
+    slopes, offsets = np.zeros((2, *rows.shape))
     for sign, classes in ((1, chosen), (-1, against)):
         for k, at in rows_by_code(classes, len(model.classes)):
             # The starting point is at -sign * half_gap from this class's mean.
             slopes[at] -= sign * model.factor.solve(displacement[at] / 2 - sign * half_gap[at], k)
             base[at] -= sign * model.factor.distances(half_gap[at], k) / 2
-    return model.scale * base, model.scale * displacement * slopes
+            if curvatures is not None:
+                # What drawing a level at random adds to the log-odds at their mean.
+                start = rows[at] - displacement[at]
+                offsets[at] -= sign * start * (curvatures[k].diagonal() - start @ curvatures[k]) / 2
+    return model.scale * (base + offsets.sum(axis=1)), model.scale * (
+        displacement * slopes - offsets
+    )

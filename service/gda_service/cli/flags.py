@@ -22,8 +22,9 @@ _HELP = {
     "categorical": "A column that is a category although it holds numbers.",
     "na_values": "A further marker of a gap, such as -9999. The model keeps it.",
     "charset": "A text file's encoding, if it is not UTF-8.",
-    "variant": "qda, lda, gnb, diagonal_lda, isotropic, shared_isotropic, or auto to choose by "
-    "cross-validation. The default is auto, or qda for under 30 rows of one or two features.",
+    "variant": "qda, lda, gnb, diagonal_lda, isotropic, shared_isotropic, flexible, or auto to "
+    "choose by cross-validation. The default is auto, or qda for under 30 rows of one or two "
+    "numeric features.",
     "include": "More columns: typicality, log_density, log_odds, mahalanobis, scores, "
     "log_probabilities or log_likelihoods.",
 }

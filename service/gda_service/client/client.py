@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import httpx
 import numpy as np
@@ -46,6 +46,9 @@ from gda_service.schemas.scoring import PosteriorOptions, Prediction, ScoringOpt
 from gda_service.schemas.service import Health, VariantInfo, VariantList
 from gda_service.schemas.summary import Summary, SummaryPage
 from gda_service.tables.files import Format
+
+if TYPE_CHECKING:
+    from gda_service.learning.like import Template
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 
@@ -104,7 +107,8 @@ class Client:
         if is_distributed(rows):
             from gda_service.client.distributed import fit_request
 
-            return self.merge(ref, **fit_request(rows, labels, options))
+            like = self._template(options["like"]) if options.get("like") else None
+            return self.merge(ref, **fit_request(rows, labels, options, like))
         return self._write("PUT", _path(ref), *rows_body(rows, labels, options))
 
     @on_labelled_rows(UpdateOptions)
@@ -114,7 +118,7 @@ class Client:
         if is_distributed(rows):
             from gda_service.client.distributed import update_request
 
-            request = update_request(rows, labels, options, base, self.describe(base))
+            request = update_request(rows, labels, options, base, self._template(base))
             return self.merge(ref, **request)
         return self._write("POST", _path(ref, "update"), *self._rows(base, rows, labels, options))
 
@@ -264,6 +268,12 @@ class Client:
     def metrics(self) -> str:
         """In Prometheus's text format."""
         return self._get("/metrics").text
+
+    def _template(self, ref: str) -> Template:
+        from gda_service.client.distributed import template_of
+
+        summary = self.describe(ref)
+        return template_of(summary, lambda: self.statistics(f"{summary.name}@{summary.version}"))
 
     def _pages[P: (SummaryPage, BoundaryPage)](
         self, schema: type[P], path: str, **options: Any

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from itertools import batched
 from typing import Any
 
@@ -11,23 +12,26 @@ from pydantic import BaseModel
 
 from gda_service.budget import Budget
 from gda_service.client.bodies import Labels, Options, query_of
+from gda_service.core.basis import Basis
 from gda_service.core.encoding import Encoding
 from gda_service.core.statistics import ScatterLevel
 from gda_service.core.types import Note
 from gda_service.errors import GdaError, InvalidError
 from gda_service.learning.accumulate import Totals
-from gda_service.learning.documents import statistics_document
-from gda_service.learning.fit import read_totals, settle_totals
+from gda_service.learning.documents import statistics_document, statistics_from
+from gda_service.learning.fit import basis_for, read_totals, settle_totals
+from gda_service.learning.flexible.documents import part_names
+from gda_service.learning.like import Template
 from gda_service.learning.tuning import Tuning
 from gda_service.learning.update import read_addition
 from gda_service.learning.validation.losses import WORSE_THAN_BASE_RATES
 from gda_service.schemas.fitting import (
     ClassOptions,
     FitOptions,
-    ModelOptions,
     TrainingOptions,
     UpdateOptions,
 )
+from gda_service.schemas.merging import StatisticsDocument
 from gda_service.schemas.summary import Summary
 from gda_service.schemas.validation import read_options
 from gda_service.settings import Limits
@@ -39,42 +43,56 @@ _MERGED_AT_ONCE = 8
 _JUDGED_ROWS, _FILLED_ROWS = 5000, 100
 
 
-def fit_request(frame: Any, labels: Labels, given: Options) -> Options:
+def template_of(summary: Summary, statistics: Callable[[], StatisticsDocument]) -> Template:
+    """`statistics` are fetched only for a flexible model's basis, or for the server's refusal."""
+    if summary.options and not part_names(summary.flexible):
+        return Template(summary, None)
+    return Template(summary, statistics_from(statistics(), Limits.unbounded()).basis)
+
+
+def fit_request(frame: Any, labels: Labels, given: Options, like: Template | None) -> Options:
     """The arguments of the merge that stores this frame's model."""
     options = _checked(FitOptions, labels, given)
+    encoding, basis = None if like else _encoding(frame, options), None
 
-    encoding = _encoding(frame, options)
-
-    def read(dataset: Dataset, budget: Budget, number: int) -> Totals:
-        return read_totals(dataset, options, budget, number, encoding)
+    def read(dataset: Dataset, budget: Budget, number: int, basis: Basis | None = None) -> Totals:
+        if like:
+            return like.read(dataset, options, budget)
+        return read_totals(dataset, options, budget, number, encoding, basis)
 
     def finish(totals: Totals) -> tuple[Options, list[Note]]:
-        settled = settle_totals(totals, options, budget := Budget(Limits.of_models()))
+        settled = settle_totals(totals, options, budget := Budget(Limits.of_models()), like)
         built = settled.build(budget).predictor.description
         document = statistics_document(settled.statistics, settled.options, Tuning.of(built))
         # The server makes the other notes again, but this one takes rows.
         checked = [Note(n.code, n.message) for n in built.notes if n.code == WORSE_THAN_BASE_RATES]
         return document, list(dict.fromkeys(settled.notes + checked))
 
-    document = _document(frame, options, read, finish)
+    if options.variant == "flexible" and not like:
+        totals = _totals(frame, options, read)
+        basis = dask.delayed(basis_for)(totals, options, Budget(Limits.of_models())).compute()
+    document = _document(_totals(frame, options, partial(read, basis=basis)), finish)
     return {"sources": [document], "replace": True, "keep_versions": options.keep_versions}
 
 
-def update_request(frame: Any, labels: Labels, given: Options, ref: str, base: Summary) -> Options:
-    """The arguments of the merge that adds this frame to `ref`, which `base` describes."""
-    options = _checked(UpdateOptions, labels, given)
+def update_request(
+    frame: Any, labels: Labels, given: Options, ref: str, model: Template
+) -> Options:
+    """The arguments of the merge that adds this frame to `ref`, which is `model`."""
+    options, (base, basis) = _checked(UpdateOptions, labels, given), model
     level = ScatterLevel.PER_CLASS if base.selection else ScatterLevel.VARIANCES
 
     def read(dataset: Dataset, budget: Budget, number: int) -> Totals:
-        return read_addition(dataset, options, base, level, budget)
+        return read_addition(dataset, options, base, level, basis, budget)
 
     def finish(totals: Totals) -> tuple[Options, list[Note]]:
         statistics, notes = totals.checked(base.classes)
         statistics.check_range()
-        return statistics_document(statistics, ModelOptions(variant=base.variant)), notes
+        assert base.options is not None
+        return statistics_document(statistics, base.options, Tuning(flexible=base.flexible)), notes
 
     restated = options.model_dump(include={*ClassOptions.model_fields, "keep_versions"})
-    return {"sources": [ref, _document(frame, options, read, finish)]} | restated
+    return {"sources": [ref, _document(_totals(frame, options, read), finish)]} | restated
 
 
 def _checked[S: BaseModel](schema: type[S], labels: Labels, given: Options) -> S:
@@ -121,13 +139,10 @@ def _surveyed(parts: list[Any], options: FitOptions) -> tuple[int, Encoding | No
     return len(rows), table.encoding, empty
 
 
-def _document(
-    frame: Any,
-    options: TrainingOptions,
-    read: Callable[[Dataset, Budget, int], Totals],
-    finish: Callable[[Totals], tuple[Options, list[Note]]],
-) -> Options:
-    """`finish` runs on the cluster too, so that not even a sample of the rows leaves it."""
+def _totals(
+    frame: Any, options: TrainingOptions, read: Callable[[Dataset, Budget, int], Totals]
+) -> Any:
+    """Those of all the partitions, delayed."""
 
     def read_partition(rows: Any, number: int) -> Totals:
         if not len(rows):
@@ -143,7 +158,12 @@ def _document(
     while len(parts) > 1:
         groups = batched(parts, _MERGED_AT_ONCE, strict=False)
         parts = [dask.delayed(Totals.merged)(group) for group in groups]
-    finished: tuple[Options, list[Note]] = dask.delayed(finish)(parts[0]).compute()
+    return parts[0]
+
+
+def _document(totals: Any, finish: Callable[[Totals], tuple[Options, list[Note]]]) -> Options:
+    """`finish` runs on the cluster too, so that not even a sample of the rows leaves it."""
+    finished: tuple[Options, list[Note]] = dask.delayed(finish)(totals).compute()
     document, notes = finished
     # The server is sent no word of dropped rows, so its summary cannot mention them.
     for note in notes:

@@ -1,6 +1,8 @@
 """Everything that follows from the distances of a block of rows, worked out in log space."""
 
+import copy
 import math
+from typing import Self
 
 import numpy as np
 
@@ -28,6 +30,12 @@ class Scores:
     def by_class(self) -> Floats:
         """(K, N), as they were given."""
         return self._relative
+
+    def replaced(self, relative: Floats) -> Self:
+        """Other scores of the same rows. Any distances and densities stay as they are."""
+        scores = copy.copy(self)
+        Scores.__init__(scores, relative)
+        return scores
 
     def best(self) -> Ints:
         """The most probable class of each row."""

@@ -1,13 +1,14 @@
 """Counts, means and scatter: all that a Gaussian fit needs of its rows, and exactly mergeable."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from gda_service.core.basis import Basis, PartName
 from gda_service.core.encoding import Encoding
 from gda_service.core.grouping import runs
 from gda_service.core.linalg import diagonals
@@ -45,6 +46,9 @@ class Statistics:
     means: Floats  # (K, D)
     squares: Floats  # (K, D): sums of squared deviations from the class mean
     scatter: Floats  # (level.matrices(K), D, D): sums of their outer products
+    # A flexible model also has those of the same rows' features in each part of a basis.
+    basis: Basis | None = None
+    parts: Mapping[PartName, Statistics] = field(default_factory=dict)
 
     @classmethod
     def of_rows(
@@ -114,7 +118,8 @@ class Statistics:
 
     @property
     def nbytes(self) -> int:
-        return self.counts.nbytes + self.means.nbytes + self.squares.nbytes + self.scatter.nbytes
+        own = self.counts.nbytes + self.means.nbytes + self.squares.nbytes + self.scatter.nbytes
+        return own + sum(part.nbytes for part in self.parts.values())
 
     def mean_offsets(self) -> Floats:
         """Class means less the overall mean; exactly zero where all class means are equal."""
@@ -130,7 +135,7 @@ class Statistics:
     def merged(self, other: Statistics) -> Statistics:
         """The statistics of both sets of rows (Chan, Golub and LeVeque's pairwise update).
 
-        Both sides have the same encoding. New classes go last.
+        Both sides have the same encoding and basis. New classes go last.
         """
         level = min(self.level, other.level)
         mine, other = self.reduced(level), other.reduced(level)
@@ -155,7 +160,8 @@ class Statistics:
             elif level is ScatterLevel.POOLED:
                 scatter += other.scatter + spread.T @ spread
         arrays = counts, n_rows, means, squares, scatter
-        return Statistics(self.encoding, tuple(position), level, *arrays)
+        parts = {name: part.merged(other.parts[name]) for name, part in self.parts.items()}
+        return Statistics(self.encoding, tuple(position), level, *arrays, self.basis, parts)
 
     def reduced(self, level: ScatterLevel) -> Self:
         """Keep no more than `level`."""
@@ -168,7 +174,17 @@ class Statistics:
     def scaled(self, factor: float) -> Self:
         """As if every weight had been multiplied by `factor`."""
         sums = {name: factor * getattr(self, name) for name in ("counts", "squares", "scatter")}
-        return replace(self, **sums)
+        parts = {name: part.scaled(factor) for name, part in self.parts.items()}
+        return replace(self, parts=parts, **sums)
+
+    def has_basis_of(self, other: Statistics) -> bool:
+        if self.basis is None or other.basis is None:
+            return self.basis is other.basis
+        return self.basis.equals(other.basis)
+
+    def with_parts(self, names: tuple[PartName, ...]) -> Self:
+        basis = self.basis.only(names) if self.basis and names else None
+        return replace(self, basis=basis, parts={name: self.parts[name] for name in names})
 
     def with_features(self, columns: Ints) -> Self:
         """Select or reorder features. Each then counts as a column of numbers."""
@@ -194,6 +210,7 @@ class Statistics:
         return replace(
             source,
             classes=tuple(classes),
+            parts={name: part.with_classes(classes) for name, part in self.parts.items()},
             counts=self.counts[at],
             n_rows=self.n_rows[at],
             means=self.means[at],

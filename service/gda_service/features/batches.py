@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gda_service.core.basis import Basis, Expander, PartName
 from gda_service.core.encoding import MOST_LEVELS, Column, Encoding, level_key
 from gda_service.core.statistics import ScatterLevel, Statistics
 from gda_service.core.types import Bools, Floats, Ints, Label
@@ -13,7 +14,8 @@ from gda_service.features.levels import category, commonest
 from gda_service.features.recoding import Recoding, common_encoding
 from gda_service.settings import Limits
 from gda_service.tables.labels import Labels
-from gda_service.tables.table import Table
+from gda_service.tables.names import default_names
+from gda_service.tables.table import CELLS_AT_ONCE, Table
 
 
 @dataclass(frozen=True)
@@ -64,9 +66,24 @@ class Batch:
             groups=self.groups and [self.groups[row] for row in rows.tolist()],
         )
 
-    def statistics(self, level: ScatterLevel) -> Statistics:
+    def statistics(self, level: ScatterLevel, basis: Basis | None = None) -> Statistics:
         rows = self.values, self.labels.codes, self.weights
-        return Statistics.of_rows(self.encoding, self.labels.distinct, level, *rows)
+        statistics = Statistics.of_rows(self.encoding, self.labels.distinct, level, *rows)
+        return replace(statistics, basis=basis, parts=self._parts(basis)) if basis else statistics
+
+    def _parts(self, basis: Basis) -> dict[PartName, Statistics]:
+        expander, totals = Expander(basis, self.encoding), dict[PartName, Statistics]()
+        step = CELLS_AT_ONCE // (len(basis.centre) + len(basis.phases))
+        for at in (slice(start, start + step) for start in range(0, len(self.values), step)):
+            labelled = self.labels.codes[at], None if self.weights is None else self.weights[at]
+            for name, features in expander.parts(expander.linear(self.values[at])).items():
+                encoding = Encoding.of_numbers(default_names(len(features)))
+                part = Statistics.of_rows(
+                    encoding, self.labels.distinct, ScatterLevel.POOLED, features.T, *labelled
+                )
+                totals[name] = totals[name].merged(part) if name in totals else part
+        # Each piece adds its new classes last.
+        return {name: total.with_classes(self.classes) for name, total in totals.items()}
 
 
 def encoding_of_all(batches: Sequence[Batch]) -> Encoding:

@@ -6,6 +6,7 @@ from functools import reduce
 from typing import NamedTuple, Self
 
 from gda_service.budget import Budget
+from gda_service.core.basis import Basis
 from gda_service.core.encoding import Encoding
 from gda_service.core.statistics import ScatterLevel, Statistics
 from gda_service.core.types import Label, Note
@@ -19,12 +20,14 @@ from gda_service.settings import Limits
 from gda_service.tables.dataset import Dataset, Meter
 from gda_service.tables.gap_filter import GapFilter
 from gda_service.tables.labels import check_same_type
-from gda_service.tables.table import Table
+from gda_service.tables.table import CELLS_AT_ONCE, Table
 
 _ROWS_PER_CLASS = 50
 _MOST_JOINED_CELLS = 20_000_000
 # A batch's statistics, the total before and after, and the temporaries of merging them.
 _WORKING_COPIES = 6
+# A flexible fit may do this many times the usual arithmetic, or no long file could have one.
+_FLEXIBLE_ALLOWANCE = 10
 _IN_PARTS = 'Send the rows in parts, as updates, or choose a simpler "variant".'
 
 
@@ -66,6 +69,7 @@ class Reading(NamedTuple):
     encoding: Encoding | None = None  # None to decide it from the rows
     classes: Sequence[Label] = ()  # those of the model that the rows are for
     refuses_markers: bool = False
+    basis: Basis | None = None  # whose parts to sum too
 
     def tables(self, dataset: Dataset, gaps: GapFilter, budget: Budget) -> Iterator[Table]:
         for table in gaps.complete(dataset.labelled(Meter(budget), self.encoding, self.classes)):
@@ -100,12 +104,24 @@ def accumulate(
         check_size(limits, variant, *shape)
         level = kept_level(limits, variant, spare, *shape)
         size, per_row = statistics_bytes(level, *shape), width**2 if level else 0
+        if basis := reading.basis:
+            size += _bytes_of_parts(basis, shape[0], budget)
+            per_row += sum(n * n for n in basis.sizes.values()) // _FLEXIBLE_ALLOWANCE
         budget.spend(len(batch.values) * per_row, _IN_PARTS, later=dataset.n_unread * per_row)
         budget.reserve((_WORKING_COPIES if total else 2) * size + 2 * batch.values.nbytes)
-        total = added(total, batch.statistics(level), variants[-1], limits)
+        total = added(total, batch.statistics(level, reading.basis), variants[-1], limits)
         if reservoir:
             reservoir.add(batch, total)
     return Totals(total, gaps, reservoir, dataset.n_read)
+
+
+def _bytes_of_parts(basis: Basis, n_classes: int, budget: Budget) -> int:
+    """The bytes of its parts' statistics, which must be within the limits."""
+    size = sum(statistics_bytes(ScatterLevel.POOLED, n_classes, n) for n in basis.sizes.values())
+    budget.limits.check(
+        "max_model_bytes", size, "bytes in the flexible model", 'Choose another "variant".'
+    )
+    return size + 8 * CELLS_AT_ONCE
 
 
 def added(

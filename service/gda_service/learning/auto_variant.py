@@ -7,6 +7,7 @@ from gda_service.core.statistics import Statistics
 from gda_service.core.types import Note
 from gda_service.core.variants import QDA, VARIANTS
 from gda_service.learning.calibrate import priors_of, tuned
+from gda_service.learning.flexible.weigh_parts import weigh_parts
 from gda_service.learning.reservoir import Reservoir
 from gda_service.learning.sizes import fits_limits
 from gda_service.learning.tuning import UNTUNED, Tuning
@@ -40,17 +41,20 @@ def choose(
     shape = statistics.means.shape
     given = options.model_dump(include=options.model_fields_set & {"pooling", "shrinkage"})
     fixed = {name: value for name, value in given.items() if value != "auto"}
+    is_flexible = options.variant == "flexible"
     search = Search(
         statistics,
         [
             variant
             for variant in VARIANTS.values()
             if variant.level <= statistics.level and fits_limits(budget.limits, variant, *shape)
+            # The isotropic variants would make it depend on the units.
+            if variant.structure.ndim or not is_flexible
         ],
         covariance_spec(options, QDA),
         fixed.get("pooling"),
         fixed.get("shrinkage"),
-        options.calibrate,
+        is_flexible or options.calibrate,
         priors,
         budget,
     )
@@ -64,7 +68,8 @@ def choose(
         best_of_each.setdefault(candidate.spec.variant.name, candidate)
     chosen, *others = map(_contender, best_of_each.values())
     selection = {"n_rows": len(sample.codes), "chosen": chosen, "runners_up": others}
-    tuning = tuned(found.scored, found.rivals, statistics)
+    tuning = weigh_parts(search.statistics, sample, found, priors, budget) if is_flexible else None
+    tuning = tuning or tuned(found.scored, found.rivals, statistics)
     selection["fixed"] = list(fixed)
     return tuning._replace(selection=Selection.model_validate(selection)), []
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from gda_service.budget import Budget
+from gda_service.core.blend import Blend
 from gda_service.core.diagnostics import diagnose
 from gda_service.core.distance_law import distance_law
 from gda_service.core.fitting import REPAIR_CODES, fit, log_likelihood, relations_of
@@ -14,6 +15,7 @@ from gda_service.core.variants import VARIANTS
 from gda_service.errors import listing
 from gda_service.features.documents import columns_document, gap_counts
 from gda_service.features.notes import level_notes
+from gda_service.learning.flexible.blending import blend_of
 from gda_service.learning.inheritance import still_valid
 from gda_service.learning.reservoir import Reservoir
 from gda_service.learning.trained import Trained
@@ -23,7 +25,7 @@ from gda_service.learning.validation.losses import WORSE_THAN_BASE_RATES, base_r
 from gda_service.learning.validation.selection import MOST_ROWS
 from gda_service.prediction.calibration import calibration_document, calibration_from
 from gda_service.prediction.decisions import rule_to_store
-from gda_service.prediction.predictor import Predictor, covariance_spec
+from gda_service.prediction.predictor import Predictor, covariance_spec, ignored_columns
 from gda_service.prediction.priors import resolve_priors
 from gda_service.prediction.typicality import Typicality
 from gda_service.schemas.fitting import EstimationOptions, ModelOptions
@@ -113,7 +115,7 @@ def build_version(
         spelt["priors"] = dict(zip(map(label_text, classes), priors.tolist(), strict=True))
     notes = [*notes, *fitted.repairs, *diagnose(statistics, spec, fitted.model)]
     notes += level_notes(statistics.encoding)
-    if reservoir and fitted.repairs and not tuning.validation:
+    if reservoir and fitted.repairs and not (tuning.validation or statistics.basis):
         affordable = _CHECKING_BUDGET / spec.variant.n_parameters(*statistics.means.shape)
         sample = reservoir.sample(statistics, max(affordable, _FEWEST_CHECKED_ROWS))
         notes += base_rate_notes(fitted.model, statistics, sample)
@@ -138,9 +140,13 @@ def build_version(
             sample = reservoir.sample(statistics, MOST_ROWS)
             ranks = held_out_ranks(fitted, statistics, unranked, sample, budget)
     model = fitted.model.calibrated(calibration_from(tuning.calibration, classes))
+    blend = blend_of(statistics, tuning.flexible)
+    flexible = {"variant": "flexible", "flexible": tuning.flexible} if tuning.flexible else {}
     description = describe(
         model,
+        blend,
         gap_counts(statistics),
+        **flexible,
         counts=whole_where_possible(statistics.counts),
         log_likelihood=log_likelihood(fitted, needed, precision),
         options=options.model_copy(update=spelt),
@@ -152,10 +158,14 @@ def build_version(
     )
     budget.checkpoint()
     relations = relations_of(fitted, statistics)
-    return Trained(Predictor(description, model, statistics.sizes, law, relations), statistics)
+    return Trained(
+        Predictor(description, model, statistics.sizes, law, relations, blend), statistics
+    )
 
 
-def describe(model: Model, gaps: Sequence[float], **training: object) -> Description:
+def describe(
+    model: Model, blend: Blend | None, gaps: Sequence[float], **training: object
+) -> Description:
     """`gaps` count each column's. Without `training`, as a model given by its parameters."""
     encoding = model.encoding
     untrained = dict.fromkeys(("counts", "log_likelihood", "options", "selection"))
@@ -165,10 +175,10 @@ def describe(model: Model, gaps: Sequence[float], **training: object) -> Descrip
             "features": list(encoding.names),
             "columns": columns_document(encoding, gaps),
             "na_values": None if encoding.na_values is None else list(encoding.na_values),
-            "ignored_features": model.ignored_columns,
+            "ignored_features": ignored_columns(model, blend),
             "classes": list(model.classes),
             "priors": model.priors.tolist(),
-            "n_parameters": model.n_parameters,
+            "n_parameters": model.n_parameters + (blend.n_parameters if blend else 0),
             "calibration": calibration_document(model.calibration, model.classes),
             "dropped_rows": 0,
             "notes": [],

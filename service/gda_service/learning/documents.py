@@ -5,17 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from gda_service.core.basis import PartName
 from gda_service.core.encoding import Encoding
 from gda_service.core.linalg import diagonals, eigenvalues_exceed
 from gda_service.core.statistics import ScatterLevel, Statistics, whole_where_possible
 from gda_service.core.structures import SMALLEST_VARIANCE
 from gda_service.core.types import Bools, Floats
-from gda_service.errors import Cause, InvalidError
+from gda_service.errors import Cause, InvalidError, listing
 from gda_service.features.documents import columns_document, encoding_from, gap_counts
+from gda_service.learning.flexible.documents import basis_from, part_names, with_expansion
 from gda_service.learning.tuning import UNTUNED, Tuning
 from gda_service.prediction.calibration import calibration_document
 from gda_service.prediction.predictor import Predictor
 from gda_service.schemas.fitting import ModelOptions
+from gda_service.schemas.flexible import Expansion
 from gda_service.schemas.merging import StatisticsDocument
 from gda_service.settings import Limits
 from gda_service.tables.labels import distinct_labels
@@ -86,6 +89,13 @@ def statistics_document(
         document["columns"] = columns_document(encoding, gap_counts(statistics))
     if encoding.na_values is not None:
         document["na_values"] = encoding.na_values
+    if basis := statistics.basis:
+        parts = {
+            name: {"means": part.means, "class_diagonals": part.squares, "scatter": part.scatter[0]}
+            for name, part in statistics.parts.items()
+        }
+        flat = {name: array.ravel() for name, array in basis.arrays.items()}
+        document["expansion"] = {"basis": flat, "parts": parts}
     return document | tuning.fields()
 
 
@@ -112,9 +122,30 @@ def statistics_from(document: StatisticsDocument, limits: Limits) -> Statistics:
         scatter = shaped(document.scatter, (*per_class, n_features), "scatter")
         squares = diagonals(scatter).copy()
     statistics = Statistics(encoding, classes, level, counts, n_rows, means, squares, scatter)
+    if names := part_names(document.flexible):
+        statistics = _with_parts(statistics, names, document.expansion, limits)
     check_statistics(statistics)
-    scatter[...] = symmetrised(scatter)
+    for each in (statistics, *statistics.parts.values()):
+        each.scatter[...] = symmetrised(each.scatter)
     return statistics
+
+
+def _with_parts(
+    statistics: Statistics, names: tuple[PartName, ...], given: Expansion | None, limits: Limits
+) -> Statistics:
+    if given is None or given.parts.keys() != set(names):
+        raise bad_document("expansion", f"must have the parts {listing(names)}")
+    flat = {name: np.array(values, dtype=np.float64) for name, values in given.basis.items()}
+    basis, arrays = basis_from(flat, names, statistics.encoding), {}
+    for name, size in basis.sizes.items():
+        limits.check("max_full_features", size, "features", "Send fewer.")
+        part, by_class = given.parts[name], (len(statistics.classes), size)
+        arrays[name] = {
+            "means": shaped(part.means, by_class, "expansion"),
+            "squares": shaped(part.class_diagonals, by_class, "expansion"),
+            "scatter": shaped(part.scatter, (size, size), "expansion")[None],
+        }
+    return with_expansion(statistics, basis, arrays)
 
 
 def check_statistics(statistics: Statistics) -> None:
@@ -131,6 +162,8 @@ def check_statistics(statistics: Statistics) -> None:
         )
     if len(statistics.scatter):
         _check_scatter(statistics)
+    for part in statistics.parts.values():
+        check_statistics(part)
 
 
 def check_shares(shares: Floats, encoding: Encoding, field: str) -> None:

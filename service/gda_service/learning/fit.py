@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from gda_service.budget import Budget
+from gda_service.core.basis import Basis
 from gda_service.core.encoding import Encoding
 from gda_service.core.statistics import Statistics
 from gda_service.core.types import Note
@@ -16,6 +17,10 @@ from gda_service.learning.build_version import (
     in_class_order,
 )
 from gda_service.learning.calibrate import calibrate, priors_of
+from gda_service.learning.flexible.blending import gaussians_alone
+from gda_service.learning.flexible.choose_basis import MOST_WAVES, choose_basis
+from gda_service.learning.flexible.documents import part_names
+from gda_service.learning.like import Template
 from gda_service.learning.reservoir import Reservoir
 from gda_service.learning.sizes import trimmed
 from gda_service.learning.trained import Trained
@@ -43,7 +48,7 @@ class Settled:
     options: ModelOptions
     notes: list[Note]
     tuning: Tuning
-    reservoir: Reservoir
+    reservoir: Reservoir | None
 
     def build(self, budget: Budget, dropped_rows: int = 0) -> Trained:
         return build_version(
@@ -57,9 +62,32 @@ class Settled:
         )
 
 
-def fit(dataset: Dataset, options: FitOptions, budget: Budget) -> Trained:
-    totals = read_totals(dataset, options, budget)
-    return settle_totals(totals, options, budget).build(budget, totals.gaps.n_dropped)
+def fit(
+    dataset: Dataset, options: FitOptions, budget: Budget, like: Template | None = None
+) -> Trained:
+    """`like` is the model that the option of that name refers to."""
+    totals = like.read(dataset, options, budget) if like else read_totals(dataset, options, budget)
+    if not like and (basis := basis_for(totals, options, budget)):
+        totals = read_totals(dataset, options, budget, basis=basis)
+    return settle_totals(totals, options, budget, like).build(budget, totals.gaps.n_dropped)
+
+
+def basis_for(totals: Totals, options: FitOptions, budget: Budget) -> Basis | None:
+    """A flexible fit reads its rows twice: to choose this, and then to sum its parts."""
+    if options.variant != "flexible":
+        return None
+    statistics, _ = totals.checked()
+    assert totals.reservoir is not None
+    return flexible_basis(statistics, totals.reservoir, budget)
+
+
+def flexible_basis(statistics: Statistics, reservoir: Reservoir, budget: Budget) -> Basis | None:
+    statistics.check_range()
+    n_classes, n_features = statistics.means.shape
+    budget.limits.check("max_full_features", n_features, "features for flexible", "Send fewer.")
+    sample = reservoir.sample(statistics, MOST_ROWS)
+    budget.reserve(40 * sample.values.nbytes + 8 * 6 * MOST_WAVES * n_features)
+    return choose_basis(sample) if n_classes > 1 else None
 
 
 def read_totals(
@@ -68,11 +96,12 @@ def read_totals(
     budget: Budget,
     seed: int = 0,
     encoding: Encoding | None = None,
+    basis: Basis | None = None,
 ) -> Totals:
     """Parts of one table need different seeds, and one `encoding` to say what the columns are."""
     named = VARIANTS.get(options.variant or "")
     variants = [named] if named else list(VARIANTS.values())
-    reading = Reading(options.missing or "learn", encoding, refuses_markers=not named)
+    reading = Reading(options.missing or "learn", encoding, refuses_markers=not named, basis=basis)
 
     def read() -> Totals:
         reservoir = Reservoir(_CHECKED_ROWS if named and not options.calibrate else MOST_ROWS, seed)
@@ -81,9 +110,13 @@ def read_totals(
     return dataset.inferring_label_type(read)
 
 
-def settle_totals(totals: Totals, options: FitOptions, budget: Budget) -> Settled:
-    assert totals.reservoir is not None
+def settle_totals(
+    totals: Totals, options: FitOptions, budget: Budget, like: Template | None = None
+) -> Settled:
     statistics, notes = totals.checked()
+    if like:
+        return Settled(statistics, like.options(options), notes, like.tuning, None)
+    assert totals.reservoir is not None
     notes = left_out_notes(statistics.encoding) + notes
     return settle(statistics, notes, totals.reservoir, options, budget)
 
@@ -113,6 +146,10 @@ def settle(
         spec, priors = covariance_spec(model_options, variant), priors_of(statistics, options)
         rows = reservoir.sample(statistics, MOST_ROWS)
         tuning = calibrate(statistics, spec, rows, priors, budget)
+    if options.variant == "flexible":
+        tuning = tuning._replace(flexible=tuning.flexible or gaussians_alone(statistics))
+        tuning = tuning.uncalibrated() if options.calibrate is False else tuning
+        statistics = statistics.with_parts(part_names(tuning.flexible))
     if options.calibrate and not tuning.calibration:
         notes.append(_NOT_CALIBRATED)
     return Settled(trimmed(statistics, variant, limits), model_options, notes, tuning, reservoir)

@@ -2,6 +2,7 @@
 
 from gda_service.core.statistics import Statistics
 from gda_service.core.types import Note
+from gda_service.learning.flexible.blending import outgrown_note
 from gda_service.learning.tuning import Tuning
 from gda_service.learning.validation.losses import compared_with_base_rates
 from gda_service.learning.validation.selection import MOST_ROWS
@@ -15,10 +16,13 @@ _FLAT = 0.01
 
 def still_valid(tuning: Tuning, statistics: Statistics) -> tuple[Tuning, list[Note]]:
     calibration, found = tuning.calibration, tuning.validation
+    notes = outgrown_note(tuning.flexible, statistics) if tuning.flexible else []
     if found is None:
-        return tuning, []
-    notes = compared_with_base_rates(found.log_loss, found.baseline_log_loss, "In cross-validation")
-    if calibration is None or calibration.scale == 1:
+        return tuning, notes
+    notes += compared_with_base_rates(
+        found.log_loss, found.baseline_log_loss, "In cross-validation"
+    )
+    if calibration is None or calibration.scale == 1 or statistics.basis:
         return tuning, notes
     is_outgrown = found.n_rows < MOST_ROWS and statistics.size >= _OUTGROWN * found.n_rows
     has_new_class = not calibration.offsets.keys() >= set(map(label_text, statistics.classes))
@@ -27,10 +31,8 @@ def still_valid(tuning: Tuning, statistics: Statistics) -> tuple[Tuning, list[No
             "The calibration of the first rows would have flattened what the later ones show, so "
             "this version has none. For one, fit again on all the rows."
         )
-        return tuning._replace(calibration=None, validation=None), [
-            Note("calibration_dropped", message)
-        ]
-    if is_outgrown:
+        return tuning.uncalibrated(), [Note("calibration_dropped", message)]
+    if is_outgrown and not tuning.flexible:
         message = (
             f"The probabilities were calibrated on {found.n_rows:,.0f} rows, and the model now has "
             f'{statistics.size:,.0f}. Fit it again, or PATCH it with "calibrate": false.'

@@ -49,20 +49,25 @@ def merge(
     limits, parts = budget.limits, iter(parts)
     first = leader = next(parts)
     total = earlier = None
+    stays_flexible = _stays_flexible(first, given)
+    given = given.model_copy(update={"variant": None}) if stays_flexible else given
     for number, part in enumerate(chain([first], parts)):
         # If nobody asked for the variant, a simpler source's own will do.
         if first.tuning.selection and part.statistics.level < _variant(given, leader).level:
             leader = part
-        total = _added(total, part.statistics, number, _variant(given, leader), given, budget)
+        source = part.statistics if given.variant is None else part.statistics.with_parts(())
+        if given.variant is None:
+            _check_basis(part, first, number)
+        total = _added(total, source, number, _variant(given, leader), given, budget)
         earlier = earlier or part.earlier
     assert total is not None
     variant = _variant(given, leader)
-    stated = given.model_fields_set & {*ESTIMATION_FIELDS, "variant"}
+    stated = given.model_fields_set & ESTIMATION_FIELDS
     options = first.options.model_copy(update=_inherited(given, leader)).restated(given)
     if given.drop_classes:
         total, options = _without(total, options, given.drop_classes, stated)
     check_size(limits, variant, *total.means.shape)
-    total = total.reduced(variant.level) if "variant" in stated else total
+    total = total.reduced(variant.level) if given.variant else total
     known = earlier.classes if earlier else first.statistics.classes
     tuning, remarks = _tuning(leader, given, options)
     return build_version(
@@ -83,6 +88,29 @@ def part_of_document(document: StatisticsDocument, number: int, limits: Limits) 
         raise InvalidError(error.code, f"sources[{number}]: {error.detail}", causes) from None
 
 
+def _stays_flexible(first: Part, given: MergeOptions) -> bool:
+    if given.variant == "flexible" and not first.tuning.flexible:
+        raise InvalidError(
+            "flexible_needs_rows",
+            '"flexible" is chosen on rows, and a model keeps only statistics. Fit it again.',
+        )
+    return bool(first.tuning.flexible) and given.variant in (None, "flexible")
+
+
+def _check_basis(part: Part, first: Part, number: int) -> None:
+    basis, names = part.statistics.basis, part.statistics.encoding.names
+    is_in_order = basis is None or list(map(fold, names)) == [
+        *map(fold, first.statistics.encoding.names)
+    ]
+    if not (is_in_order and part.statistics.has_basis_of(first.statistics)):
+        raise InvalidError(
+            "encodings_differ",
+            f"sources[{number}] and sources[0] do not share a flexible model's encoding. Fit one, "
+            'and the others with "like" naming it; or name a plain "variant" for the merge.',
+            [Cause(("sources", number), "has another encoding")],
+        )
+
+
 def _variant(given: MergeOptions, leader: Part) -> Variant:
     return VARIANTS[given.variant or leader.options.variant]
 
@@ -99,6 +127,13 @@ def _tuning(leader: Part, given: MergeOptions, options: ModelOptions) -> tuple[T
     """What was found for one covariance says nothing of another."""
     names = "variant", "estimator", "pooling", "shrinkage"
     is_refit = any(getattr(options, name) != getattr(leader.options, name) for name in names)
+    if is_refit and leader.tuning.flexible and not given.variant:
+        raise InvalidError(
+            "flexible_needs_rows",
+            "A flexible model's parts were weighed under its own estimator, pooling and shrinkage. "
+            'Leave those out, or fit again from the rows, or name a plain "variant".',
+        )
+    is_refit |= bool(given.variant and leader.tuning.flexible)
     tuning = UNTUNED if is_refit else leader.tuning
     if given.variant:
         tuning = tuning._replace(selection=None)
@@ -109,7 +144,7 @@ def _tuning(leader: Part, given: MergeOptions, options: ModelOptions) -> tuple[T
             '"calibrate" out, or fit again from the rows.',
         )
     if given.calibrate is False and tuning.calibration:
-        return tuning._replace(calibration=None, validation=None), []
+        return tuning.uncalibrated(), []
     if leader.tuning.calibration and is_refit and given.calibrate is None:
         message = "The calibration was for other options, so this version has none."
         return tuning, [Note("calibration_dropped", f'{message} For one, fit with "calibrate".')]
@@ -138,6 +173,7 @@ def _added(
     shape = len({*total.classes, *source.classes}), max(len(total.features), len(source.features))
     check_size(budget.limits, variant, *shape)
     size = statistics_bytes(min(total.level, source.level), *shape)
+    size += sum(part.nbytes for part in source.parts.values())
     budget.reserve(_WORKING_COPIES * size)
     budget.spend(OPERATIONS_PER_BYTE * size, FEWER_SOURCES)
     return needed(added(total, source, variant, budget.limits))
@@ -185,7 +221,7 @@ def _without(
     }
     if len(gone) == len(total.classes):
         raise InvalidError("no_classes", '"drop_classes" names every class. Keep at least one.')
-    if total.level is VARIANTS[options.variant].level is ScatterLevel.POOLED:
+    if total.basis or total.level is VARIANTS[options.variant].level is ScatterLevel.POOLED:
         raise InvalidError(
             "statistics_too_coarse",
             "A source kept only the pooled scatter, so a class cannot be taken out of it exactly. "

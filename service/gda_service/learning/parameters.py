@@ -61,7 +61,7 @@ def from_parameters(given: AnyParameters, budget: Budget) -> Trained:
         ]
         model = model.calibrated(Calibration(calibration.scale, offsets))
     gaps = [column.gaps for column in given.columns or () if column.kind != "left_out"]
-    return Trained(Predictor(describe(model, gaps), model), statistics=None)
+    return Trained(Predictor(describe(model, None, gaps), model), statistics=None)
 
 
 def _used(given: AnyParameters, encoding: Encoding) -> Ints:

@@ -4,6 +4,7 @@ Only the second step needs the model's statistics, and its cost does not depend 
 """
 
 from gda_service.budget import Budget
+from gda_service.core.basis import Basis
 from gda_service.core.encoding import Encoding
 from gda_service.core.statistics import ScatterLevel, Statistics
 from gda_service.core.variants import VARIANTS
@@ -15,7 +16,7 @@ from gda_service.learning.build_version import build_version, new_classes_note
 from gda_service.learning.sizes import check_size, kept_level, statistics_bytes, trimmed
 from gda_service.learning.trained import Trained
 from gda_service.learning.tuning import Tuning
-from gda_service.schemas.fitting import UpdateOptions
+from gda_service.schemas.fitting import TrainingOptions, UpdateOptions
 from gda_service.schemas.summary import Description
 from gda_service.tables.dataset import Dataset
 from gda_service.tables.names import require_columns
@@ -24,21 +25,28 @@ from gda_service.tables.names import require_columns
 def update(base: Trained, dataset: Dataset, options: UpdateOptions, budget: Budget) -> Trained:
     description, statistics = base.predictor.description, base.statistics
     assert statistics is not None
-    totals = read_addition(dataset, options, description, statistics.level, budget)
+    totals = read_addition(
+        dataset, options, description, statistics.level, statistics.basis, budget
+    )
     return add_totals(description, statistics, totals, options, budget)
 
 
 def read_addition(
-    dataset: Dataset, options: UpdateOptions, base: Description, level: ScatterLevel, budget: Budget
+    dataset: Dataset,
+    options: UpdateOptions,
+    base: Description,
+    level: ScatterLevel,
+    basis: Basis | None,
+    budget: Budget,
 ) -> Totals:
-    """`level` is that of the statistics that these will be added to."""
+    """`level` and `basis` are those of the statistics that these will be added to."""
     assert base.options is not None
     missing, is_automatic = options.missing or base.options.missing, base.selection is not None
-    reading = Reading(missing, _encoding_for(base, options), base.classes, is_automatic)
-    return accumulate(dataset, reading, [VARIANTS[base.variant]], budget, spare=level)
+    reading = Reading(missing, encoding_for(base, options), base.classes, is_automatic, basis)
+    return accumulate(dataset, reading, [VARIANTS[base.gaussian_variant]], budget, spare=level)
 
 
-def _encoding_for(base: Description, options: UpdateOptions) -> Encoding:
+def encoding_for(base: Description, options: TrainingOptions) -> Encoding:
     markers = base.na_values
     if options.na_values is not None:
         markers = list(dict.fromkeys([*(markers or ()), *options.na_values]))
@@ -61,13 +69,14 @@ def add_totals(
     options: UpdateOptions,
     budget: Budget,
 ) -> Trained:
-    (new, notes), variant = totals.checked(base.classes), VARIANTS[base.variant]
+    (new, notes), variant = totals.checked(base.classes), VARIANTS[base.gaussian_variant]
     width = max(len(statistics.features), len(new.features))
     shape = len({*statistics.classes, *new.classes}), width
     level = kept_level(budget.limits, variant, statistics.level, *shape)
     if not (
         new.encoding.form == statistics.encoding.form
         and new.level >= variant.level
+        and new.has_basis_of(statistics)
         and type(new.classes[0]) is type(statistics.classes[0])
     ):
         raise ConflictError(
@@ -76,7 +85,7 @@ def add_totals(
             "again.",
         )
     check_size(budget.limits, variant, *shape)
-    budget.reserve(6 * statistics_bytes(level, *shape))
+    budget.reserve(6 * max(statistics_bytes(level, *shape), new.nbytes))
     assert base.options is not None
     total = added(statistics.reduced(level), new, variant, budget.limits)
     notes += new_classes_note(statistics.classes, new.classes)

@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gda_service.budget import BYTES_PER_CELL, FEWER_GAPS, Budget
+from gda_service.core.basis import Basis
+from gda_service.core.blend import Blend
 from gda_service.core.encoding import Encoding
 from gda_service.core.gaps import Patterns
 from gda_service.core.mixed import MixedModel
@@ -58,6 +60,7 @@ class Predictor:
     sizes: Floats | None = None  # each class's sample size; None if the parameters were given
     distance_law: Floats | None = None  # if the covariance is regularised
     relations: Relations | None = None
+    blend: Blend | None = None  # if it is flexible, and has parts besides `model`
 
     @property
     def features(self) -> tuple[str, ...]:
@@ -67,6 +70,10 @@ class Predictor:
     @property
     def encoding(self) -> Encoding:
         return self.model.encoding
+
+    @property
+    def basis(self) -> Basis | None:
+        return self.blend.basis if self.blend else None
 
     @cached_property
     def encoder(self) -> Encoder:
@@ -146,6 +153,9 @@ class Predictor:
     def classify_together(self, blocks: Sequence[Floats]) -> tuple[Ints, Scores]:
         """Short blocks of complete rows, under no options: each to the bit as `classify` would."""
         scores = self.model.score_blocks(blocks)
+        if blend := self.blend:
+            evidence = np.hstack([blend.evidence(block) for block in blocks])
+            scores = blend.blended(scores, evidence, self.model.priors)
         return self._stored_decision(scores), scores
 
     def decision(self, options: RuleOptions, limits: Limits) -> Callable[[Scores], Ints]:
@@ -170,17 +180,28 @@ class Predictor:
         """Encoded rows in blocks, each with its positions. Any NaN is marginalised."""
         blocks: Iterator[tuple[slice | Ints, Scores]]
         if has_gaps and not isinstance(self.model, MixedModel) and not all_finite(values):
-            if self.relations:
-                # This spares most patterns of gaps a model of their own.
-                values = self.relations.defining(self.model.ignored).filled(values)
+            # This spares most patterns of gaps a model of their own.
+            values = self.completed(values)
             patterns = Patterns(self.model, values, self.relations)
             budget.spend(patterns.work, FEWER_GAPS)
             blocks = patterns.score(priors, absolute)
         else:
             blocks = self.model.score(values, priors, absolute=absolute)
-        for block in blocks:
-            yield block
+        if self.blend and has_gaps:
+            n_lacking = int(np.isnan(values).any(axis=1).sum())
+            budget.spend(n_lacking * self.blend.operations_per_explanation, FEWER_GAPS)
+        for at, scores in blocks:
+            if self.blend:
+                scores = self.blend.applied(
+                    scores, values[at], self.model.priors if priors is None else priors
+                )
+            yield at, scores
             budget.checkpoint()
+
+    def completed(self, values: Floats) -> Floats:
+        """Encoded rows, with each gap filled that an ignored feature's equation gives."""
+        relations = self.relations
+        return relations.defining(self.model.ignored).filled(values) if relations else values
 
     def typicality(self, budget: Budget) -> Typicality:
         training = self.sizes, self.spec, self.distance_law, self.relations
@@ -200,6 +221,7 @@ class Predictor:
             )
         if self.encoding.has_indicators:
             distances += _OPERATIONS_PER_FEATURE * len(self.model.features)
+        distances += self.blend.operations_per_row if self.blend else 0
         return kernel.flops_per_row + distances + per_class * len(self.classes)
 
     @cached_property
@@ -218,7 +240,11 @@ class Predictor:
         names = _BYTES_PER_COLUMN * len(self.features) + _BYTES_PER_FEATURE * len(
             self.model.features
         )
-        return self.model.nbytes + names + (self.relations.nbytes if self.relations else 0)
+        return (
+            self.model.nbytes
+            + names
+            + sum(each.nbytes for each in (self.relations, self.blend) if each)
+        )
 
     @cached_property
     def _stored_decision(self) -> Callable[[Scores], Ints]:
@@ -234,6 +260,13 @@ class Predictor:
         options, limits = options_of(ScoringOptions, given), Limits.unbounded()
         dataset = dataset_of(with_names(rows, lambda: self.features), options, limits)
         return self.classify(dataset, options, outputs, Budget(limits))
+
+
+def ignored_columns(model: Model, blend: Blend | None) -> list[str]:
+    """One that only repeats others still has curves and waves of its own."""
+    names, owners = model.encoding.names, model.encoding.owners
+    blended = {names[j] for j in owners[blend.expander.linear_features]} if blend else ()
+    return [name for name in model.ignored_columns if name not in blended]
 
 
 def covariance_spec(options: EstimationOptions, variant: Variant) -> CovarianceSpec:

@@ -35,6 +35,7 @@ def example(value: dict[str, Any]) -> ConfigDict:
 
 # Not `type` statements: Pydantic would publish each of those as a schema of its own.
 VariantName = Literal["qda", "lda", "gnb", "diagonal_lda", "isotropic", "shared_isotropic"]
+AnyVariantName = Literal[VariantName, "flexible"]
 Label = str | int | bool
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]

@@ -4,13 +4,21 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from gda_service.schemas.base import FAIL_FAST, ColumnName, Label, Schema, Seed, VariantName, Vector
+from gda_service.schemas.base import (
+    FAIL_FAST,
+    AnyVariantName,
+    ColumnName,
+    Label,
+    Schema,
+    Seed,
+    Vector,
+)
 from gda_service.schemas.fitting import EstimationOptions, TrainingOptions, VariantOption
 from gda_service.schemas.rows import LabelledRows, LabelOptions
 from gda_service.schemas.scoring import DecisionOptions, ModelReply, Note
 
 Count = int | float
-_Compared = VariantName | Literal["auto"]
+_Compared = AnyVariantName | Literal["auto"]
 
 
 class EvaluateOptions(DecisionOptions, LabelOptions):
@@ -135,9 +143,9 @@ class Evaluation(Results, Scope, ModelReply):
 
 class CompareOptions(TrainingOptions, EstimationOptions, VariantOption):
     variants: Annotated[list[_Compared], Field(min_length=1), FAIL_FAST] | None = None
-    """The variants to compare. The default is the one that `variant` names, or all within the
-    limits. `auto` is judged by making its whole choice again in each fold; `variant: "auto"` adds
-    it to the default."""
+    """The variants to compare. The default is the one that `variant` names, or all six plain
+    ones within the limits. `auto` and `flexible` are judged by making their whole choice again in
+    each fold; as `variant`, either is added to the default."""
     folds: Annotated[int, Field(ge=2, le=1000)] | Literal["loo"] = 10
     """The number of stratified folds, 10 unless given; or `loo`, to leave out one row at a time."""
     seed: Seed = 0

@@ -6,6 +6,8 @@ from pydantic import Field
 
 from gda_service.schemas.base import (
     ALIAS_PATTERN,
+    REF_PATTERN,
+    AnyVariantName,
     ColumnNames,
     Fraction,
     GivenLabels,
@@ -60,13 +62,14 @@ class ModelOptions(EstimationOptions):
 
 
 class VariantOption(Schema):
-    variant: VariantName | Literal["auto"] | None = None
-    """The covariance structure (see `GET /variants`), or `auto` to choose it and its
-    regularisation by cross-validation. The default is `auto`, except that under 30 rows of one or
+    variant: AnyVariantName | Literal["auto"] | None = None
+    """The covariance structure (see `GET /variants`); `auto` to choose it and its regularisation
+    by cross-validation; or `flexible`, for classes that are not Gaussian in the given columns.
+    The default is `auto`, except that under 30 rows of one or
     two numeric features get `qda`."""
     calibrate: bool | None = None
     """Scale the probabilities by cross-validation. By default a named variant is not calibrated,
-    and `auto` is unless it keeps plain `qda`."""
+    `flexible` is, and so is `auto` unless it keeps plain `qda`."""
 
 
 class WriteOptions(Schema):
@@ -87,7 +90,9 @@ class TrainingOptions(LabelOptions):
 
 
 class FitOptions(WriteOptions, TrainingOptions, EstimationOptions, VariantOption):
-    pass
+    like: Annotated[str, Field(pattern=f"^{REF_PATTERN}$")] | None = None
+    """A model (`name`, `name@3` or `name@alias`) whose columns, variant, regularisation and
+    calibration to reuse, so that the two merge. None of those is then chosen again."""
 
 
 class FitRequest(FitOptions, LabelledRows):
@@ -107,8 +112,9 @@ class UpdateRequest(UpdateOptions, LabelledRows):
 
 
 class RefitOptions(WriteOptions, EstimationOptions):
-    variant: VariantName | Literal["auto"] | None = None
-    """The covariance structure; by default it is inherited. `auto` needs rows, and is refused."""
+    variant: AnyVariantName | Literal["auto"] | None = None
+    """The covariance structure; by default it is inherited. To choose `auto`, or to become
+    `flexible`, needs rows. A flexible model that is given another keeps only its Gaussian part."""
     calibrate: bool | None = None
     """`false` removes the calibration. It is inherited unless the covariance's options change; to
     make a new one needs rows."""

@@ -17,6 +17,7 @@ from gda_service.schemas.base import (
 from gda_service.schemas.calibration import Calibration, DistanceRanks, Validation
 from gda_service.schemas.columns import ModelColumns, NaValues
 from gda_service.schemas.fitting import ModelOptions, RefitOptions
+from gda_service.schemas.flexible import Expansion, Flexible
 from gda_service.schemas.summary import Selection
 
 MAX_SOURCES = 1000
@@ -73,6 +74,10 @@ class StatisticsDocument(Schema):
     """What cross-validation found, if the fit used it."""
     distance_ranks: DistanceRanks | None = None
     """What typicality is read from, where no exact law holds."""
+    flexible: Flexible | None = None
+    """A `flexible` model's parts."""
+    expansion: Expansion | None = None
+    """The statistics of those parts."""
 
 
 Source = Annotated[

@@ -2,18 +2,18 @@
 
 from typing import Literal
 
-from gda_service.schemas.base import Schema, VariantName, example
+from gda_service.schemas.base import AnyVariantName, Schema, example
 
 
 class VariantInfo(Schema):
     """One way to constrain the classes' covariances."""
 
-    name: VariantName
+    name: AnyVariantName
     """The value of the `variant` option."""
     title: str
     """Its name in the literature."""
     structure: Literal["full", "diagonal", "spherical"]
-    """The shape of a covariance."""
+    """The shape of a covariance. For `flexible`, this and `shared` describe its added parts."""
     shared: bool
     """Whether all classes have the same covariance."""
     covariance: str
@@ -27,7 +27,7 @@ class VariantInfo(Schema):
 
 
 class VariantList(Schema):
-    """The variants, from the most flexible to the least."""
+    """The variants, from the most general Gaussian to the least, and then `flexible`."""
 
     items: list[VariantInfo]
     """One per variant."""

@@ -7,6 +7,7 @@ from pydantic import Field
 from gda_service.schemas.base import (
     FAIL_FAST,
     NAME_PATTERN,
+    AnyVariantName,
     Label,
     Schema,
     VariantName,
@@ -16,6 +17,7 @@ from gda_service.schemas.base import (
 from gda_service.schemas.calibration import Calibration, DistanceRanks, Validation
 from gda_service.schemas.columns import ModelColumns, NaValues
 from gda_service.schemas.fitting import ModelOptions
+from gda_service.schemas.flexible import Flexible
 from gda_service.schemas.scoring import Note
 
 # These lists may come in a file or a document, and later versions inherit them.
@@ -56,8 +58,8 @@ class Selection(Schema):
 class Description(Schema):
     """The part of a summary that is fixed when the version is made."""
 
-    variant: VariantName
-    """The covariance structure."""
+    variant: AnyVariantName
+    """The covariance structure, or `flexible`."""
     features: Annotated[list[str], FAIL_FAST]
     """The columns that a row must have, in order."""
     columns: ModelColumns
@@ -86,10 +88,17 @@ class Description(Schema):
     """How good the model is, if the fit cross-validated."""
     distance_ranks: DistanceRanks | None = None
     """What typicality is read from, where no exact law holds."""
+    flexible: Flexible | None = None
+    """A `flexible` model's parts. `options`, `selection`, `calibration` and `log_likelihood` are
+    then those of its plain Gaussian part."""
     dropped_rows: int
     """Rows that the write which made this version dropped, under `missing: "drop"`."""
     notes: Annotated[list[Note], _FEW]
     """What was repaired or looks doubtful."""
+
+    @property
+    def gaussian_variant(self) -> str:
+        return self.options.variant if self.options else self.variant
 
 
 class Identity(Schema):

@@ -50,7 +50,7 @@ def packed_bytes(shapes: Shapes) -> int:
 
 
 def _is_symmetric(name: str, shape: Sequence[int]) -> bool:
-    return name in _SYMMETRIC and len(shape) == 3 and 0 not in shape
+    return name.endswith(_SYMMETRIC) and len(shape) == 3 and 0 not in shape
 
 
 def _triangles(matrices: Floats) -> Floats:

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from gda_service.core.basis import BASIS_ARRAYS, Basis
+from gda_service.core.blend import Blend
 from gda_service.core.encoding import Encoding
 from gda_service.core.mixed import model_type
 from gda_service.core.relations import Relations
@@ -18,6 +20,12 @@ from gda_service.core.statistics import ScatterLevel, Statistics
 from gda_service.core.types import Floats, Ints
 from gda_service.core.variants import VARIANTS
 from gda_service.features.documents import encoding_from
+from gda_service.learning.flexible.documents import (
+    PART_ARRAYS,
+    basis_from,
+    part_names,
+    with_expansion,
+)
 from gda_service.learning.trained import Trained
 from gda_service.prediction.calibration import calibration_from
 from gda_service.prediction.predictor import Predictor
@@ -58,10 +66,16 @@ class Stored:
         optional["frequencies"] = model.frequencies
         parameters |= {name: array for name, array in optional.items() if array is not None}
         parameters |= _relation_arrays(predictor.relations)
+        if blend := predictor.blend:
+            parameters |= {f"basis.{name}": array for name, array in blend.basis.arrays.items()}
+            parameters |= {f"{name}.slopes": slopes for name, slopes in blend.slopes.items()}
+            parameters["heights"] = blend.heights
         if statistics is None:
             return cls(predictor.description, None, parameters, None)
         sums = {name: getattr(statistics, name) for name in ("n_rows", "squares", "scatter")}
         sums["other_means"] = statistics.means[:, other_means(model.encoding, model.used)]
+        for name, part in statistics.parts.items():
+            sums |= {f"{name}.{each}": getattr(part, each) for each in PART_ARRAYS}
         return cls(predictor.description, statistics.level, parameters, sums)
 
     @classmethod
@@ -92,7 +106,7 @@ class Stored:
 
     def predictor(self) -> Predictor:
         description, arrays = self.description, self.parameters
-        variant = VARIANTS[description.variant]
+        variant = VARIANTS[description.gaussian_variant]
         model = model_type(variant, self.encoding)(
             variant,
             self.encoding,
@@ -104,18 +118,38 @@ class Stored:
             arrays.get("frequencies"),
         ).calibrated(calibration_from(description.calibration, description.classes))
         training = arrays.get("sizes"), arrays.get("distance_law"), _relations(arrays)
-        return Predictor(description, model, *training)
+        return Predictor(description, model, *training, self._blend())
 
     def statistics(self) -> Statistics:
         description, used = self.description, self.parameters["used"].astype(np.intp)
         if self.sums is None or self.level is None:
             raise ValueError("it has no statistics")
-        sums = dict(self.sums)
+        sums: dict[str, Any] = dict(self.sums)
         means = np.empty((len(description.classes), len(self.encoding.features)))
         means[:, used] = self.parameters["means"]
         means[:, other_means(self.encoding, used)] = sums.pop("other_means")
         classes, counts = tuple(description.classes), np.array(description.counts, np.float64)
-        return Statistics(self.encoding, classes, self.level, counts, means=means, **sums)
+        parts = {
+            name: {each: sums.pop(f"{name}.{each}") for each in PART_ARRAYS}
+            for name in part_names(description.flexible)
+        }
+        statistics = Statistics(self.encoding, classes, self.level, counts, means=means, **sums)
+        return with_expansion(statistics, self._basis, parts) if self._basis else statistics
+
+    @cached_property
+    def _basis(self) -> Basis | None:
+        if not (names := part_names(self.description.flexible)):
+            return None
+        arrays = {name: self.parameters[f"basis.{name}"] for name in BASIS_ARRAYS}
+        return basis_from(arrays, names, self.encoding)
+
+    def _blend(self) -> Blend | None:
+        if not (self._basis and (choice := self.description.flexible)):
+            return None
+        slopes = {name: self.parameters[f"{name}.slopes"] for name in self._basis.parts}
+        return Blend(
+            self._basis, self.encoding, choice.parts[0].weight, slopes, self.parameters["heights"]
+        )
 
     @cached_property
     def encoding(self) -> Encoding:

@@ -32,7 +32,7 @@ def decode(
     description: Description, parameters: bytes, statistics: bytes | None
 ) -> tuple[ScatterLevel | None, Arrays, Arrays | None]:
     """The level of its statistics, and both blobs' arrays by their names in the present format."""
-    variant, n_classes = VARIANTS[description.variant], len(description.classes)
+    variant, n_classes = VARIANTS[description.gaussian_variant], len(description.classes)
     n_features, n_ignored = len(description.features), len(description.ignored_features)
     n_used = n_features - n_ignored
     stack = variant.n_covariances(n_classes), *variant.structure.shape(n_used)

@@ -13,6 +13,7 @@ from pydantic_core import to_json
 from gda_service.core.statistics import ScatterLevel
 from gda_service.core.variants import VARIANTS
 from gda_service.features.documents import plain_column
+from gda_service.schemas.flexible import Flexible
 from gda_service.schemas.summary import Description
 from gda_service.store.arrays import ChecksumError
 
@@ -26,6 +27,7 @@ _COLUMN = ("name", "kind", "levels", "gaps", "reason", "pooled", "size", "fill")
 _RULE = ("costs", "threshold")
 _CALIBRATION = ("scale", "offsets")
 _VALIDATION = ("n_rows", "accuracy", "log_loss", "auc", "baseline_accuracy", "baseline_log_loss")
+_PART = ("name", "weight", "shrinkage")
 _RANKS = ("distances", "shares")
 _CANDIDATE = ("variant", "pooling", "shrinkage", "brier", "accuracy", "log_loss")
 
@@ -44,12 +46,13 @@ def write_manifest(
         "na_values": description.na_values,
         "classes": description.classes,
         "gaussian": {
-            "variant": description.variant,
+            "variant": description.gaussian_variant,
             "ignored": [j for j, name in enumerate(description.features) if name in ignored],
             "priors": description.priors,
             "n_parameters": description.n_parameters,
         },
         "calibration": _values(description.calibration, _CALIBRATION),
+        "flexible": _flexible(description.flexible),
         "training": None if level is None else _training(description, level),
         "notes": [(note.code, note.message) for note in description.notes],
         "blobs": blobs,
@@ -76,7 +79,14 @@ def public_fields(manifest: Manifest) -> dict[str, Any]:
     features, classes = manifest["features"], manifest["classes"]
     gaussian, training = manifest["gaussian"], dict(manifest["training"] or {})
     variant = VARIANTS[gaussian["variant"]]
-    options = selection = None
+    options = selection = flexible = None
+    if training and manifest["flexible"]:
+        n_rows, parts, offsets = manifest["flexible"]
+        flexible = {
+            "n_rows": n_rows,
+            "parts": [_named(each, _PART) for each in parts],
+            "offsets": offsets,
+        }
     if training:
         options = {name: training["options"][name] for name in _OPTIONS} | {"variant": variant.name}
         options |= {name: training.get("rule", {}).get(name) for name in _RULE}
@@ -85,7 +95,8 @@ def public_fields(manifest: Manifest) -> dict[str, Any]:
         selection = {"n_rows": search["n_rows"], "chosen": chosen, "runners_up": others}
         selection["fixed"] = search["fixed"]
     return {
-        "variant": variant.name,
+        "variant": "flexible" if flexible else variant.name,
+        "flexible": flexible,
         "features": features,
         "columns": _columns(manifest),
         "na_values": manifest["na_values"],
@@ -112,6 +123,12 @@ def _columns(manifest: Manifest) -> list[dict[str, Any] | None]:
         replaced = values[_COLUMN.index("kind")] != "left_out"
         columns[at : at + replaced] = [_named(values, _COLUMN)]
     return columns
+
+
+def _flexible(choice: Flexible | None) -> list[object] | None:
+    if choice is None:
+        return None
+    return [choice.n_rows, [_values(part, _PART) for part in choice.parts], choice.offsets]
 
 
 def _training(description: Description, level: ScatterLevel) -> dict[str, object]:

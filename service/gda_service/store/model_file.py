@@ -12,6 +12,7 @@ from typing import BinaryIO
 import numpy as np
 
 from gda_service.budget import Budget
+from gda_service.core.basis import BASIS_ARRAYS
 from gda_service.core.distance_law import LAW_TERMS
 from gda_service.core.encoding import Encoding
 from gda_service.core.statistics import ScatterLevel
@@ -20,11 +21,12 @@ from gda_service.errors import InvalidError, UnreadableError
 from gda_service.features.documents import encoding_from
 from gda_service.learning.build_version import class_order
 from gda_service.learning.documents import check_statistics
+from gda_service.learning.flexible.documents import part_names
 from gda_service.learning.parameters import check_means, check_terms, checked_covariance
 from gda_service.learning.sizes import check_size, statistics_bytes
 from gda_service.learning.trained import Trained
 from gda_service.prediction.decisions import decision_rule
-from gda_service.prediction.predictor import Predictor
+from gda_service.prediction.predictor import Predictor, ignored_columns
 from gda_service.prediction.priors import resolve_priors
 from gda_service.schemas.summary import Description
 from gda_service.settings import Limits
@@ -94,7 +96,7 @@ def _check_first_line(line: bytes) -> None:
 def _checked_shapes(manifest: Manifest, limits: Limits) -> tuple[Shapes, Shapes]:
     """Those of each blob, which must be the ones that the features and classes call for."""
     description, level = Description.model_validate(public_fields(manifest)), level_of(manifest)
-    variant, blobs = VARIANTS[description.variant], manifest["blobs"]
+    variant, blobs = VARIANTS[description.gaussian_variant], manifest["blobs"]
     encoding = encoding_from(description.features, description.columns, description.na_values)
     n_classes, n_features = len(description.classes), int(encoding.starts[-1])
     n_used = int(np.clip(blobs["parameters"]["shapes"]["used"][0], 0, n_features))
@@ -109,7 +111,7 @@ def _checked_shapes(manifest: Manifest, limits: Limits) -> tuple[Shapes, Shapes]
     }
     if encoding.has_indicators:
         parameters["frequencies"] = [n_classes, len(encoding.outcomes.features)]
-    sums: Shapes = {}
+    sums: dict[str, list[int]] = {}
     if level is not None:
         _require(level >= variant.level, "its statistics cannot give its variant")
         size = statistics_bytes(level, n_classes, n_features)
@@ -126,6 +128,19 @@ def _checked_shapes(manifest: Manifest, limits: Limits) -> tuple[Shapes, Shapes]
             "scatter": [level.matrices(n_classes), n_features, n_features],
             "other_means": [n_classes, int(np.clip(n_other, n_features - n_used, n_features))],
         }
+    if names := part_names(description.flexible):
+        parameters["heights"] = [n_classes]
+        for name in BASIS_ARRAYS:
+            shape = parameters[f"basis.{name}"] = given[f"basis.{name}"]
+            _require(all(type(size) is int and size >= 0 for size in shape), _UNSUITABLE)
+        for name in names:
+            (size,) = given["basis.phases" if name == "waves" else "basis.centre"]
+            limits.check("max_full_features", size, "features", "Export a smaller model.")
+            parameters[f"{name}.slopes"] = sums[f"{name}.means"] = sums[f"{name}.squares"] = [
+                n_classes,
+                size,
+            ]
+            sums[f"{name}.scatter"] = [1, size, size]
     found = given, blobs["statistics"]["shapes"] if sums else {}
     _require(found == (parameters, sums), _UNSUITABLE)
     return parameters, sums
@@ -168,7 +183,7 @@ def _checked(stored: Stored) -> Trained:
     description, parameters = stored.description, stored.parameters
     arrays = [*parameters.values(), *(stored.sums or {}).values()]
     _require(all(np.isfinite(array).all() for array in arrays), "its numbers are not all finite")
-    variant, classes = VARIANTS[description.variant], tuple(description.classes)
+    variant, classes = VARIANTS[description.gaussian_variant], tuple(description.classes)
     checked_covariance(variant, classes, parameters["means"], parameters["covariance"])
     used = np.clip(parameters["used"], -1, len(stored.encoding.features)).astype(np.intp)
     check_terms(variant, stored.encoding, used, parameters.get("frequencies"))
@@ -191,7 +206,10 @@ def _checked(stored: Stored) -> Trained:
 
 def _as_described(stored: Stored) -> Predictor:
     predictor, about = stored.predictor(), stored.description
-    found = predictor.model.ignored_columns, predictor.model.n_parameters
+    model, blend = predictor.model, predictor.blend
+    terms = [blend.heights, *blend.slopes.values()] if blend else []
+    _require(all((np.abs(each) < 1e100).all() for each in terms), "its parts' terms are too large")
+    found = ignored_columns(model, blend), model.n_parameters + (blend.n_parameters if blend else 0)
     _require(found == (about.ignored_features, about.n_parameters), "its summary does not suit it")
     return predictor
 
@@ -206,7 +224,7 @@ def _check_relations(parameters: Arrays, description: Description, encoding: Enc
         terms = np.abs(parameters["relations.coefficients"]) * parameters["relations.scales"]
     _require(bool((terms < _LARGEST_TERM).all()), "its relations are impossible")
     # Only a full covariance ignores a feature for being a combination of others.
-    if not VARIANTS[description.variant].structure.has_correlations:
+    if not VARIANTS[description.gaussian_variant].structure.has_correlations:
         are_used = bool(np.isin(dependents, parameters["used"]).all())
         _require(are_used, "its relations do not suit its variant")
 

@@ -7,6 +7,7 @@ import numpy as np
 from contourpy import FillType, contour_generator
 
 from gda_service.analysis.boundaries import boundary
+from gda_service.analysis.plots.sheets import Scorer
 from gda_service.core.model import Model
 from gda_service.core.types import Floats, Ints
 
@@ -25,24 +26,28 @@ class Curves(NamedTuple):
     thresholds: list[float]  # where one stretch meets the next
 
 
-def curves(model: Model) -> Curves:
+def curves(model: Model, scorer: Scorer | None = None) -> Curves:
+    """The densities are the model's. The rest follows `scorer`, if there is one."""
     n_points = int(np.clip(_SCORES_PER_PICTURE / 64 / len(model.classes), 60, 500))
     positions = _grid(model, 0, n_points, around_means=np.linspace(-4, 4, 33))
     blocks = [scores for _, scores in model.score(positions[:, None], absolute=True)]
     densities = np.exp(np.vstack([scores.log_likelihoods() for scores in blocks])) * model.priors
-    posteriors = np.vstack([scores.probabilities() for scores in blocks])
-    best = np.concatenate([scores.best() for scores in blocks])
+    decided = [scores for _, scores in scorer(positions[:, None])] if scorer else blocks
+    posteriors = np.vstack([scores.probabilities() for scores in decided])
+    best = np.concatenate([scores.best() for scores in decided])
     changes = np.flatnonzero(np.diff(best))
     thresholds = []
     for at in changes:
         left, right = positions[at : at + 2]
-        roots = boundary(model, best[at], best[at + 1]).thresholds or ()
+        roots = (
+            [(left + right) / 2] if scorer else boundary(model, *best[at : at + 2]).thresholds or []
+        )
         thresholds.append(float(next((root for root in roots if left <= root <= right), left)))
     winners = [int(best[0]), *best[changes + 1].tolist()]
     return Curves(positions, densities.T, posteriors.T, winners, thresholds)
 
 
-def regions(model: Model) -> dict[int, list[Floats]]:
+def regions(model: Model, scorer: Scorer | None = None) -> dict[int, list[Floats]]:
     """Where each class wins: closed rings (N, 2), with holes running the other way round.
 
     The rings close just outside the window, so all that shows of them is the decision boundary.
@@ -52,7 +57,9 @@ def regions(model: Model) -> dict[int, list[Floats]]:
     )
     x, y = (_grid(model, axis, n_points, np.zeros(1), margin=0.02) for axis in (0, 1))
     points = np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)
-    best, lead = (part.reshape(len(y), len(x)) for part in _winners(model, points))
+    best, lead = (
+        part.reshape(len(y), len(x)) for part in _winners(model, points, scorer or model.score)
+    )
     found = {}
     for k in map(int, np.unique(best)):
         rows, columns = (slice(max(at.min() - 1, 0), at.max() + 2) for at in np.nonzero(best == k))
@@ -76,10 +83,10 @@ def ellipses(model: Model, coverage: float) -> Floats:
     return model.means[:, None] + np.array(outlines)
 
 
-def _winners(model: Model, points: Floats) -> tuple[Ints, Floats]:
+def _winners(model: Model, points: Floats, scorer: Scorer) -> tuple[Ints, Floats]:
     best, lead = np.zeros(len(points), dtype=np.intp), np.ones(len(points))
     if len(model.classes) > 1:
-        for at, scores in model.score(points):
+        for at, scores in scorer(points):
             best[at] = scores.best()
             lead[at] = scores.log_odds(best[at], scores.best_except(best[at]))
     # A tie still has a winner.

@@ -11,6 +11,7 @@ import numpy as np
 from gda_service.analysis.boundaries import boundary
 from gda_service.analysis.checks import named_category, used_columns
 from gda_service.analysis.plots import sheets
+from gda_service.analysis.plots.section import Section
 from gda_service.analysis.plots.sheets import NO_CLASS, Bars, Picture
 from gda_service.analysis.plots.views import View, Window, in_window
 from gda_service.analysis.projection import fisher_projection
@@ -32,11 +33,12 @@ MOST_ROWS_DRAWN = 2000
 _OPERATIONS_PER_ROW = 1000  # in floating-point operations: sampling it takes a sort
 _OPERATIONS_PER_FEATURE = 30
 _MOST_BARS = 15
+_MOST_GRID_ROWS = 35_000
 _CAPTION_CHARACTERS_PER_INCH = 14
 
 
 class Subject(NamedTuple):
-    """All that drawing needs, which is little however large the model is."""
+    """All that drawing needs, which unless it is flexible is little, however large the model."""
 
     encoding: Encoding
     classes: tuple[Label, ...]
@@ -44,6 +46,7 @@ class Subject(NamedTuple):
     is_chosen: bool  # whether "features" named the axes
     title: str
     remarks: list[str]
+    section: Section | None = None
 
 
 @dataclass
@@ -74,7 +77,7 @@ def choose_subject(
     model, names = predictor.model, _named_axes(options)
     encoding, n_used = model.encoding, len(model.used)
     numbers = np.flatnonzero(np.isin(model.used, encoding.numbers))
-    about = f"{model.variant.name}, {counted(len(model.classes), 'class', 'classes')}."
+    about = f"{predictor.description.variant}, {counted(len(model.classes), 'class', 'classes')}."
     has_axes = len(numbers) or (n_used and len(model.classes) > 1)
     if not (names or has_axes):
         names = [encoding.names[j] for j in model.columns_in_use if not encoding.columns[j].size][
@@ -97,19 +100,26 @@ def choose_subject(
         view = View.of_features(model, np.array(columns))
         shown = " and ".join(view.model.features)
         if n_others := _n_features(model) - len(columns):
-            shown += f", with {counted(n_others, 'feature')} marginalised"
+            fate = "at the mean" if predictor.blend else "marginalised"
+            shown += f", with {counted(n_others, 'feature')} {fate}"
     else:
         view = View.of_projection(model, fisher_projection(predictor, budget))
         kind = "plane" if len(view.steps) == 2 else "axis"
         shown = f"the Fisher {kind} of {counted(_n_features(model, gaussian=True), 'feature')}"
-    remarks = [about]
+    remarks, title = [about], f"{name}: {shown}"
+    if predictor.blend:
+        budget.spend(_MOST_GRID_ROWS * predictor.operations_per_row(), "Plot a smaller model.")
+        remarks.append("Regions are its own, and outlines its Gaussian part's.")
+        remarks += ["Other directions are held at the mean."] * (len(view.columns) > 2)
+        section = Section(model, predictor.blend, predictor.relations)
+        return Subject(encoding, model.classes, view, bool(names), title, remarks, section)
     if len(view.columns) > 2:
         remarks.append("Other directions are marginalised.")
     if isinstance(model, MixedModel):
         remarks.append("Levels and gaps are marginalised.")
     if len(model.classes) == 2:
         remarks.append(_boundary_remark(view))
-    return Subject(encoding, model.classes, view, bool(names), f"{name}: {shown}", remarks)
+    return Subject(encoding, model.classes, view, bool(names), title, remarks)
 
 
 def _n_features(model: Model, *, gaussian: bool = False) -> int:
@@ -157,7 +167,8 @@ def plot(
         inside = ((points >= 0) & (points <= 1)).all(axis=1)
         remarks = " ".join([*subject.remarks, *_row_remarks(scatter, int((~inside).sum()))])
         texts, rows = (subject.title, wrap(remarks)), (points[inside], scatter.classes[inside])
-        picture = Picture(in_window(view.model, window), window, sheet, *texts, *rows)
+        scorer = partial(subject.section.scores, view, window) if subject.section else None
+        picture = Picture(in_window(view.model, window), window, sheet, *texts, *rows, scorer)
         image, n_rows = draw(picture, labels, file_format), scatter.n_rows
         mapping = _mapping(subject.encoding, view, window)
     if options.format != "json":

@@ -1,10 +1,12 @@
 """What a picture holds, where each part goes, and how classes are told apart."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from gda_service.analysis.plots.views import Window
 from gda_service.core.model import Model
+from gda_service.core.scores import Scores
 from gda_service.core.types import Floats, Ints
 
 # Okabe and Ito's colours, which suit every kind of colour blindness; their yellow is too faint.
@@ -22,6 +24,9 @@ def colour(k: int) -> str:
 
 def marker(k: int) -> str:
     return _MARKERS[k % N_MARKERS]
+
+
+type Scorer = Callable[[Floats], Iterable[tuple[slice, Scores]]]
 
 
 class Sheet(NamedTuple):
@@ -69,3 +74,4 @@ class Picture:
     caption: str
     points: Floats  # (N, A): the positions of rows
     point_classes: Ints  # (N,), NO_CLASS where a row has none of the model's
+    scorer: Scorer | None = None  # what decides the regions, if `model` does not

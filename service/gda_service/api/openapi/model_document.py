@@ -51,7 +51,8 @@ def model_openapi(general: OpenApi, ref: str, version: Version) -> bytes:
             reply["example"] = _reply_to(row, version, action)
         operation["tags"] = ["Score"]
     introduction = (
-        f"Classify rows with version {version.number} of this `{model.variant.name}` model. "
+        f"Classify rows with version {version.number} of this "
+        f"`{version.predictor.description.variant}` model. "
         "The example is typical of its commonest class."
     )
     return to_json(

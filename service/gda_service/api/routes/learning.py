@@ -13,6 +13,7 @@ from gda_service.api.http.negotiation import tagged, unmodified
 from gda_service.api.http.replies import Reply
 from gda_service.api.publishing import Write, writes
 from gda_service.budget import Budget
+from gda_service.core.basis import Basis
 from gda_service.core.statistics import ScatterLevel
 from gda_service.core.types import Note
 from gda_service.errors import ConflictError, InvalidError, listing
@@ -75,7 +76,7 @@ async def update(write: Write) -> Reply:
     given = await call.run(_read_base, payload, place=place)
     base = _base_of(write.name, given)
     version = await call.version(str(base))
-    form = version.predictor.description, _level(version)
+    form = version.predictor.description, _level(version), version.predictor.basis
     place = place_for(payload, is_brief=_is_tiny(payload, version))
     call.budget.reserve(version.predictor.nbytes)
     totals, options = await call.run(_read_addition, payload, *form, place=place)
@@ -94,10 +95,10 @@ def _read_base(payload: Payload, _: Budget) -> object:
 
 
 def _read_addition(
-    payload: Payload, base: Description, level: ScatterLevel, budget: Budget
+    payload: Payload, base: Description, level: ScatterLevel, basis: Basis | None, budget: Budget
 ) -> tuple[Totals, UpdateOptions]:
     options = payload.options(UpdateOptions)
-    totals = read_addition(payload.dataset(options), options, base, level, budget)
+    totals = read_addition(payload.dataset(options), options, base, level, basis, budget)
     # A list of weights may be very long, and would be copied back from a helper process.
     return totals, options.model_copy(update={"weights": None})
 
@@ -110,7 +111,8 @@ def _updated(
 
 def _is_tiny(payload: Payload, version: Version) -> bool:
     """Whether summing its rows is sure to take less time than handing them to a thread."""
-    return is_small(payload) and payload.size < 1024 and len(version.predictor.model.features) <= 32
+    is_narrow = len(version.predictor.model.features) <= 32 and not version.predictor.blend
+    return is_small(payload) and payload.size < 1024 and is_narrow
 
 
 @routes.add(
@@ -127,6 +129,8 @@ async def get_statistics(call: Call) -> Reply:
     version = await call.version(call.path["ref"])
     shape = len(version.predictor.classes), len(version.predictor.model.features)
     cells = statistics_bytes(_level(version), *shape) // 8
+    if basis := version.predictor.basis:
+        cells += basis.directions.size + sum(n * (n + 2 * shape[0]) for n in basis.sizes.values())
     if reply := unmodified(call, Ref.parse(call.path["ref"]), version.stamp):
         return reply
     call.budget.reserve_reply(cells, "Export the model instead, or raise the limit.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from gda_service.analysis.checks import refuse_flexible
 from gda_service.api.call import Call
 from gda_service.api.endpoint import Routes, Section
 from gda_service.api.execution.placement import place_for
@@ -14,6 +15,7 @@ from gda_service.api.routes.examples import LEAVES, TYPED_IN
 from gda_service.budget import Budget
 from gda_service.learning.documents import parameters_document
 from gda_service.learning.fit import fit as fit_model
+from gda_service.learning.like import Template
 from gda_service.learning.parameters import from_parameters
 from gda_service.learning.trained import Trained
 from gda_service.prediction.predictor import Predictor
@@ -23,7 +25,7 @@ from gda_service.schemas.parameters import ParameterOptions, Parameters, read_va
 from gda_service.schemas.summary import DeleteOptions, ModelPageOptions, Summary, SummaryPage
 from gda_service.schemas.validation import read_options
 from gda_service.store.reader import Reader
-from gda_service.store.versions import Ref
+from gda_service.store.versions import Ref, no_statistics
 from gda_service.tables.payload import Payload
 
 routes = Routes()
@@ -49,14 +51,27 @@ async def fit(write: Write) -> Reply:
     The bare name answers from it at once, so production callers should use an alias. If the fit
     fails, the version before it keeps serving.
     """
-    place = place_for(write.payload)
-    trained, keep, n_rows = await write.call.run(_fitted, write.payload, place=place)
-    return await write.publish_built(trained, keep, n_rows)
+    call, place = write.call, place_for(write.payload)
+    found = await call.run(_fitted, write.payload, None, place=place)
+    if isinstance(found, str):
+        like = await call.version(found)
+        if like.level is None:
+            raise no_statistics(like.name, like.number)
+        template = Template(like.predictor.description, like.predictor.basis)
+        found = await call.run(_fitted, write.payload, template, place=place)
+    assert not isinstance(found, str)
+    return await write.publish_built(*found)
 
 
-def _fitted(payload: Payload, budget: Budget) -> tuple[Trained, int | None, int]:
-    dataset = payload.dataset(options := payload.options(FitOptions))
-    return fit_model(dataset, options, budget), options.keep_versions, dataset.n_read
+def _fitted(
+    payload: Payload, like: Template | None, budget: Budget
+) -> tuple[Trained, int | None, int] | str:
+    """If the request names a model in `like` that is not yet at hand, that name."""
+    options = payload.options(FitOptions)
+    if options.like and not like:
+        return options.like
+    dataset = payload.dataset(options)
+    return fit_model(dataset, options, budget, like), options.keep_versions, dataset.n_read
 
 
 @routes.add(
@@ -126,6 +141,9 @@ async def get_parameters(call: Call) -> Reply:
     """The exact priors, means and covariances that scoring uses."""
     include = call.options(ParameterOptions).include or []
     version = await call.version(call.path["ref"])
+    refuse_flexible(
+        version.predictor, "one set of parameters", "/export to move it, or /statistics"
+    )
     if reply := unmodified(call, Ref.parse(call.path["ref"]), version.stamp):
         return reply
     model = version.predictor.model

@@ -51,6 +51,19 @@ _GUIDE = {
 }
 
 
+_FLEXIBLE = {
+    "name": "flexible",
+    "structure": "full",
+    "shared": True,
+    "title": "Flexible discriminant analysis",
+    "covariance": "That which auto chooses; and W / N, shrunk, of up to 1,420 further features",
+    "boundary": "Any shape",
+    "n_parameters": "Those of the variant that auto chooses, and K for each further feature",
+    "when_to_choose": "Classes are skewed, curved or in several clusters, or columns interact: "
+    "where you would otherwise try boosted trees.",
+}
+
+
 def describe_variants() -> VariantList:
     items = [
         {
@@ -61,4 +74,4 @@ def describe_variants() -> VariantList:
         }
         for name, variant in VARIANTS.items()
     ]
-    return VariantList.model_validate({"items": items})
+    return VariantList.model_validate({"items": [*items, _FLEXIBLE]})

@@ -7,6 +7,7 @@ from gda_service.budget import Budget
 from gda_service.core.types import Note
 from gda_service.core.variants import VARIANTS, Variant
 from gda_service.errors import LimitError
+from gda_service.learning.flexible.choose_basis import MOST_WAVES
 from gda_service.learning.sizes import check_size, statistics_bytes
 from gda_service.learning.validation.folds import Sample
 from gda_service.learning.validation.selection import MOST_ROWS
@@ -42,13 +43,18 @@ def affordable(
     return variants
 
 
-def spend_on_nested(variant: Variant, sample: Sample, n_folds: int, budget: Budget) -> None:
+def spend_on_nested(
+    variant: Variant, is_flexible: bool, sample: Sample, n_folds: int, budget: Budget
+) -> None:
     """For fits that cross-validate themselves in each fold. `variant` is their largest."""
     (n_rows, n_features), n_classes = sample.values.shape, len(sample.classes)
     n_folds, matrices = min(n_folds, n_rows), variant.level.matrices(n_classes)
     full = matrices * n_features**2 * (3 * _FITS * n_features + 2 * n_rows)
     scores = _CANDIDATES * n_classes * min(n_rows, MOST_ROWS) * (OPERATIONS_PER_CELL + n_features)
-    remedy = 'Use fewer "folds", or leave out "auto" and "calibrate".'
+    full += (
+        is_flexible * 2 * MOST_WAVES**2 * (n_rows + 2 * min(n_rows, MOST_ROWS) + 10 * MOST_WAVES)
+    )
+    remedy = 'Use fewer "folds", or leave out "auto", "flexible" and "calibrate".'
     budget.spend(n_folds * (full + scores + 100 * sample.values.size), remedy)
 
 

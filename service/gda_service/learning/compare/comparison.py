@@ -101,7 +101,9 @@ def _cross_validated(
     entries, by_folds = [], {}
     for name in names:
         if name not in VARIANTS or options.calibrate:
-            spend_on_nested(VARIANTS.get(name, largest), sample, n_folds, budget)
+            spend_on_nested(
+                VARIANTS.get(name, largest), name == "flexible", sample, n_folds, budget
+            )
             stated = options.model_fields_set & {*ESTIMATION_FIELDS, "calibrate"}
             given = FitOptions.model_validate(
                 options.model_dump(include=stated) | {"variant": name}
@@ -129,7 +131,7 @@ def _names(
     asked: list[str] = list(dict.fromkeys(options.variants or filter(None, [options.variant])))
     named = [name for name in asked if name in VARIANTS]
     variants = affordable(named, sample, n_folds, budget, notes)
-    if "auto" in asked and named:
+    if 0 < len(named) < len(asked):
         variants = affordable([], sample, n_folds, budget, [])
     if not (options.variants or named):
         asked = [variant.name for variant in variants] + asked
@@ -192,7 +194,7 @@ def _item(entry: Entry) -> dict[str, object]:
         "variant": entry.name,
         "folds": entry.folds,
         **results_of(entry.tally),
-        "n_parameters": entry.fitted.model.n_parameters,
+        "n_parameters": entry.n_parameters,
         "bic": entry.bic,
         "notes": [note for note in entry.notes if note.code not in DATA_CODES],
     }

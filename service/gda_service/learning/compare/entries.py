@@ -37,10 +37,12 @@ class Entry:
     notes: list[Note]
     trial: Trial
     folds: int | str = "loo"
+    n_parameters: int = field(init=False)
     tally: Tally = field(init=False)
     _sums: Floats = field(init=False)  # of each loss, times the rows' shares
 
     def __post_init__(self) -> None:
+        self.n_parameters = self.fitted.model.n_parameters
         self.start_again()
 
     @classmethod

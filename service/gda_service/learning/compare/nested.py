@@ -12,7 +12,8 @@ from gda_service.core.types import Floats, Ints
 from gda_service.core.variants import VARIANTS
 from gda_service.features.batches import Batch
 from gda_service.learning.compare.entries import Entry, Trial
-from gda_service.learning.fit import Settled, settle
+from gda_service.learning.fit import Settled, flexible_basis, settle
+from gda_service.learning.flexible.blending import blend_of
 from gda_service.learning.reservoir import Reservoir
 from gda_service.learning.validation.folds import Sample, scored_fold
 from gda_service.learning.validation.selection import MOST_ROWS
@@ -41,6 +42,8 @@ def nested(
         classes, reservoir = [sample.classes[k] for k in present], Reservoir(MOST_ROWS)
         statistics = Sample.of_batch(part := batch.only(keep), classes).statistics(level)
         reservoir.add(part, statistics)
+        if options.variant == "flexible":
+            statistics = part.statistics(level, flexible_basis(statistics, reservoir, budget))
         kept = priors[present] / priors[present].sum()
         by_label = dict(zip(map(label_text, classes), kept.tolist(), strict=True))
         given = options.model_copy(update={"classes": classes, "priors": by_label})
@@ -51,10 +54,12 @@ def nested(
     settled, spec, fitted = fitted_without([])
     entry = Entry.of(options.variant or "auto", spec, fitted, settled.statistics, trial)
     entry.folds = len(folds)
+    entry.n_parameters += sum(part.means.size for part in settled.statistics.parts.values())
     for rows in folds:
         settled, _, fitted = fitted_without(rows)
         calibration = calibration_from(settled.tuning.calibration, fitted.model.classes)
-        for block in scored_fold(fitted.model.calibrated(calibration), sample, rows):
+        blend = blend_of(settled.statistics, settled.tuning.flexible)
+        for block in scored_fold(fitted.model.calibrated(calibration), sample, rows, blend):
             budget.checkpoint()
             entry.add(block)
     return entry

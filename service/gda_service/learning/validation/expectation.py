@@ -18,7 +18,7 @@ from gda_service.prediction.ranking import Ranking
 from gda_service.prediction.tally import RowResults
 from gda_service.schemas.calibration import Validation
 
-_DRAWS = 40
+_DRAWS, _DRAWS_PER_AUC = 40, 3
 _CAPPED = Losses._fields.index("capped_log_loss")
 
 
@@ -32,6 +32,10 @@ class Scored(NamedTuple):
         scores = held_out.scores(calibration)
         results, is_right = RowResults.of(scores, held_out.codes), scores.best() == held_out.codes
         return cls(held_out, calibration, losses_by_row(results, is_right, held_out.joint))
+
+    @property
+    def scale(self) -> float:
+        return self.calibration.scale if self.calibration else 1.0
 
     def losses(self, rows: Ints | slice = slice(None)) -> Losses:
         shares = self.held_out.averaging.shares[rows]
@@ -76,17 +80,20 @@ def _optimism(rivals: Sequence[Scored], classes: list[int]) -> Floats:
     shares, generator = rivals[0].held_out.averaging.shares, np.random.default_rng(0)
     by_rival = np.array([rival.by_row[_CAPPED] for rival in rivals]) * shares
     best, optimism = rivals[by_rival.sum(axis=1).argmin()], np.zeros(3)
-    for _ in range(_DRAWS):
+    for draw in range(_DRAWS):
         counts = np.bincount(generator.integers(len(shares), size=len(shares)), None, len(shares))
         pick, missed = rivals[(by_rival @ counts).argmin()], np.flatnonzero(counts == 0)
         if pick is best or not len(missed):
             continue
         ours, theirs = best.losses(missed), pick.losses(missed)
-        # One class a draw estimates the mean over all of them, at a fraction of the cost.
-        one = [classes[generator.integers(len(classes))]]
-        optimism += [
+        optimism[:2] += (
             ours.accuracy - theirs.accuracy,
             theirs.capped_log_loss - ours.capped_log_loss,
-            (best.auc(one, missed) or 0) - (pick.auc(one, missed) or 0),
-        ]
+        )
+        # One class in a few draws estimates the mean over all of them, at a fraction of the cost.
+        if draw % _DRAWS_PER_AUC == 0:
+            one = [classes[generator.integers(len(classes))]]
+            optimism[2] += _DRAWS_PER_AUC * (
+                (best.auc(one, missed) or 0) - (pick.auc(one, missed) or 0)
+            )
     return np.maximum(optimism / _DRAWS, 0)

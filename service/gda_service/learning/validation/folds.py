@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gda_service.budget import Budget
+from gda_service.core.blend import Blend
 from gda_service.core.encoding import Encoding
 from gda_service.core.fitting import fit
 from gda_service.core.grouping import rows_by_code
@@ -130,11 +131,14 @@ def scores_by_folds(sample: Sample, spec: CovarianceSpec, priors: Floats, budget
     return scores
 
 
-def scored_fold(model: Model, sample: Sample, rows: Ints) -> Iterator[Block]:
+def scored_fold(
+    model: Model, sample: Sample, rows: Ints, blend: Blend | None = None
+) -> Iterator[Block]:
     """The model's classes are some or all of the sample's, in the same order."""
     present = sample.positions_of(model.classes)
     truth = np.minimum(present.searchsorted(sample.codes[rows]), len(present) - 1)
     for at, scores in model.score(sample.values[rows], absolute=True):
+        scores = blend.applied(scores, sample.values[rows[at]], model.priors) if blend else scores
         of_all = np.full((len(sample.classes), len(truth[at])), -np.inf)
         of_all[present] = scores.by_class
         yield Block(rows[at], Scores(of_all), scores.score_of(truth[at]))

@@ -26,7 +26,7 @@ _OFFSET_DEVIATION = 0.5  # of the normal prior that holds each offset near 0
 _CLOSE_CALL = 5  # The sixth narrowest margin stands for a close call; the narrowest is too noisy.
 # Past these log-odds an error counts only by their logarithm, so that a few rows from a heavy tail,
 # or one mistyped value, cannot flatten every probability.
-_GROSS_ERROR = 14
+GROSS_ERROR = 14
 
 
 class HeldOut:
@@ -36,16 +36,16 @@ class HeldOut:
         self._log_priors, self._own = np.log(priors)[:, None], (codes, np.arange(len(codes)))
         self.joint: Floats = scores[self._own]
         # Each class's log-likelihood, less that of the row's own.
-        self._leads = scores - self._log_priors
-        self._leads -= self._leads[self._own]
+        self.leads: Floats = scores - self._log_priors
+        self.leads -= self.leads[self._own]
 
-    @property
+    @cached_property
     def can_calibrate(self) -> bool:
         has_rows = max(len(self.codes), self.averaging.effective_size) >= FEWEST_ROWS_TO_CALIBRATE
-        return has_rows and len(np.unique(self.codes)) > 1 and bool(self._leads.any())
+        return has_rows and bool(np.ptp(self.codes)) and bool(self.leads.any())
 
     def scores(self, calibration: Calibration | None, rows: Ints | slice = slice(None)) -> Scores:
-        leads = self._leads[:, rows]
+        leads = self.leads[:, rows]
         if calibration is None:
             return Scores(leads + self._log_priors)
         return Scores(calibration.applied(leads, self._log_priors))
@@ -54,7 +54,7 @@ class HeldOut:
         """The best scale, with no offsets."""
         # From below, rows of a distant class would make a plateau on which the search would stop.
         scale = _bounded(_CERTAIN / max(self._close_call, _CERTAIN))
-        start = Calibration(scale, np.zeros(len(self._leads)))
+        start = Calibration(scale, np.zeros(len(self.leads)))
         if not self._makes_no_error:
             return self._with_best_scale(start)
         # Only errors can show that a model is too confident.
@@ -67,7 +67,7 @@ class HeldOut:
         if self._makes_no_error:
             return plain
         shares, size = self._shares_at(plain.scale), self.averaging.effective_size
-        observed = np.bincount(self.codes, shares, len(self._leads))
+        observed = np.bincount(self.codes, shares, len(self.leads))
         penalty = 1 / (_OFFSET_DEVIATION**2 * size)
         for _ in range(_OFFSET_ROUNDS):
             chances = self.scores(calibration).probabilities().T
@@ -91,7 +91,7 @@ class HeldOut:
     @cached_property
     def _margins(self) -> Floats:
         """Each row's own log-likelihood, less the best of the others."""
-        others = self._leads.copy()
+        others = self.leads.copy()
         others[self._own] = -np.inf
         return np.asarray(-others.max(axis=0))
 
@@ -100,10 +100,10 @@ class HeldOut:
         return _kth_smallest(np.abs(self._margins), _CLOSE_CALL)
 
     def _shares_at(self, scale: float) -> Floats:
-        return self.averaging.shares / np.maximum(self._margins * (-scale / _GROSS_ERROR), 1)
+        return self.averaging.shares / np.maximum(self._margins * (-scale / GROSS_ERROR), 1)
 
     def _with_best_scale(self, calibration: Calibration) -> Calibration:
-        leads, low, high = self._leads, 0.0, math.inf
+        leads, low, high = self.leads, 0.0, math.inf
         # As if one more close call had gone wrong: with no errors, the scale would have no limit.
         penalty = min(self._close_call, _CERTAIN) / self.averaging.effective_size
         for _ in range(_MOST_STEPS):

@@ -1,32 +1,28 @@
 """Try the variants and their regularisations by leave-one-out cross-validation."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple
+from functools import cache, cached_property
 
 import numpy as np
 
 from gda_service.budget import Budget
-from gda_service.core.calibration import Calibration
 from gda_service.core.fitting import fit
 from gda_service.core.regularisation import CovarianceSpec
 from gda_service.core.scores import Scores
 from gda_service.core.statistics import Statistics
 from gda_service.core.types import Floats
-from gda_service.core.variants import QDA, Variant
-from gda_service.learning.validation.expectation import Scored
-from gda_service.learning.validation.folds import Averaging, Sample, scores_by_folds
-from gda_service.learning.validation.held_out import LARGEST_SCORE, HeldOut
-from gda_service.learning.validation.leave_one_out import NoClosedFormError, leave_one_out
+from gda_service.core.variants import LDA, QDA, Variant
+from gda_service.learning.validation.folds import Sample, scores_by_folds
+from gda_service.learning.validation.leave_one_out import leave_one_out
 from gda_service.learning.validation.losses import Losses
+from gda_service.learning.validation.scoreboard import UNRANKED, Findings, Rank, Scoreboard
 from gda_service.learning.validation.spectral import SpectralSearch, varying_features
-from gda_service.learning.validation.winner import TIE, Candidate, Contest
 
 POOLINGS = (0.0, 0.25, 0.5, 0.75, 0.9)
 SHRINKAGES = (0.0, 0.001, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9)
 _VARIANCE_POOLINGS = (0.0, 0.1, 0.5)
-_MOST_CANDIDATES = 80
+_MOST_CANDIDATES = 50
 _FEWEST_ROWS, MOST_ROWS = 500, 5000
 # In floating-point operations: the scored rows are cut to fit the first, the poolings the second.
 _SCORING_BUDGET = 2e10
@@ -35,38 +31,20 @@ _DECOMPOSITION_BUDGET = 2e11
 _KEPT_SCORES = 4_000_000
 # One variance for all features would hide those whose deviation is this many times below it.
 _LARGEST_SPHERICAL_RATIO = 10
-_STANDARD_ERRORS = 2
+_USUAL_SHRINKAGE = 4  # its position, from which the search starts
 
 
-class Findings(NamedTuple):
-    winner: Candidate
-    others: list[Candidate]  # from the best
-    scored: Scored  # the winner, with its calibration if it is to have one
-    rivals: list[Scored]
-
-
-# A spec, the number of features that it uses, and its scores of the held-out rows.
-_Trial = tuple[CovarianceSpec, int, Iterable[tuple[slice, Scores]]]
-
-
-def _most_pooled(best: Candidate, scored: Mapping[Candidate, Scored]) -> Candidate:
-    """Of those with its structure that are within noise of it.
-
-    Separate covariances can be very wrong about a row from a heavy tail, which a sample seldom has.
-    """
-
-    def is_as_good(other: Candidate) -> bool:
-        gain, error = scored[best].gain_over(scored[other])
-        same = other.spec.variant.structure is best.spec.variant.structure
-        return same and gain < _STANDARD_ERRORS * error
-
-    def preference(candidate: Candidate) -> tuple[float, float]:
-        spec = candidate.spec
-        return 1 if spec.variant.shared else spec.pooling, -candidate.losses.capped_log_loss
-
-    if best.losses.capped_log_loss < TIE:
-        return best
-    return max([best, *filter(is_as_good, scored)], key=preference)
+def climb(rank: Callable[[int], Rank], start: int, n_points: int) -> tuple[Rank, int]:
+    """The best point of a grid that is reached from `start` by steps that each improve."""
+    best = rank(start), start
+    for step in (-1, 1):
+        while 0 <= (at := best[1] + step) < n_points:
+            if (found := rank(at)) >= best[0] != UNRANKED:
+                break
+            best = found, at
+        if best[1] != start and best[0] != UNRANKED:
+            break
+    return best
 
 
 @dataclass(frozen=True)
@@ -106,92 +84,78 @@ class Search:
         n_kept = min(max(_KEPT_SCORES // n_scores, 2), _MOST_CANDIDATES)
         n_scores *= 2 * len(SHRINKAGES) + n_kept
         self.budget.reserve(10 * self.statistics.nbytes + 8 * (n_scores + 8 * sample.values.size))
-        averaging = sample.averaging(self.priors)
-        contest = Contest(self.statistics.means.shape, averaging)
-        tried: list[Candidate] = []
-        kept: dict[Candidate, Scored] = {}
-        plain = None
-        for spec, n_used, held_out in self._held_out(sample, averaging):
-            scored = Scored.of(held_out, self._temperature(held_out))
-            tried.append(candidate := Candidate(spec, n_used, scored.losses()))
-            kept[candidate] = scored
-            if spec == self._least_regularised(QDA):
-                scored = Scored.of(held_out, None)
-                kept[plain := Candidate(spec, n_used, scored.losses())] = scored
-            if len(kept) > n_kept:
-                del kept[max((each for each in kept if each is not plain), key=contest.sort_key)]
-        if not tried:
-            return None
-        winner = contest.winner(list(kept), plain)
-        if winner is not plain:
-            winner = _most_pooled(winner, {c: each for c, each in kept.items() if c is not plain})
-        scored = kept[winner]
-        wants_calibration = winner is not plain if self.calibrate is None else self.calibrate
-        if wants_calibration and scored.held_out.can_calibrate:
-            scored = Scored.of(scored.held_out, scored.held_out.calibration())
-        tried.sort(key=lambda candidate: candidate.losses.capped_log_loss)
-        return Findings(winner, tried, scored, list(kept.values()))
-
-    def _held_out(
-        self, sample: Sample, averaging: Averaging
-    ) -> Iterator[tuple[CovarianceSpec, int, HeldOut]]:
-        for spec, n_used, blocks in self._trials(sample):
-            self.budget.checkpoint()
-            try:
-                with np.errstate(all="ignore"):
-                    scores = np.hstack([scores.by_class for _, scores in blocks])
-            except NoClosedFormError:
-                continue
-            if np.abs(scores).max() < LARGEST_SCORE:
-                yield spec, n_used, HeldOut(scores, self.priors, sample.codes, averaging)
-
-    def _temperature(self, held_out: HeldOut) -> Calibration | None:
-        """Judged as they are, overconfident candidates would lose to worse, more timid ones."""
-        is_calibrated = self.calibrate is not False and held_out.can_calibrate
-        return held_out.temperature() if is_calibrated else None
+        shape, plain = self.statistics.means.shape, self._least_regularised(QDA)
+        board = Scoreboard(shape, sample, self.priors, plain, self.calibrate, n_kept)
+        if LDA in self.variants:
+            self._try_full(sample, board)
+        for variant in self.variants:
+            if not variant.structure.has_correlations and (
+                variant.structure.ndim or self._scales_are_alike()
+            ):
+                for pooling in self._variance_poolings(variant):
+                    self._try_exact(
+                        replace(self._least_regularised(variant), pooling=pooling), sample, board
+                    )
+        return board.findings()
 
     def _least_regularised(self, variant: Variant) -> CovarianceSpec:
         pooling = 0.0 if variant.shared else self.pooling or 0.0
         shrinkage = self.shrinkage or 0.0
         return replace(self.template, variant=variant, pooling=pooling, shrinkage=shrinkage)
 
-    def _trials(self, sample: Sample) -> Iterator[_Trial]:
-        spectral = None
-        for variant in self.variants:
-            base = self._least_regularised(variant)
-            if not variant.structure.has_correlations:
-                if variant.structure.ndim or self._scales_are_alike():
-                    for pooling in self._variance_poolings(variant):
-                        yield from self._exact(replace(base, pooling=pooling), sample)
-                continue
-            for pooling in [0.0] if variant.shared else self._poolings():
-                shrinkages = list(SHRINKAGES if self.shrinkage is None else [self.shrinkage])
-                if not (pooling or shrinkages[0]):
-                    # Only a real fit finds the redundant features, and does without them.
-                    yield from self._exact(base, sample)
-                    del shrinkages[0]
-                if not shrinkages:
-                    continue
-                spectral = spectral or SpectralSearch(self.statistics, base, sample, self.budget)
-                for shrinkage, deviances in (
-                    spectral.shared(np.array(shrinkages))
-                    if variant.shared
-                    else spectral.per_class(pooling, np.array(shrinkages))
-                ):
-                    scores = Scores(np.log(self.priors)[:, None] - deviances / 2)
-                    spec = replace(base, pooling=pooling, shrinkage=shrinkage)
-                    yield spec, self._n_varying, [(slice(None), scores)]
+    def _try_full(self, sample: Sample, board: Scoreboard) -> None:
+        """The log-loss is smooth in pooling and shrinkage, so only a path through them is tried."""
+        spectral = cache(
+            lambda: SpectralSearch(self.statistics, self.template, sample, self.budget)
+        )
+        shrinkages = SHRINKAGES if self.shrinkage is None else (self.shrinkage,)
+        specs = [self._least_regularised(LDA)]
+        if QDA in self.variants:
+            specs += (
+                replace(self._least_regularised(QDA), pooling=p) for p in self._poolings()[::-1]
+            )
+        start, log_priors = min(_USUAL_SHRINKAGE, len(shrinkages) - 1), np.log(self.priors)[:, None]
 
-    def _exact(self, spec: CovarianceSpec, sample: Sample) -> Iterator[_Trial]:
+        @cache
+        def rank_of_pooling(position: int) -> Rank:
+            nonlocal start
+            spec = specs[position]
+            scorer = cache(lambda: spectral().scorer(spec, shrinkages))
+
+            @cache
+            def rank(at: int) -> Rank:
+                shrunk = replace(spec, shrinkage=shrinkages[at])
+                if not (shrunk.pooling or shrunk.shrinkage):
+                    # Only a real fit finds the redundant features, and does without them.
+                    return self._try_exact(shrunk, sample, board)
+                self.budget.checkpoint()
+                if (deviances := scorer()(shrinkages[at])) is None:
+                    return UNRANKED
+                return board.add(
+                    shrunk, self._n_varying, [(slice(None), Scores(log_priors - deviances / 2))]
+                )
+
+            best, start = climb(rank, start, len(shrinkages))
+            # The textbook's own models are always tried.
+            return min(best, rank(0)) if position in (0, len(specs) - 1) else best
+
+        best, _ = climb(rank_of_pooling, 0, len(specs))
+        # Classes of very different shapes may gain nothing until they have almost no pooling.
+        last = len(specs) - 1
+        has_rows = self.pooling is not None or self.statistics.sizes.min() - 1 > self._n_varying
+        if has_rows and rank_of_pooling(last) < best:
+            climb(rank_of_pooling, last, len(specs))
+
+    def _try_exact(self, spec: CovarianceSpec, sample: Sample, board: Scoreboard) -> Rank:
         sizes = self.statistics.sizes
         spare_rows = (sizes - 1).sum() if spec.variant.shared else sizes.min() - 1
         if spec.variant.structure.has_correlations and spare_rows <= self._n_varying:
-            return
+            return UNRANKED
         fitted = fit(
             self.statistics, replace(spec, repair=True), self.priors, self.budget.checkpoint
         )
         if fitted.repairs and not self.template.repair:
-            return
+            return UNRANKED
         blocks: Iterable[tuple[slice, Scores]] = leave_one_out(
             fitted, self.statistics, spec, sample
         )
@@ -199,7 +163,7 @@ class Search:
         if len(self.statistics.encoding.fills.features) and not any(v.level for v in self.variants):
             scores = scores_by_folds(sample, replace(spec, repair=True), self.priors, self.budget)
             blocks = [(slice(None), Scores(scores))]
-        yield spec, len(fitted.model.used), blocks
+        return board.add(spec, len(fitted.model.used), blocks)
 
     @cached_property
     def _n_varying(self) -> int:

@@ -6,8 +6,7 @@ its share of those units, and how a blend's two divisors change. That is ample f
 """
 
 import math
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from gda_service.core.regularisation import CovarianceSpec
 from gda_service.core.statistics import Statistics
 from gda_service.core.structures import SMALLEST_VARIANCE
 from gda_service.core.types import Bools, Floats, Ints
-from gda_service.core.variants import Variant
+from gda_service.core.variants import QDA, Variant
 from gda_service.learning.validation.folds import Sample
 
 _SMALLEST_EIGENVALUE = 1e-8
@@ -31,21 +30,25 @@ def varying_features(statistics: Statistics, variant: Variant) -> Ints:
     return used[~constant_columns(statistics)[used]]
 
 
-class Trial(NamedTuple):
-    """One shrinkage's scores: distance plus log-determinant, (K, N)."""
-
-    shrinkage: float
-    deviances: Floats
+# From a shrinkage to distance plus log-determinant, (K, N); or to None if that is singular.
+type Scorer = Callable[[float], Floats | None]
 
 
 class SpectralSearch:
     """`sample` holds rows of `statistics` whose classes have more than one to spare."""
 
     def __init__(
-        self, statistics: Statistics, spec: CovarianceSpec, sample: Sample, budget: Budget
+        self,
+        statistics: Statistics,
+        spec: CovarianceSpec,
+        sample: Sample,
+        budget: Budget,
+        target: float | None = None,
     ) -> None:
-        self._budget = budget
-        used = varying_features(statistics, spec.variant)
+        """`target` is one variance to shrink towards, in place of each feature's own."""
+        self._budget, used = budget, np.arange(len(statistics.features))
+        if target is None:
+            used = varying_features(statistics, QDA)
         statistics = smoothed(statistics).with_features(used)
         counts, self._codes = statistics.counts, sample.codes
         self._n_features = len(used)
@@ -55,6 +58,7 @@ class SpectralSearch:
         # How much the pooled covariance grows when its divisor loses a row.
         self._growth = 1 / (1 - 1 / float((self._divisors / self._units).sum()))
         variances = statistics.squares.sum(axis=0) / self._divisor
+        variances = variances if target is None else np.full_like(variances, target)
         separators = variances <= SMALLEST_VARIANCE
         # A column that is constant within classes gets the tiny variance that a repair gives it.
         sharp = statistics.total_squares / statistics.total / statistics.size
@@ -62,62 +66,81 @@ class SpectralSearch:
         self._log_units = 2 * float(np.log(units).sum())
         origin = statistics.means.mean(axis=0)
         self._means = (statistics.means - origin) / units
-        self._rows = (sample.values.take(used, axis=1) - origin) / units
+        rows = (
+            sample.values
+            if len(used) == sample.values.shape[1]
+            else sample.values.take(used, axis=1)
+        )
+        self._residuals = rows - statistics.means[sample.codes]
+        self._residuals /= units
         self._scatter = statistics.scatter / np.outer(units, units)
         self._floor = separators.astype(float)
         removed = sample.held_out_weights()
         self._stretch = counts[sample.codes] / (counts[sample.codes] - removed)
         self._lost = removed * self._stretch
-        if 2 * (len(self._rows) + len(counts)) < len(used) and not separators.any():
+        if 2 * (len(rows) + len(counts)) < len(used) and not separators.any():
             self._drop_empty_directions()
 
     def _drop_empty_directions(self) -> None:
         """With few rows, all lie in a small subspace; outside it every class is alike."""
-        basis = np.linalg.qr(np.concatenate([self._rows, self._means]).T).Q
+        basis = np.linalg.qr(np.concatenate([self._residuals, self._means]).T).Q
         scatter = basis.T @ self._scatter @ basis
         if np.isclose(scatter.trace(0, 1, 2).sum(), self._scatter.trace(0, 1, 2).sum(), rtol=1e-9):
-            self._rows, self._means, self._scatter = (
-                self._rows @ basis,
-                self._means @ basis,
-                scatter,
-            )
+            self._residuals, self._means = self._residuals @ basis, self._means @ basis
+            self._scatter = scatter
             self._floor = np.zeros(basis.shape[1])
 
-    def shared(self, shrinkages: Floats) -> Iterator[Trial]:
-        """One covariance for all classes. Singular ones are left out."""
+    def scorer(self, spec: CovarianceSpec, shrinkages: Sequence[float]) -> Scorer:
+        return (
+            self.shared()
+            if spec.variant.shared
+            else self.per_class(spec.pooling, np.array(shrinkages))
+        )
+
+    def shared(self) -> Scorer:
+        """One covariance for all classes."""
         eigenvalues, axes = self._spectrum(self._scatter.sum(axis=0) / self._divisor)
-        rows, means = self._rows @ axes, self._means @ axes
-        residuals, own = rows - means[self._codes], (self._codes, np.arange(len(rows)))
-        growth = self._growth
-        for shrinkage in shrinkages[_regular(eigenvalues, shrinkages)].tolist():
-            inverse = 1 / ((1 - shrinkage) * growth * eigenvalues + shrinkage)
-            weighted, pull = means * inverse, (1 - shrinkage) * growth * self._lost / self._divisor
-            distances = (
-                np.vecdot(weighted, means)[:, None] - 2 * weighted @ rows.T + rows**2 @ inverse
-            )
-            products = (residuals * rows) @ inverse - weighted @ residuals.T
-            distances[own] = nearest = residuals**2 @ inverse
+        means, residuals = self._means @ axes, self._residuals @ axes
+        squares, own = residuals**2, (self._codes, np.arange(len(residuals)))
+        present, position = np.unique(self._codes, return_inverse=True)
+
+        def deviances(shrinkage: float) -> Floats | None:
+            if not _regular(eigenvalues, np.array(shrinkage)):
+                return None
+            kept = (1 - shrinkage) * self._growth
+            inverse = 1 / (kept * eigenvalues + shrinkage)
+            weighted, nearest = means * inverse, squares @ inverse
+            # With x = m + r for its own class's m: r' inv(C) (m - m_k), and the same for m - m_k.
+            gaps = weighted @ residuals.T
+            gaps = gaps[own] - gaps
+            lengths = np.vecdot(weighted, means)
+            between = lengths[:, None] + lengths[present] - 2 * weighted @ means[present].T
+            pull = kept * self._lost / self._divisor
             remainders = np.maximum(1 - pull * nearest, _SMALLEST_REMAINDER)
-            distances += pull * products**2 / remainders
+            distances = nearest + 2 * gaps + between.take(position, axis=1)
+            distances[own] = nearest
+            distances += (nearest + gaps) ** 2 * (pull / remainders)
             distances[own] *= self._stretch**2
             distances += np.log(remainders) - np.log(inverse).sum()
-            yield self._trial(shrinkage, distances)
+            return self._in_own_units(distances, shrinkage)
 
-    def per_class(self, pooling: float, shrinkages: Floats) -> Iterator[Trial]:
-        """Each class's covariance blended with the pooled one. Singular ones are left out."""
+        return deviances
+
+    def per_class(self, pooling: float, shrinkages: Floats) -> Scorer:
+        """Each class's covariance blended with the pooled one, for those shrinkages."""
         pooled_share = pooling / self._divisor
         pooled = pooled_share * self._scatter.sum(axis=0)
         pooled_growth = pooling * self._growth
-        deviances = np.empty((len(self._means), len(shrinkages), len(self._rows)))
-        unrotated = self._rows - self._means[self._codes]
+        deviances = np.empty((len(self._means), len(shrinkages), len(self._residuals)))
+        rows = self._residuals + self._means[self._codes]
         regular = np.ones(len(shrinkages), dtype=bool)
         for k, divisor in enumerate(self._divisors.tolist()):
             own_share = (1 - pooling) / divisor if divisor else 0
             eigenvalues, axes = self._spectrum(own_share * self._scatter[k] + pooled)
             regular &= _regular(eigenvalues, shrinkages)
             spectrum = eigenvalues, shrinkages
-            deviations = (self._rows - self._means[k]) @ axes
-            residuals = unrotated @ axes if pooling else None
+            deviations = (rows - self._means[k]) @ axes
+            residuals = self._residuals @ axes if pooling else None
             growth = 1 - pooling + pooled_growth
             deviances[k] = _deviances(
                 *spectrum, growth, deviations, residuals, pooled_share * self._lost
@@ -127,14 +150,20 @@ class SpectralSearch:
                 residuals, pull = deviations[own], (own_share + pooled_share) * self._lost[own]
                 stretched = residuals * self._stretch[own, None]
                 deviances[k][:, own] = _deviances(*spectrum, growth, stretched, residuals, pull)
-        for position in np.flatnonzero(regular).tolist():
-            yield self._trial(float(shrinkages[position]), deviances[:, position])
+        found = {
+            float(shrinkages[at]): self._in_own_units(deviances[:, at], shrinkages[at])
+            for at in np.flatnonzero(regular & ((shrinkages > 0) | (self._n_empty == 0)))
+        }
+        return found.get
 
-    def _trial(self, shrinkage: float, deviances: Floats) -> Trial:
-        """In the features' own units, and with the directions that were dropped as empty."""
-        n_empty = self._n_features - self._rows.shape[1]
-        deviances += self._log_units + (n_empty and n_empty * math.log(shrinkage))
-        return Trial(shrinkage, deviances)
+    @property
+    def _n_empty(self) -> int:
+        return self._n_features - int(self._means.shape[1])
+
+    def _in_own_units(self, deviances: Floats, shrinkage: float) -> Floats:
+        """In place, and with the directions that were dropped as empty."""
+        deviances += self._log_units + (self._n_empty and self._n_empty * math.log(shrinkage))
+        return deviances
 
     def _spectrum(self, covariance: Floats) -> tuple[Floats, Floats]:
         self._budget.checkpoint()

@@ -1,0 +1,55 @@
+"""A flexible model's own decisions on the plane, or line, that a picture shows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from gda_service.analysis.plots.views import View, Window
+from gda_service.core.blend import Blend
+from gda_service.core.model import Model
+from gda_service.core.relations import Relations
+from gda_service.core.scores import Scores
+from gda_service.core.types import Floats
+
+_CELLS_AT_ONCE = 500_000
+
+
+@dataclass(frozen=True)
+class Section:
+    """It has no marginals, so the features that are not drawn are held at their means."""
+
+    model: Model
+    blend: Blend
+    relations: Relations | None
+
+    def scores(
+        self, view: View, window: Window, positions: Floats
+    ) -> Iterator[tuple[slice, Scores]]:
+        model, step = self.model, max(_CELLS_AT_ONCE // len(self.model.features), 1)
+        for start in range(0, len(positions), step):
+            rows = self._rows(view, window.coordinates(positions[start : start + step]))
+            for at, scores in model.score(rows):
+                blended = self.blend.applied(scores, rows[at], model.priors)
+                yield slice(start + at.start, start + at.start + len(rows[at])), blended
+
+    def _rows(self, view: View, coordinates: Floats) -> Floats:
+        model, relations = self.model, self.relations
+        centre = np.zeros(len(model.features)) if relations is None else relations.centre.copy()
+        if model.frequencies is not None:
+            outcomes = model.encoding.outcomes
+            shares = model.priors @ model.frequencies
+            centre[outcomes.features[~outcomes.is_complement]] = shares[~outcomes.is_complement]
+        centre[model.used] = model.priors @ model.means
+        rows = np.tile(centre, (len(coordinates), 1))
+        rows[:, view.columns] = view.origin + coordinates @ view.steps
+        if relations is not None:
+            equations = relations.defining(model.ignored)
+            rows[:, equations.dependents] -= equations.residuals(rows)
+        outcomes = model.encoding.outcomes
+        flags = outcomes.of(rows) if model.frequencies is not None else rows
+        for _, at in outcomes.slices():
+            # No row lies between two levels, so each gets the one that it is nearest to.
+            nearest = flags[:, at].argmax(axis=1)[:, None] == np.arange(at.stop - at.start)
+            rows[:, outcomes.features[at]] = nearest ^ outcomes.is_complement[at]
+        return rows

@@ -1,0 +1,1 @@
+"""`variant: "flexible"`: choose a basis, weigh its parts, and keep them through updates."""
