@@ -1,4 +1,4 @@
-"""`variant: "flexible"`: what it can learn, and that it keeps the promises of the other variants."""
+"""`variant: "flexible"`: what it can learn, and that it keeps the other variants' promises."""
 
 import re
 

@@ -1,7 +1,10 @@
 """What each column is taken for, which are left out, and what is too ambiguous to guess."""
 
+import io
+
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
@@ -57,6 +60,14 @@ def reader(request, monkeypatch):
         ("blank", cycled(None), "empty"),
         ("blank", cycled("NA", "-"), "empty"),
         ("essay", cycled("word " * 99, "short"), "long text"),
+        ("AccountNumber", SHUFFLED * 977, "row numbers"),
+        ("month", cycled("03/2021", "05-Mar", "Mon Jan 4 09:30:00 2027"), "dates"),
+        ("AMOUNT_PAID", SHUFFLED * 977, "number"),
+        ("cases", SHUFFLED * 977, "number"),
+        ("answer", cycled("True", "False", "unknown"), "category"),
+        ("team", cycled("Marketing 2020", "Junior 10"), "category"),
+        ("band", cycled("<30", "30-50", ">50"), "category"),
+        ("store", [f"store {j % 15}" for j in range(N)], "category"),
         ("price", np.arange(N) * 150, "number"),
         ("time", np.arange(N) / 2, "number"),
         ("paid", SHUFFLED, "number"),
@@ -102,6 +113,10 @@ def test_codes_of_which_many_are_numbers_are_a_category(api):
         (cycled("$1,200", "$35"), "$1,200"),
         (cycled("5 €", "1.200,50 €"), "5 €"),
         (cycled("45%", "7%"), "45%"),
+        (cycled("$45K", "AUD 45"), "$45K"),
+        (cycled("12,50,000", "3,00,000"), "12,50,000"),
+        ([f"{20 + j % 15} sq ft" for j in range(N)], "20 sq ft"),
+        ([f"n.d. (<{j})" if j % 3 == 0 else j / 8 for j in range(N)], "n.d. (<0)"),
         (cycled("1,200,000", "17"), "1,200,000"),
         ([*range(15), *["unknown"] * (N - 15)], "unknown"),
     ],
@@ -150,6 +165,10 @@ def test_a_no_data_marker_is_refused_until_it_is_declared(api, reader, marker):
     assert (reply["labels"][:2], reply["n_missing"]) == (["crop", "soil"], [0, 0, 1])
 
 
+def test_one_marker_does_not_hide_another(api):
+    assert "-9999" in refusal(api, BASE.assign(x=[-9999, -999, *BASE.x[2:]]))
+
+
 def test_a_large_value_among_large_values_is_no_marker(api):
     assert fit(api, BASE.assign(price=[*np.arange(N - 1)[::-1] * 100, 9999]))["features"] == [
         "x",
@@ -175,6 +194,7 @@ def test_words_in_na_values_are_gaps_in_every_feature_but_not_in_labels(api, rea
 def test_na_is_a_gap_in_a_file_unless_the_model_has_that_level(api, reader):
     frame = BASE.assign(continent=cycled("NA", "EU", "AS"))
     assert fit(api, frame)["columns"][1]["gaps"] == 14
+    assert "notes" not in api.post("predict", [[0, "NA"]])
     assert api.fit(records(frame), target="y")["columns"][1]["levels"] == ["AS", "EU", "NA"]
     found = api.ok("POST", "/models/m/posterior", **upload(frame.to_csv(index=False)))
     assert_allclose(found["probabilities"], api.posterior(records(frame)), atol=1e-12)
@@ -258,3 +278,47 @@ def test_one_column_of_words_with_spaces(api):
         api.ok("POST", "/models/m/predict", **upload("sky\nlight rain\nlight rain\n"))["labels"]
         == ["stay"] * 2
     )
+
+
+def test_the_text_that_polars_writes_and_the_times_that_pandas_does(api):
+    frame, file = BASE.assign(a=cycled("p", "q", None), b=cycled("r", "s")), io.BytesIO()
+    pl.DataFrame(records(frame)).with_columns(pl.col("b").cast(pl.Categorical)).write_ipc_stream(
+        file
+    )
+    assert fit(api, file.getvalue(), "arrow")["columns"] == fit(api, frame)["columns"]
+    timed = BASE.assign(
+        a=pd.period_range("2027-01", periods=N, freq="M"), b=pd.to_timedelta(SHUFFLED, "s")
+    )
+    assert [c["reason"] for c in fit(api, timed, "parquet")["columns"][1:]] == [
+        "dates or times"
+    ] * 2
+
+
+def test_one_level_is_not_split_by_its_spelling(api):
+    frame = BASE.assign(
+        city=cycled("São Paulo", "São\N{NO-BREAK SPACE}Paulo", "Rio"), dose=cycled("1.50", "0.10")
+    )
+    assert [len(c["levels"]) for c in fit(api, frame, categorical="dose")["columns"][1:]] == [2, 2]
+    assert "notes" not in api.post(
+        "predict", [[0, "são  paulo", dose] for dose in (1.5, "1,5", float(np.float32(0.1)))]
+    )
+    assert "#REF!" in refusal(api, BASE.assign(city=cycled("Rio", "Lima", "#REF!")))
+
+
+def test_a_line_of_gaps_is_scored_by_a_model_that_learned_them_all(api, reader):
+    fit(api, "c,x,y\na,1,u\n,2,u\na,,u\nb,9,v\nb,7,v\n,8,v\n")
+    assert api.ok("POST", "/models/m/predict", **upload("c,x\na,1\n,\n\nb,9\n"))["n_missing"] == [
+        0,
+        2,
+        0,
+    ]
+
+
+def test_an_update_says_what_it_cannot_take_up(api):
+    fit(api, frame := BASE.assign(later=None, job=cycled("cook", "unknown")))
+    assert (
+        '"later"'
+        in notes(api.update(records(frame.assign(later=1)), target="y"))["left_out_columns"]
+    )
+    body = {"rows": records(frame), "target": "y", "na_values": ["Unknown"]}
+    assert '"job"' in api.refused(422, "POST", "/models/m/update", body)["detail"]

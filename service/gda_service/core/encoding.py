@@ -5,6 +5,7 @@ A column that had gaps gets one more indicator, and its numbers are filled with 
 """
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,8 +24,8 @@ _WHOLE_NUMBER = re.compile(r"-?[0-9]+\.0+")
 
 
 def level_key(level: Label) -> str:
-    """The form in which levels are compared: in any letter case, and 1.0 as 1."""
-    text = str(level).casefold()
+    """The form in which levels are compared: in any case, width and spacing, and 1.0 as 1."""
+    text = " ".join(unicodedata.normalize("NFKC", str(level)).casefold().split())
     return text.partition(".")[0] if "." in text and _WHOLE_NUMBER.fullmatch(text) else text
 
 

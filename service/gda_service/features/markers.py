@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gda_service.core.types import Bools, Floats
 from gda_service.errors import Cause, InvalidError, quote
 from gda_service.tables.table import Table
 
@@ -24,17 +25,23 @@ _REMOTENESS = 10
 def refuse_markers(table: Table) -> None:
     for extreme in (np.fmin, np.fmax):
         extremes = extreme.reduce(table.values, axis=0)
-        is_huge = (np.abs(np.abs(extremes[:, None]) / _HUGE_MARKERS - 1) < 1e-5).any(axis=1)
-        is_usual = (np.abs(extremes[:, None] / _USUAL_MARKERS - 1) < 1e-10).any(axis=1)
-        for cell in np.flatnonzero(is_usual | is_huge).tolist():
+        for cell in np.flatnonzero(_are_markers(extremes)).tolist():
             values, marker = table.values[:, cell], float(extremes[cell])
-            others = values[(values != marker) & ~np.isnan(values)]
+            # One marker must not hide another.
+            others = values[~(_are_markers(values) | np.isnan(values))]
             column = table.encoding.cell_starts.searchsorted(cell, "right") - 1
             if not (len(others) and table.encoding.columns[column].size):
                 continue
-            spread = np.ptp(others)
-            if np.abs(others - marker).min() > _REMOTENESS * spread and (spread or is_huge[cell]):
+            spread, is_huge = np.ptp(others), abs(marker) > _HUGE_MARKERS[0] / 2
+            if np.abs(others - marker).min() > _REMOTENESS * spread and (spread or is_huge):
                 raise _marker_error(table, cell, marker)
+
+
+def _are_markers(values: Floats) -> Bools:
+    found = np.isin(values, _USUAL_MARKERS)
+    large = np.flatnonzero(np.abs(values) > _HUGE_MARKERS[0] / 2)
+    found[large] = (np.abs(np.abs(values[large, None]) / _HUGE_MARKERS - 1) < 1e-5).any(axis=1)
+    return found
 
 
 def _marker_error(table: Table, cell: int, marker: float) -> InvalidError:

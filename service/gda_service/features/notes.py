@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from gda_service.core.encoding import MOST_LEVELS, Encoding
 from gda_service.core.types import Note
 from gda_service.errors import listing, quote
+from gda_service.tables.column_kinds import EMPTY
 
 _MOST_NAMED = 5
 
@@ -34,6 +35,11 @@ def level_notes(encoding: Encoding) -> Iterator[Note]:
 
 def change_notes(before: Encoding, after: Encoding) -> Iterator[Note]:
     """Both have the same columns."""
+    if empty := [name for _, name, reason in after.left_out if reason == EMPTY]:
+        message = f"{listing(empty)} was empty in the first fit, so it is still left out."
+        yield Note(
+            "left_out_columns", f"{message} If it has values now, fit again on all the rows."
+        )
     if not after.has_indicators:
         return
     levels, gappy = [], []

@@ -18,6 +18,7 @@ from gda_service.learning.trained import Trained
 from gda_service.learning.tuning import Tuning
 from gda_service.schemas.fitting import TrainingOptions, UpdateOptions
 from gda_service.schemas.summary import Description
+from gda_service.tables.cell_reader import gap_texts
 from gda_service.tables.dataset import Dataset
 from gda_service.tables.names import require_columns
 
@@ -58,6 +59,19 @@ def encoding_for(base: Description, options: TrainingOptions) -> Encoding:
             "not_a_category",
             f'The model has {listing(numbers)} as numbers. Leave it out of "categorical", or fit '
             "again on all the rows.",
+        )
+    marks = gap_texts(options.na_values)
+    if marks and (
+        clash := [
+            n
+            for n, c in zip(encoding.names, encoding.columns, strict=True)
+            if marks & c.codes_by_key.keys()
+        ]
+    ):
+        raise InvalidError(
+            "marker_is_a_level",
+            f'"na_values" lists what the model has as a level of {listing(clash)}. Leave it out, '
+            "or fit again on all the rows.",
         )
     return encoding
 

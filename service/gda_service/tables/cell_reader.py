@@ -13,7 +13,7 @@ from gda_service.core.encoding import Column, Encoding, Marker, level_key
 from gda_service.core.types import Floats, Ints, Label
 from gda_service.schemas.base import MAX_LABEL_LENGTH
 from gda_service.tables.arrays import all_finite
-from gda_service.tables.csv.cells import MISSING_TEXTS, is_number
+from gda_service.tables.csv.cells import MISSING_TEXTS, SPREADSHEET_ERRORS, is_number
 from gda_service.tables.json.rows import NUMERIC, doubles
 from gda_service.tables.labels import parse_label
 from gda_service.tables.names import tidy
@@ -41,6 +41,9 @@ class CellReader:
             texts = map(str, encoding.na_values)
             self._markers = [float(text.replace(",", ".")) for text in texts if is_number(text)]
         if not encoding.is_plain:
+            # With no label, such a line is what pandas writes for a row that this model can score.
+            is_scorable = layout.target is None and all(c.has_gaps for c in encoding.columns)
+            self.layout = replace(self.layout, keeps_empty_rows=is_scorable)
             self._split()
 
     def _split(self) -> None:
@@ -111,14 +114,18 @@ class CellReader:
             rows = enumerate(cells.values)
             raise _WrongCellError(*next(r for r in rows if type(r[1]) in (list, dict))) from None
         by_key, codes = dict(column.codes_by_key), np.full(len(distinct), np.nan)
+        by_number = _by_number(column)
         for k, cell in enumerate(distinct):
             if cell is None:
                 continue
             if not _can_be_level(cell):
                 raise _WrongCellError(_first(at, k), cell)
             key = level_key(level := _level(cell, self._cells_are_text))
+            if key not in by_key and by_number and is_number(key):
+                key = by_number.get(float(key.replace(",", ".")), key)
             if key not in by_key:
-                is_marked = self._cells_are_text and level in MISSING_TEXTS
+                # A model that was fitted to a file has learnt those marks as gaps.
+                is_marked = level in MISSING_TEXTS and (self._cells_are_text or column.has_gaps)
                 if is_marked or not key or key in self.layout.gap_texts:
                     continue
                 by_key[key] = len(by_key)
@@ -131,13 +138,20 @@ class _WrongCellError(Exception):
     """Its arguments are the row and the cell."""
 
 
+def _by_number(column: Column) -> dict[float, str]:
+    """The keys of its fractions, which other formats spell otherwise: 1.5, 1.50 or 1,5."""
+    keys = [key for key in column.codes_by_key if ("." in key or "," in key) and is_number(key)]
+    by_number = {float(key.replace(",", ".")): key for key in keys}
+    return by_number if len(by_number) == len(keys) else {}
+
+
 def _first(codes: Ints, code: int) -> int:
     return int((codes == code).argmax())
 
 
 def _can_be_level(cell: object) -> bool:
     if isinstance(cell, str):
-        return len(cell) <= MAX_LABEL_LENGTH
+        return len(cell) <= MAX_LABEL_LENGTH and cell not in SPREADSHEET_ERRORS
     return isinstance(cell, int) or (isinstance(cell, float) and not math.isinf(cell))
 
 
@@ -148,8 +162,14 @@ def _level(cell: Label | float, is_text: bool) -> Label:
         return tidy(cell) if whole is None else whole
     if isinstance(cell, float):
         is_whole = cell.is_integer() and abs(cell) < 2**63
-        return int(cell) if is_whole else "" if math.isnan(cell) else repr(cell)
+        return int(cell) if is_whole else "" if math.isnan(cell) else _shortest(cell)
     return cell if abs(cell) < 2**63 else str(cell)
+
+
+def _shortest(number: float) -> str:
+    """A single's 0.1 is not a double's."""
+    is_single = abs(number) < 1e38 and float(np.float32(number)) == number
+    return str(np.float32(number)) if is_single else repr(number)
 
 
 def _vectors(cells: Cells | Floats, size: int) -> Floats:

@@ -21,25 +21,37 @@ DATES, UNIQUE, FREE_TEXT = "dates or times", "text that differs in nearly every 
 _JUDGED_VALUES = 500
 _FEWEST_COUNTED_ROWS, _FEWEST_UNIQUE_ROWS = 6, 8
 _FEWEST_CODES = 10
+_LONGEST_STEP = 5  # between row numbers, typically
+_THINGS = (
+    "account|case|client|cust(omer)?|emp(loyee)?|invoice|member|obs|order|patient|product|record"
+    "|row|sample|serial|subject|user"
+)
 _ID_NAME = re.compile(
-    r"(?i:(.*[^a-z])?(uu)?ids?|id[^a-z].*|idx|index|key|no|nr|#|(row|obs|case|serial).?(n[a-z]*)?)"
-    r"|.*[a-z]I[dD]|.*[A-Z]{2}ID"
+    r"(?i:(.*[^a-z])?(uu)?ids?|id[^a-z].*|idx|index|key|nr|#|obs|case|row|row.?names?"
+    rf"|({_THINGS}).?(id|no|nr|num|number)\.?)|.*[a-z]I[dD]|[Nn]o\.?"
 )
 _CURRENCY = "[$\xa2-\xa5\u20a0-\u20bf]"
 _AMOUNT = re.compile(
-    rf"[(<>~+\u2212-]? ?(?:[A-Z]{{0,2}}{_CURRENCY}|USD|EUR|GBP|CHF)?\s?[+-]?"
-    r"(?:[0-9]{1,3}(?:[,.'\u2019\s][0-9]{3})+|[0-9]+)([.,][0-9]+)?"
+    rf"[('~+\u2212-]? ?([A-Z]{{0,2}}{_CURRENCY}|USD|EUR|GBP|CHF|AUD|CAD|INR|JPY|CNY|Rs\.?)?\s?[+-]?"
+    r"(?:[0-9]{1,3}(?:,[0-9]{2})*(?:[,.'\u2019\s][0-9]{3})+|[0-9]+)([.,][0-9]+)?"
     # In 2nd, 4G and 12A, the letters are part of a name.
     rf"(?:\s?(?:{_CURRENCY}|%|\xb0\s?[CF]?)|\s[^\W\d][\w/.]{{0,11}}"
-    r"|(?!(?:st|nd|rd|th)$)[a-z\xb5][\w/]{0,4}|(?(1)[A-Z][\w/]{0,3}))?\)?"
+    r"|(?!(?:st|nd|rd|th)$)[a-z\xb5][\w/]{0,4}|(?(2)[A-Z][\w/]{0,3})"
+    r"|(?(1)[KMB])|-|' ?[0-9]{1,2}\")?\)?"
 )
-_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_NUMBER_AND_WORDS = re.compile(r"[0-9][0-9.,]*(\D+)")
+_MONTH = (
+    "(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    "|sep(?:t|tember)?|oct(?:ober)?|(?:nov|dec)(?:ember)?)"
+)
 _TIME = r"[0-9]{1,2}:[0-9]{2}(?::[0-9.,]+)? ?(?:[ap]m)? ?(?:z|utc|gmt|[+-][0-9:]+)?"
 _DATE = re.compile(
-    r"(?:(?:[a-z]{3,9},? )?(?:[0-9]{4}([-/.])[01]?[0-9]\1[0-3]?[0-9]|(?:19|20)[0-9]{2}-[01][0-9]"
+    r"(?:(?:[a-z]{3,9},? )?(?:[0-9]{4}([-/.])[01]?[0-9]\1[0-3]?[0-9]"
+    r"|(?:19|20)[0-9]{2}[-/][01][0-9]|[01][0-9]/(?:19|20)[0-9]{2}"
+    rf"|[0-9]{{1,2}}-{_MONTH}"
     r"|[0-3]?[0-9]([-/.])[0-3]?[0-9]\2(?:[0-9]{2}){1,2}"
     rf"|(?:[0-9]{{1,2}}[-/. ]*)?{_MONTH}[-/., ]+(?:[0-9]{{1,2}}[a-z]{{0,2}},? )?[0-9]{{2,4}})"
-    rf"(?:[t, ]+{_TIME})?|{_TIME})",
+    rf"(?:[t, ]+{_TIME}(?: [0-9]{{4}})?)?|{_TIME})",
     re.IGNORECASE,
 )
 
@@ -71,7 +83,7 @@ def are_row_numbers(values: Floats, name: str) -> bool:
         return True
     # A sample of rows skips numbers, but a few rows that do may be sorted measurements.
     rises = len(values) >= _FEWEST_COUNTED_ROWS and steps.min() > 0
-    return bool(rises and np.median(steps) <= min(1 + len(values) // 20, 20))
+    return bool(rises and np.median(steps) <= min(1 + len(values) // 20, _LONGEST_STEP))
 
 
 def judge_cells(
@@ -100,7 +112,9 @@ def judge_cells(
     del cell_counts["gap"], value_counts["gap"]
     if not value_counts:
         return None
-    if _are_numbers(cell_counts, value_counts):
+    if _are_numbers(cell_counts, value_counts) or _share_a_unit(
+        list(islice(counts, _JUDGED_VALUES))
+    ):
         return Verdict(NUMBER)
     if cell_counts["date"] > cell_counts.total() / 2:
         return Verdict(CATEGORY, DATES)
@@ -112,22 +126,36 @@ def judge_cells(
 
 
 def _kind_of(cell: object, is_text: bool, markers: frozenset[str]) -> str:
+    if isinstance(cell, float):
+        return "gap" if math.isnan(cell) else "number" if cell.is_integer() else "fraction"
     if not isinstance(cell, str):
-        return "gap" if isinstance(cell, float) and math.isnan(cell) else "number"
+        return "boolean" if isinstance(cell, bool) else "number"
     if len(cell) > MAX_LABEL_LENGTH:
         return "long"
     if level_key(text := tidy(cell)) in markers or not text or (is_text and is_gap(text)):
         return "gap"
-    if is_number(text) or (is_text and is_value(text)):
-        return "number"
+    if is_number(text):
+        return "number" if text.isdigit() else "fraction"
+    if is_text and is_value(text):
+        return "boolean"
     return "date" if _DATE.fullmatch(text) else "number" if _AMOUNT.fullmatch(text) else "text"
 
 
 def _are_numbers(cell_counts: Counter[str], value_counts: Counter[str]) -> bool:
     """Half the cells or half the values are; unless many are text, as among ticket codes."""
-    cell_share, value_share = (
-        counts["number"] / counts.total() for counts in (cell_counts, value_counts)
+    n_numbers = value_counts["number"] + value_counts["fraction"]
+    if not (n_texts := value_counts.total() - n_numbers - value_counts["boolean"]):
+        return True
+    cell_share = (cell_counts["number"] + cell_counts["fraction"]) / cell_counts.total()
+    share = max(cell_share, n_numbers / value_counts.total())
+    are_codes = n_texts >= _FEWEST_CODES and share < 0.85 and not value_counts["fraction"]
+    return share >= 0.5 and not are_codes
+
+
+def _share_a_unit(values: list[object]) -> bool:
+    """Whether many are numbers followed by the same words, such as 45K or 45 sq ft."""
+    matches = (
+        _NUMBER_AND_WORDS.fullmatch(value.strip()) for value in values if isinstance(value, str)
     )
-    n_texts = value_counts.total() - value_counts["number"]
-    are_codes = n_texts >= _FEWEST_CODES and cell_share < 0.85 and value_share < 0.85
-    return max(cell_share, value_share) >= 0.5 and not are_codes
+    n_alike = max(Counter(match[1] for match in matches if match).values(), default=0)
+    return n_alike >= max(_FEWEST_CODES, len(values) / 2)

@@ -12,6 +12,7 @@ from gda_service.errors import InvalidError, quote
 from gda_service.schemas.rows import ColumnOptions
 from gda_service.tables.cell_reader import CellReader, gap_texts
 from gda_service.tables.column_kinds import (
+    DATES,
     EMPTY,
     INDEX,
     ROW_NUMBERS,
@@ -75,7 +76,9 @@ def judge_columns(
         positions=[positions[j] for j in numbers.tolist()],
         texts=[positions[j] for j in texts],
     )
-    indexes = set(source.index_columns())
+    reasons = dict.fromkeys(source.declared_dates(), DATES) | dict.fromkeys(
+        source.index_columns(), INDEX
+    )
     found: dict[int, Verdict] = dict.fromkeys(listed, Verdict(CATEGORY))
     is_empty, tables, n_tables = np.ones(len(numbers), dtype=bool), source.tables(trial), 0
     for table in tables:
@@ -98,9 +101,9 @@ def judge_columns(
     for j in (*numbers[is_empty].tolist(), *texts):
         found.setdefault(j, Verdict(NUMBER, EMPTY))
     verdicts = [found.get(j, _NUMBERS) for j in range(len(names))]
-    for j, position in enumerate(positions if indexes else ()):
-        if position in indexes and j not in listed:
-            verdicts[j] = verdicts[j]._replace(reason=INDEX)
+    for j, position in enumerate(positions if reasons else ()):
+        if position in reasons and j not in listed:
+            verdicts[j] = verdicts[j]._replace(reason=reasons[position])
     return verdicts, (trial, chain([table], tables)) if n_tables == 1 else None
 
 

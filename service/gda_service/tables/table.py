@@ -195,6 +195,7 @@ class Layout:
     texts: Sequence[int] = ()  # further columns to read as they stand
     gap_texts: frozenset[str] = frozenset()  # from `na_values`
     takes_all: bool = False  # whether any further column would have been a feature too
+    keeps_empty_rows: bool = False  # whether a line of empty cells is a row of gaps
     labels_are_text: bool = False  # found out on an earlier reading
 
     @property
@@ -219,6 +220,9 @@ class Source(ABC):
         return ()
 
     def declared_categories(self) -> Sequence[int]:
+        return ()
+
+    def declared_dates(self) -> Sequence[int]:
         return ()
 
     def maybe_not_numbers(self, positions: Sequence[int]) -> Sequence[int]:

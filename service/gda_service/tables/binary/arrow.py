@@ -41,6 +41,7 @@ class ArrowSource(Source):
         self.columns, self.width = schema.names, len(schema.names)
         self.has_own_names = MADE_UP_NAMES not in (schema.metadata or {})
         self._types = schema.types
+        self._dates = [j for j, field in enumerate(schema) if _is_temporal(field)]
         self._batch_rows = rows_at_once(self.width)
         self._indexes: list[object] = []
         with suppress(KeyError, TypeError, ValueError):
@@ -52,6 +53,9 @@ class ArrowSource(Source):
     def declared_categories(self) -> Sequence[int]:
         """Such as pandas' categoricals and R's factors."""
         return [j for j, kind in enumerate(self._types) if pa.types.is_dictionary(kind)]
+
+    def declared_dates(self) -> Sequence[int]:
+        return self._dates
 
     def maybe_not_numbers(self, positions: Sequence[int]) -> Sequence[int]:
         kinds = self._types
@@ -171,7 +175,10 @@ class ArrowSource(Source):
             # A dictionary may be shared by a whole file, and be far longer than this batch.
             indices = column.indices.cast(pa.int64()).fill_null(-1)
             present, codes = np.unique(np.from_dlpack(indices), return_inverse=True)
-            values = column.dictionary.take(pa.array(present[present >= 0]))
+            values = column.dictionary
+            if values.type == pa.string_view():  # Polars' text, which `take` does not know.
+                values = values.cast(pa.large_string())
+            values = values.take(pa.array(present[present >= 0]))
             values = self._converted(batch, position, values)
             if is_text_type(values.type):
                 values = pc.utf8_slice_codeunits(values, 0, MAX_LABEL_LENGTH + 1)
@@ -231,6 +238,13 @@ def _vectors(column: Any) -> Cells | Floats:
     with_gaps = np.full((len(column), lengths[0]), np.nan)
     with_gaps[np.from_dlpack(column.is_valid().cast(pa.uint8())) > 0] = values
     return with_gaps
+
+
+def _is_temporal(field: Any) -> bool:
+    """Unless pandas is loaded, only the field says what one of its own types is."""
+    extension = (field.metadata or {}).get(b"ARROW:extension:name", b"").decode(errors="replace")
+    is_period = "pandas.period" in (extension, getattr(field.type, "extension_name", None))
+    return is_period or pa.types.is_temporal(field.type)
 
 
 def is_list_type(kind: Any) -> bool:

@@ -22,7 +22,7 @@ _WORDS = dict.fromkeys([*MISSING_TEXTS, *_MISSING_AMONG_NUMBERS], math.nan) | {
     for word, value in (("true", 1.0), ("false", 0.0))
     for spelling in (str.lower, str.upper, str.title)
 }
-_SPREADSHEET_ERRORS = frozenset(
+SPREADSHEET_ERRORS = frozenset(
     {"#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!"}
 )
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+([.,])?[0-9]*|([.,])[0-9]+)(?:[eE][+-]?[0-9]+)?")
@@ -111,7 +111,7 @@ class LabelReader:
     def read(self, distinct: Sequence[str | None], codes: Ints) -> Labels:
         texts = [None if (text or "").strip() in self.missing_texts else text for text in distinct]
         present = [text for text in texts if text is not None]
-        if errors := _SPREADSHEET_ERRORS.intersection(map(str.strip, present)) - self._allowed:
+        if errors := SPREADSHEET_ERRORS.intersection(map(str.strip, present)) - self._allowed:
             raise InvalidError(
                 "invalid_label",
                 f"The labels include the spreadsheet error {listing(sorted(errors))}. Mend the "

@@ -141,7 +141,7 @@ class GridSource(Source):
 
     def table_of(self, rows: Iterable[Row], layout: Layout, labels: LabelReader) -> Table | None:
         """None if all the rows are blank."""
-        kept = [row for row in rows if self._is_data(row)]
+        kept = [row for row in rows if self._is_data(row, layout.keeps_empty_rows)]
         if not kept:
             return None
         columns = list(zip(*(row.cells or [""] for row in kept), strict=False))
@@ -190,10 +190,10 @@ class GridSource(Source):
                 )
         return None
 
-    def _is_data(self, row: Row) -> bool:
+    def _is_data(self, row: Row, keeps_empty: bool) -> bool:
         if not "".join(row.cells).strip():
             # With one column, a blank row is all that an empty cell leaves.
-            return self.width == 1
+            return self.width == 1 or (keeps_empty and len(row.cells) >= self.width)
         if len(row.cells) < self.width or "".join(row.cells[self.width :]).strip():
             place = self.place(row.number)
             count = len(row.cells) if len(row.cells) < self.width else row.extent
