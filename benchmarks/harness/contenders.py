@@ -109,13 +109,8 @@ class OnnxBaseline(Contender):
         _export("onnx", training, self.folder / "model.onnx", np.dtype(self.precision).name)
 
     def start(self) -> AbstractContextManager[Server]:
-        (port,) = servers.free_ports(1)
-        command = [environments.python_for("onnx"), "-m", "uvicorn", "onnx_app:create_app"]
-        command += ["--factory", "--app-dir", environments.PEERS]
-        command += ["--host", servers.HOST, "--port", str(port)]
-        command += ["--loop", "uvloop", "--http", "httptools"]
-        command += ["--no-access-log", "--no-proxy-headers"]
-        return servers.running(command, port=port, ready_path="/ready", folder=self.folder)
+        python = environments.python_for("onnx")
+        return servers.uvicorn(python, "onnx_app", environments.PEERS, self.folder)
 
 
 class ExactOnnxBaseline(OnnxBaseline):

@@ -135,17 +135,18 @@ def gda_service(database: Path, *flags: str, all_cores: bool = False) -> Iterato
 
 
 def peer(module: str, folder: Path) -> AbstractContextManager[Server]:
-    """The application in `peers/<module>.py`, under our own Python and uvicorn."""
+    """The application in `peers/<module>.py`, under our own Python."""
+    return uvicorn(sys.executable, f"benchmarks.peers.{module}", Path(__file__).parents[2], folder)
+
+
+def uvicorn(
+    python: str | Path, module: str, source: Path, folder: Path
+) -> AbstractContextManager[Server]:
+    """A module's `create_app`, tuned as our own server is."""
     (port,) = free_ports(1)
-    command = [
-        sys.executable,
-        "-m",
-        "uvicorn",
-        "--factory",
-        f"benchmarks.peers.{module}:create_app",
-    ]
-    command += ["--app-dir", str(Path(__file__).parents[2]), "--port", str(port), "--no-access-log"]
-    command += ["--timeout-keep-alive", "600"]
+    command = [python, "-m", "uvicorn", "--factory", f"{module}:create_app", "--app-dir", source]
+    command += ["--host", HOST, "--port", str(port), "--loop", "uvloop", "--http", "httptools"]
+    command += ["--no-access-log", "--no-proxy-headers", "--timeout-keep-alive", "600"]
     return running(command, port=port, ready_path="/ready", folder=folder)
 
 

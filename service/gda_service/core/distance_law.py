@@ -8,47 +8,48 @@ import numpy as np
 
 from gda_service.core.model import Model
 from gda_service.core.statistics import Statistics
+from gda_service.core.traces import Traces, traces_of
 from gda_service.core.types import Floats
 
 LAW_TERMS = 3
 
 
 def distance_law(
-    model: Model, statistics: Statistics, own_weights: Floats, precision: Floats
+    model: Model, statistics: Statistics, own_weights: Floats, traces: Traces
 ) -> Floats:
     """(G, 3): a squared distance over the first is about F on the other two degrees of freedom.
 
     `own_weights`, (G,), is the factor by which each covariance contains its own scatter.
+    `traces` are those of `scatter_traces`.
     """
     structure, n_used = model.variant.structure, len(model.used)
-    scatter = structure.scatter(statistics.with_features(model.used))
     freedom = np.maximum(statistics.sizes - 1, 0)
+    if (pooled_freedom := freedom.sum(keepdims=True))[0] < 1:
+        return np.tile([n_used, n_used, 1.0], (len(model.covariance), 1))
     # What follows counts rows, not weights.
     unit = statistics.total / statistics.size
     units = np.array([unit]) if model.variant.shared else statistics.unit_weights
-    scatter, own_weights = scatter / structure.per_matrix(units), own_weights * units
-    pooled, pooled_freedom = scatter.sum(axis=0, keepdims=True), freedom.sum(keepdims=True)
-    if pooled_freedom[0] < 1:
-        return np.tile([n_used, n_used, 1.0], (len(model.covariance), 1))
+    trace, trace_of_square, own_weights = (
+        traces.first / units,
+        traces.second / units**2,
+        own_weights * units,
+    )
     if model.variant.shared:
-        scatter, freedom = pooled, pooled_freedom
-    else:
+        freedom = pooled_freedom
+    elif (thin := freedom < 1).any():
         # A class with no rows to spare is taken to spread as the others do.
-        thin = freedom < 1
-        scatter = np.where(structure.per_matrix(thin), pooled, scatter)
+        scatter = structure.scatter(statistics.with_features(model.used))
+        pooled = np.broadcast_to(np.tensordot(1 / units, scatter, 1), scatter.shape)
+        trace, trace_of_square = np.where(
+            thin, traces_of(model, pooled, statistics.n_rows.sum()), (trace, trace_of_square)
+        )
         freedom, own_weights = np.where(thin, pooled_freedom, freedom), own_weights * ~thin
 
-    # The scatter in the covariance's own units: its trace is the rows' total squared distance.
+    learnt = np.zeros_like(trace)
     if structure.has_correlations:
-        whitened = precision @ scatter
-        trace = np.einsum("gii->g", whitened)
-        trace_of_square = np.einsum("gij,gji->g", whitened, whitened) - trace**2 / freedom
+        trace_of_square = trace_of_square - trace**2 / freedom
         # The effective number of dimensions fitted to these rows, whose distances are too small.
         learnt = np.minimum(own_weights * trace, freedom)
-    else:
-        whitened = structure.variances(precision * scatter, n_used)
-        trace, trace_of_square = whitened.sum(axis=1), (whitened**2).sum(axis=1)
-        learnt = np.zeros_like(trace)
     trace = np.where(trace > 1e-100, trace, freedom * n_used)
     dimensions = trace**2 / np.clip(trace_of_square, trace**2 / n_used, trace**2)
     spare = freedom - learnt + 1

@@ -18,8 +18,9 @@ from gda_service.core.regularisation import CovarianceSpec, Estimate, blended_co
 from gda_service.core.relations import Relations
 from gda_service.core.repair import repaired_covariance
 from gda_service.core.scores import LOG_TWO_PI
-from gda_service.core.statistics import Statistics
+from gda_service.core.statistics import ScatterLevel, Statistics
 from gda_service.core.structures import ROUNDING_EIGENVALUE, SMALLEST_EIGENVALUE, SMALLEST_VARIANCE
+from gda_service.core.traces import Traces, scatter_traces
 from gda_service.core.types import Bools, Floats, Ints, Note
 from gda_service.errors import InvalidError, listing
 
@@ -56,7 +57,8 @@ def fit(
     used = gaussian_features(statistics, variant)
     remaining = gaussian_statistics(statistics.reduced(variant.level), spec).with_features(used)
     estimate = blended_covariance(remaining, spec)
-    regular = structure.is_regular(estimate.covariance) | (len(used) == 0)
+    regular = structure.is_regular(estimate.covariance, known=estimate.least_eigenvalue)
+    regular |= len(used) == 0
     if not regular.all() and not spec.repair:
         raise InvalidError(
             "singular_covariance",
@@ -72,7 +74,8 @@ def fit(
         if repairs:
             used, remaining = used[useful], remaining.with_features(useful)
             estimate = blended_covariance(remaining, spec)
-        regular = structure.is_regular(estimate.covariance, smallest_eigenvalue) | (len(used) == 0)
+        bounds = smallest_eigenvalue, estimate.least_eigenvalue
+        regular = structure.is_regular(estimate.covariance, *bounds) | (len(used) == 0)
     if not regular.all():
         remedy = "It was shrunk towards" if variant.shared else "Every class was blended with"
         diagnosis = _diagnosis(remaining, spec, estimate.covariance, regular)
@@ -107,12 +110,15 @@ def relations_of(fitted: Fit, statistics: Statistics) -> Relations | None:
     ignores_dependents = any(note.code == "dependent_features" for note in fitted.repairs)
     among = gaussian_features(statistics, model.variant)
     ignored = among.searchsorted(np.intersect1d(among, model.ignored))
-    found = Relations.find(statistics.with_features(among), ignored if ignores_dependents else None)
+    found = Relations.find(
+        statistics.reduced(ScatterLevel.POOLED).with_features(among),
+        ignored if ignores_dependents else None,
+    )
     return found and found.placed_at(among, len(model.features))
 
 
-def log_likelihood(fitted: Fit, statistics: Statistics, precision: Floats | None = None) -> float:
-    """The sum of log p(x, label) over the training rows. Give `precision` if it is at hand."""
+def log_likelihood(fitted: Fit, statistics: Statistics, traces: Traces | None = None) -> float:
+    """The sum of log p(x, label) over the training rows. Give `traces` if they are at hand."""
     model, n_used = fitted.model, len(fitted.model.used)
     if isinstance(model, MixedModel):
         return _mixed_log_likelihood(model, statistics)
@@ -124,12 +130,7 @@ def log_likelihood(fitted: Fit, statistics: Statistics, precision: Floats | None
     elif not fitted.estimate.is_regularised:
         distances = n_used * float((1 / fitted.estimate.own_weights).sum())
     else:
-        structure = model.variant.structure
-        scatter = structure.scatter(statistics.with_features(model.used))
-        if model.variant.shared:
-            scatter = scatter.sum(axis=0, keepdims=True)
-        precision = model.factor.precision() if precision is None else precision
-        distances = structure.trace_of_product(precision, scatter, n_used).sum()
+        distances = float((traces or scatter_traces(model, statistics)).first.sum())
     return float(statistics.counts @ constants - distances / 2)
 
 

@@ -15,6 +15,8 @@ from gda_service.core.types import Bools, Floats, Ints
 
 _DIRECT_INVERSE_SIZE = 32
 _PANEL_WIDTH = 64
+_TRIANGLE_PANEL_WIDTH = 256
+_ROUNDING_IN_A_PIVOT = 1e-13
 # NumPy's inner loop runs along the contiguous axis, and one this short is mostly overhead.
 SHORT_ROW = 8
 
@@ -33,7 +35,7 @@ def deviations_from(centre: Floats, rows: Floats, *, overwrite: bool = False) ->
 
 def inverse_cholesky(matrices: Floats) -> Floats:
     """For each C in a stack (..., D, D), the lower triangular W with W C W' = I."""
-    return _invert_lower(np.asarray(np.linalg.cholesky(matrices), dtype=np.float64))
+    return _invert_lower(np.ascontiguousarray(np.linalg.cholesky(matrices), dtype=np.float64))
 
 
 def standardise(matrices: Floats) -> tuple[Floats, Floats]:
@@ -85,6 +87,18 @@ def pivot_order(matrix: Floats, thresholds: Sequence[float]) -> Ints:
     return np.array([*taken, *np.delete(np.arange(len(matrix)), taken)], dtype=np.intp)
 
 
+def low_rank_root(matrix: Floats, rank: int) -> Floats:
+    """R, of at most `rank` rows, with R'R equal to the matrix: Cholesky's factor with pivoting."""
+    root, whole = np.zeros((rank, len(matrix))), np.maximum(matrix.diagonal(), 1e-300)
+    left = matrix.diagonal().copy()
+    for done in range(rank):
+        if left[pivot := (left / whole).argmax()] <= _ROUNDING_IN_A_PIVOT * whole[pivot]:
+            return root[:done]
+        root[done] = (matrix[pivot] - root[:done, pivot] @ root[:done]) / math.sqrt(left[pivot])
+        left -= root[done] ** 2
+    return root
+
+
 def _has_cholesky(matrix: Floats) -> bool:
     try:
         return math.isfinite(np.linalg.cholesky(matrix).sum())
@@ -93,14 +107,21 @@ def _has_cholesky(matrix: Floats) -> bool:
 
 
 def _invert_lower(lower: Floats) -> Floats:
+    """In place."""
     size = lower.shape[-1]
     if size <= _DIRECT_INVERSE_SIZE:
         # Inverting the transpose needs no row swaps, so the other triangle stays exactly zero.
-        return np.ascontiguousarray(np.linalg.inv(lower.mT).mT, dtype=np.float64)
+        lower[...] = np.linalg.inv(lower.mT).mT
+        return lower
     # inv([[A, 0], [B, C]]) = [[inv A, 0], [-inv C B inv A, inv C]]
     half = size // 2
-    inverse = np.zeros_like(lower)
-    first = inverse[..., :half, :half] = _invert_lower(lower[..., :half, :half])
-    second = inverse[..., half:, half:] = _invert_lower(lower[..., half:, half:])
-    inverse[..., half:, :half] = -second @ (lower[..., half:, :half] @ first)
-    return inverse
+    first = _invert_lower(lower[..., :half, :half])
+    second = _invert_lower(lower[..., half:, half:])
+    # Panels that stop at the triangles' diagonals spare half of the arithmetic.
+    product, step = np.empty_like(lower[..., half:, :half]), _TRIANGLE_PANEL_WIDTH
+    for at in range(0, half, step):
+        product[..., at : at + step] = lower[..., half:, at:half] @ first[..., at:, at : at + step]
+    for at in range(0, size - half, step):
+        rows = -second[..., at : at + step, : at + step] @ product[..., : at + step, :]
+        lower[..., half + at : half + at + step, :half] = rows
+    return lower

@@ -43,6 +43,8 @@ class Estimate(NamedTuple):
     covariance: Floats  # (G, ...)
     own_weights: Floats  # (G,): the factor by which each contains its own scatter
     is_regularised: bool
+    # Of any of its correlation matrices, if shrinkage has put a bound on that.
+    least_eigenvalue: float = 0.0
 
 
 def blended_covariance(statistics: Statistics, spec: CovarianceSpec) -> Estimate:
@@ -73,9 +75,10 @@ def blended_covariance(statistics: Statistics, spec: CovarianceSpec) -> Estimate
         )
     else:
         intensity = np.array([spec.shrinkage])
-    return Estimate(
-        shrunk(structure, covariance, variances, intensity), own_weights * (1 - intensity), True
-    )
+    covariance = shrunk(structure, covariance, variances, intensity)
+    diagonal = np.maximum(structure.variances(covariance, n_features), SMALLEST_VARIANCE)
+    least = float((intensity[:, None] * variances / diagonal).min(initial=1))
+    return Estimate(covariance, own_weights * (1 - intensity), True, least)
 
 
 def shrunk(
@@ -83,8 +86,7 @@ def shrunk(
 ) -> Floats:
     """Blend each covariance with the diagonal one that has `variances`."""
     weight = structure.per_matrix(intensity)
-    target = structure.from_variances(variances[None])
-    return np.asarray((1 - weight) * covariance + weight * target)
+    return structure.with_variances_added((1 - weight) * covariance, intensity[:, None] * variances)
 
 
 def oas_intensity(

@@ -52,8 +52,13 @@ class Structure(ABC):
         """As (G, D, D)."""
         return FULL.from_variances(self.variances(covariance, n_features))
 
-    def is_regular(self, covariance: Floats, smallest: float = SMALLEST_EIGENVALUE) -> Bools:
-        """Whether each covariance can be inverted reliably, (G,)."""
+    def is_regular(
+        self, covariance: Floats, smallest: float = SMALLEST_EIGENVALUE, known: float = 0
+    ) -> Bools:
+        """Whether each covariance can be inverted reliably, (G,).
+
+        `known` is a bound that the eigenvalues of its correlations are known to reach.
+        """
         return np.asarray((self.variances(covariance, 1) > SMALLEST_VARIANCE).all(axis=1))
 
     def factor(self, covariance: Floats, n_features: int) -> Factor:
@@ -70,6 +75,11 @@ class Structure(ABC):
         """tr(A B) for each pair, (G,)."""
         products = self.variances(first * second, n_features)
         return np.asarray(products.sum(axis=1))
+
+    def with_variances_added(self, covariance: Floats, variances: Floats) -> Floats:
+        """In place. `variances` are (G or 1, D)."""
+        covariance += self.from_variances(variances)
+        return covariance
 
     def in_units(self, covariance: Floats, variances: Floats) -> Floats:
         """The covariance once each feature is divided by the root of `variances`, (D,)."""
@@ -102,8 +112,12 @@ class Full(Structure):
     def dense(self, covariance: Floats, n_features: int) -> Floats:
         return covariance
 
-    def is_regular(self, covariance: Floats, smallest: float = SMALLEST_EIGENVALUE) -> Bools:
+    def is_regular(
+        self, covariance: Floats, smallest: float = SMALLEST_EIGENVALUE, known: float = 0
+    ) -> Bools:
         regular = super().is_regular(covariance)
+        if known > 100 * smallest:
+            return regular
         correlations, _ = standardise(covariance if regular.all() else covariance[regular])
         regular[regular] = eigenvalues_exceed(correlations, smallest)
         return regular
@@ -119,6 +133,9 @@ class Full(Structure):
 
     def trace_of_product(self, first: Floats, second: Floats, n_features: int) -> Floats:
         return np.asarray(np.einsum("gij,gij->g", first, second))
+
+    def with_variances_added(self, covariance: Floats, variances: Floats) -> Floats:
+        return add_to_diagonals(covariance, variances)
 
     def in_units(self, covariance: Floats, variances: Floats) -> Floats:
         deviations = np.sqrt(variances)

@@ -10,6 +10,7 @@ from gda_service.core.fitting import REPAIR_CODES, fit, log_likelihood, relation
 from gda_service.core.mixed import MixedModel
 from gda_service.core.model import Model
 from gda_service.core.statistics import Statistics, whole_where_possible
+from gda_service.core.traces import scatter_traces
 from gda_service.core.types import Label, Note
 from gda_service.core.variants import VARIANTS
 from gda_service.errors import listing
@@ -124,13 +125,13 @@ def build_version(
     if earlier:
         said = {note.code for note in notes}
         notes += (n for n in _changes(earlier, fitted.model, fitted.repairs) if n.code not in said)
-    precision = law = None
+    traces = law = None
     needed = statistics.reduced(spec.variant.level)
     is_mixed = isinstance(fitted.model, MixedModel)
     if fitted.estimate.is_regularised and len(fitted.model.used) and not is_mixed:
-        precision = fitted.model.factor.precision()
+        traces = scatter_traces(fitted.model, needed)
         budget.checkpoint()
-        law = distance_law(fitted.model, needed, fitted.estimate.own_weights, precision)
+        law = distance_law(fitted.model, needed, fitted.estimate.own_weights, traces)
     # A named variant that has an exact law stays the textbook's.
     ranks = None
     if len(fitted.model.columns_in_use) and (fitted.has_no_exact_law or tuning.selection):
@@ -148,7 +149,7 @@ def build_version(
         gap_counts(statistics),
         **flexible,
         counts=whole_where_possible(statistics.counts),
-        log_likelihood=log_likelihood(fitted, needed, precision),
+        log_likelihood=log_likelihood(fitted, needed, traces),
         options=options.model_copy(update=spelt),
         selection=tuning.selection,
         validation=tuning.validation,

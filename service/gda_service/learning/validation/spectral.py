@@ -73,22 +73,29 @@ class SpectralSearch:
         )
         self._residuals = rows - statistics.means[sample.codes]
         self._residuals /= units
-        self._scatter = statistics.scatter / np.outer(units, units)
         self._floor = separators.astype(float)
         removed = sample.held_out_weights()
         self._stretch = counts[sample.codes] / (counts[sample.codes] - removed)
         self._lost = removed * self._stretch
+        scatter = None
         if 2 * (len(rows) + len(counts)) < len(used) and not separators.any():
-            self._drop_empty_directions()
+            scatter = self._without_empty_directions(statistics, units)
+        self._scatter = statistics.scatter / np.outer(units, units) if scatter is None else scatter
 
-    def _drop_empty_directions(self) -> None:
-        """With few rows, all lie in a small subspace; outside it every class is alike."""
+    def _without_empty_directions(self, statistics: Statistics, units: Floats) -> Floats | None:
+        """With few rows, all lie in a small subspace; outside it every class is alike.
+
+        Moves the rows and means into it, and returns the scatter there. None if they are a sample.
+        """
         basis = np.linalg.qr(np.concatenate([self._residuals, self._means]).T).Q
-        scatter = basis.T @ self._scatter @ basis
-        if np.isclose(scatter.trace(0, 1, 2).sum(), self._scatter.trace(0, 1, 2).sum(), rtol=1e-9):
-            self._residuals, self._means = self._residuals @ basis, self._means @ basis
-            self._scatter = scatter
-            self._floor = np.zeros(basis.shape[1])
+        scatter: Floats = (basis.T / units) @ statistics.scatter @ (basis / units[:, None])
+        if not np.isclose(
+            scatter.trace(0, 1, 2).sum(), (statistics.squares / units**2).sum(), rtol=1e-9
+        ):
+            return None
+        self._residuals, self._means = self._residuals @ basis, self._means @ basis
+        self._floor = np.zeros(basis.shape[1])
+        return scatter
 
     def scorer(self, spec: CovarianceSpec, shrinkages: Sequence[float]) -> Scorer:
         return (
