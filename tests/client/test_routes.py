@@ -69,7 +69,7 @@ def test_every_route_has_a_method(client):
     client.delete(f"m@{first}")
     assert [summary.version for summary in client.versions("m")] == [first + 1]
     assert [summary.name for summary in client.models()] == ["m", "twice", "typed"]
-    assert len(client.variants()) == 6 and client.health().status == "ok"
+    assert len(client.variants()) == 7 and client.health().status == "ok"
     assert "gda_requests_total" in client.metrics()
 
 

@@ -132,6 +132,7 @@ def test_the_format_is_the_documented_one(leaves):
         "classes",
         "gaussian",
         "calibration",
+        "flexible",
         "training",
         "notes",
         "blobs",

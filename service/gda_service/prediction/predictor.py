@@ -40,6 +40,7 @@ from gda_service.tables.arrays import all_finite
 from gda_service.tables.dataset import Dataset, Meter
 from gda_service.tables.in_memory import dataset_of, options_of
 from gda_service.tables.named_rows import with_names
+from gda_service.tables.plain_records import PlainRecords
 from gda_service.tables.table import Table
 
 # The exponential and comparisons of one class's score, in floating-point operations.
@@ -78,6 +79,10 @@ class Predictor:
     @cached_property
     def encoder(self) -> Encoder:
         return Encoder(self.encoding)
+
+    @cached_property
+    def plain_records(self) -> PlainRecords:
+        return PlainRecords(self.encoding)
 
     @cached_property
     def has_learned_gaps(self) -> bool:

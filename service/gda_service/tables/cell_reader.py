@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
-from typing import Any
 
 import numpy as np
 
@@ -76,7 +75,7 @@ class CellReader:
 
     def _add_others(self, table: Table) -> None:
         encoding, starts = self._encoding, self._encoding.cell_starts
-        values, new_levels = np.empty((len(table), starts[-1])), dict[int, list[Label]]()
+        values, new_levels = np.empty((len(table), starts[-1]), order="F"), dict[int, list[Label]]()
         values[:, self._number_cells] = table.values
         for j, cells in zip(self._others, table.texts, strict=True):
             column, start = encoding.columns[j], starts[j]
@@ -101,13 +100,15 @@ class CellReader:
             values = np.where(found, np.nan, values) if found.any() else values
         return values
 
-    def _codes(self, cells: Cells | Floats, column: Column, new: list[Label]) -> Any:
+    def _codes(self, cells: Cells | Floats, column: Column, new: list[Label]) -> Floats:
         """Levels that the column lacks are added to `new`."""
         if not isinstance(cells, Cells):
             raise _WrongCellError(0, [])
-        if cells.codes is None:
-            with suppress(KeyError, TypeError):
-                return list(map(column.codes.__getitem__, cells.values))
+        with suppress(KeyError, TypeError):
+            known = np.fromiter(
+                map(column.codes.__getitem__, cells.values), np.float64, len(cells.values)
+            )
+            return known if cells.codes is None else known[cells.codes]
         try:
             distinct, at = cells.coded()
         except TypeError:
@@ -131,7 +132,7 @@ class CellReader:
                 by_key[key] = len(by_key)
                 new.append(level)
             codes[k] = by_key[key]
-        return codes[at]
+        return np.asarray(codes[at])
 
 
 class _WrongCellError(Exception):

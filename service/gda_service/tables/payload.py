@@ -11,7 +11,6 @@ from gda_service.core.types import Floats
 from gda_service.errors import Cause
 from gda_service.schemas.rows import ColumnOptions, FileOptions, LabelOptions
 from gda_service.schemas.validation import Query, invalid, read_options
-from gda_service.tables.arrays import all_finite
 from gda_service.tables.dataset import Dataset
 from gda_service.tables.files import File, Format
 from gda_service.tables.json.document import parse_object, parse_plainly
@@ -61,13 +60,10 @@ class Payload(File):
             rows = parse_plainly(self._utf8())["rows"]
         return Dataset(rows, options, self.limits, self.fields().get("labels"))
 
-    def bare_matrix(self, width: int) -> Floats | None:
-        """The rows, if they are all that was sent, and have no names or gaps."""
+    def bare_rows(self) -> Any:
+        """The rows as they were parsed, if they are all that was sent."""
         fields = self.fields()
-        rows = fields.get("rows") if len(fields) == 1 and not self.query else None
-        if isinstance(rows, np.ndarray) and rows.shape[1:] == (width,) and all_finite(rows):
-            return rows
-        return None
+        return fields.get("rows") if len(fields) == 1 and not self.query else None
 
     def _utf8(self) -> bytes:
         text = self.read()

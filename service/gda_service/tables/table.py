@@ -45,7 +45,11 @@ class Cells(NamedTuple):
         return coded(self.values) if self.codes is None else (self.values, self.codes)
 
     def by_row(self) -> Sequence[Any]:
-        return self.values if self.codes is None else [self.values[k] for k in self.codes.tolist()]
+        return (
+            self.values
+            if self.codes is None
+            else list(map(self.values.__getitem__, self.codes.tolist()))
+        )
 
 
 def no_rows() -> InvalidError:

@@ -95,7 +95,8 @@ def test_generated_requests_get_documented_replies(fuzzed, case):
 
 
 def test_variants_state_their_own_parameter_counts(api):
-    items = api.get("/variants")["items"]
+    *items, last = api.get("/variants")["items"]
+    assert last["name"] == "flexible"
     assert [item["name"] for item in items] == list(VARIANTS)
     for item in items:
         formula = (

@@ -54,7 +54,7 @@ def assert_same_rows(found, rows):
         assert all(list(row) == found.columns for row in rows)
         for j, name in enumerate(found.columns):
             column = [row[name] for row in rows]
-            assert json.dumps(found.cells(j)) == json.dumps(column)
+            assert json.dumps(found.cells(j).by_row()) == json.dumps(column)
             if j not in found.objects:
                 assert not {str, bool} & set(map(type, column))
                 assert_array_equal(found.values[:, j], np.array(column, dtype=float))
@@ -148,8 +148,18 @@ def test_each_tensor_gets_its_own_numbers():
     [
         [dict.fromkeys("abcdefghi", True)] * 2,
         [{"x": 1, "note": "long " * 20}] * 2,
-        [{"x": 1, "note": ""}, {"x": 1, "note": "long " * 300_000}],
+        [
+            {"a": text, "b": text[::-1]}
+            for text in ("x", "x ", "", "12345678", "123456789", "é") * 3
+        ],
     ],
 )
-def test_records_that_are_mostly_not_numbers_go_to_the_general_parser(rows):
+def test_records_that_are_mostly_text_are_read_by_their_template(rows):
+    found = parse(json.dumps({"rows": rows}))["rows"]
+    assert isinstance(found, UniformRecords)
+    assert_same_rows(found, rows)
+
+
+def test_records_with_a_very_long_text_go_to_the_general_parser():
+    rows = [{"x": 1, "note": ""}, {"x": 1, "note": "long " * 300_000}]
     assert parse(json.dumps({"rows": rows}))["rows"] == rows

@@ -7,7 +7,7 @@ bit, that it would have got alone.
 
 import asyncio
 from collections.abc import Sequence
-from typing import NamedTuple
+from itertools import accumulate
 
 import numpy as np
 
@@ -16,24 +16,21 @@ from gda_service.api.http.json_encoding import to_json
 from gda_service.api.http.replies import Reply
 from gda_service.api.metrics import Metrics, count_by_class
 from gda_service.budget import Budget
-from gda_service.core.types import Floats, Ints
+from gda_service.core.types import Floats
 from gda_service.errors import GdaError
 from gda_service.prediction.predictor import Predictor
 from gda_service.schemas.scoring import PosteriorOptions, PredictOptions
 from gda_service.store.catalogue import Catalogue
 from gda_service.store.versions import Version
+from gda_service.tables.arrays import all_finite
 from gda_service.tables.dataset import Meter
 from gda_service.tables.payload import Payload
+from gda_service.tables.table import CELLS_AT_ONCE
 
 type _Key = tuple[str, type[PredictOptions]]
 
 # These change how rows are read, but not how they are scored.
 _ORDINARY_OPTIONS = frozenset({"model", "features", "ignore"})
-
-
-class _Rows(NamedTuple):
-    values: Floats  # encoded
-    n_missing: Ints | None
 
 
 class Batcher:
@@ -78,44 +75,69 @@ class Batcher:
         if not scores_briefly(predictor, largest, cells):
             return {}
         most_rows = min(largest.limits.max_reply_cells // cells, predictor.model.kernel.block_rows)
-        blocks = {
-            position: rows
-            for position, payload in enumerate(payloads)
-            if (rows := _ordinary_rows(payload, predictor, schema, ref)) is not None
-            and len(rows.values) <= most_rows
-        }
-        if not blocks:
+        most_rows = min(most_rows, CELLS_AT_ONCE // len(predictor.model.features))
+        sizes, values = _ordinary_rows(payloads, predictor, schema, ref, most_rows)
+        if not sizes:
             return {}
-        predicted, scores = predictor.classify_together([rows.values for rows in blocks.values()])
+        ends = list(accumulate(sizes.values()))
+        spans = list(map(slice, [0, *ends], ends, strict=False))
+        encoded = predictor.encoder.encode(values)
+        predicted, scores = predictor.classify_together([encoded[at] for at in spans])
         self._metrics.count_predictions(version, count_by_class(predicted))
         labels = predictor.labels_at(predicted).tolist()
         matrix = np.ascontiguousarray(scores.probabilities()) if with_probabilities else None
         fields = {"model": version.name, "version": version.number, "classes": predictor.classes}
-        replies, end = {}, 0
-        for position, (block, n_missing) in blocks.items():
-            at = slice(end, end := end + len(block))
+        n_missing = (
+            predictor.encoder.unmeasured(values).sum(axis=1).tolist()
+            if predictor.has_learned_gaps
+            else None
+        )
+        replies = {}
+        for (position, n_rows), at in zip(sizes.items(), spans, strict=True):
             fields["labels"] = labels[at]
             if matrix is not None:
                 fields["probabilities"] = matrix[at]
             if n_missing is not None:
-                fields["n_missing"] = n_missing
-            replies[position] = Reply(to_json(fields), n_rows=len(block))
+                fields["n_missing"] = n_missing[at]
+            replies[position] = Reply(to_json(fields), n_rows=n_rows)
         return replies
 
 
 def _ordinary_rows(
+    payloads: Sequence[Payload],
+    predictor: Predictor,
+    schema: type[PredictOptions],
+    ref: str,
+    most_rows: int,
+) -> tuple[dict[int, int], Floats]:
+    """The number of rows in each request that can go with the others, and all their cells."""
+    n_records, packed, blocks = {}, [], {}
+    for position, payload in enumerate(payloads):
+        rows = payload.bare_rows()
+        if (found := predictor.plain_records.read(rows)) is not None and len(rows) <= most_rows:
+            n_records[position] = len(rows)
+            packed.append(found)
+            continue
+        block = _cells(payload, predictor, schema, ref)
+        if block is not None and len(block) <= most_rows:
+            blocks[position] = block
+    parts = [predictor.plain_records.cells(packed, sum(n_records.values()))] if packed else []
+    parts += blocks.values()
+    sizes = n_records | {position: len(block) for position, block in blocks.items()}
+    return sizes, parts[0] if len(parts) == 1 else np.concatenate(parts or [np.empty(0)])
+
+
+def _cells(
     payload: Payload, predictor: Predictor, schema: type[PredictOptions], ref: str
-) -> _Rows | None:
+) -> Floats | None:
     """None if they need marginalising, or the request asks for something special."""
-    encoding = predictor.encoding
-    is_bare = encoding.is_plain and not encoding.na_values
-    if is_bare and (rows := payload.bare_matrix(len(encoding.names))) is not None:
-        return _Rows(rows, None)
+    encoding, rows = predictor.encoding, payload.bare_rows()
+    is_matrix = isinstance(rows, np.ndarray) and rows.shape[1:] == (len(encoding.names),)
+    if is_matrix and encoding.is_plain and not encoding.na_values and all_finite(rows):
+        return np.asarray(rows)
     options = payload.options(schema)
     if not (options.model_fields_set <= _ORDINARY_OPTIONS and options.model in (None, ref)):
         return None
     table, *others = payload.dataset(options).tables(Meter(Budget(payload.limits)), encoding)
-    if others or table.new_levels or (table.has_gaps and table.unlearned_gaps().any()):
-        return None
-    n_missing = predictor.count_missing(table) if predictor.has_learned_gaps else None
-    return _Rows(predictor.encoder.encode(table.values), n_missing)
+    needs_more = others or table.new_levels or (table.has_gaps and table.unlearned_gaps().any())
+    return None if needs_more else table.values

@@ -19,7 +19,8 @@ from gda_service.prediction.tally import RowResults
 from gda_service.schemas.calibration import Validation
 
 _DRAWS, _DRAWS_PER_AUC = 40, 3
-_CAPPED = Losses._fields.index("capped_log_loss")
+_CAPPED, _BRIER = map(Losses._fields.index, ("capped_log_loss", "brier"))
+_STANDARD_ERRORS = 2
 
 
 class Scored(NamedTuple):
@@ -41,12 +42,13 @@ class Scored(NamedTuple):
         shares = self.held_out.averaging.shares[rows]
         return Losses.of(self.by_row[:, rows], shares / shares.sum())
 
-    def gain_over(self, other: Scored) -> tuple[float, float]:
-        """In capped log-loss on the same rows, with its standard error."""
+    def clearly_beats(self, other: Scored) -> bool:
+        """In capped log-loss or Brier score, on the same rows. A few outliers blur the first."""
         shares, size, _ = self.held_out.averaging
-        gains = other.by_row[_CAPPED] - self.by_row[_CAPPED]
-        gain = float(gains @ shares)
-        return gain, float(np.sqrt((gains - gain) ** 2 @ shares / size))
+        gains = other.by_row[[_CAPPED, _BRIER]] - self.by_row[[_CAPPED, _BRIER]]
+        means = gains @ shares
+        errors = np.sqrt((gains - means[:, None]) ** 2 @ shares / size)
+        return bool((means > _STANDARD_ERRORS * errors).any())
 
     def auc(self, classes: Sequence[int], rows: Ints | slice = slice(None)) -> float | None:
         """The mean over those classes."""

@@ -16,7 +16,6 @@ from gda_service.learning.validation.winner import TIE, Candidate, Contest
 
 type Rank = tuple[float, ...]  # The best sorts first.
 UNRANKED: Rank = (np.inf,)
-_STANDARD_ERRORS = 2
 
 
 class Findings(NamedTuple):
@@ -94,9 +93,8 @@ class Scoreboard:
         """
 
         def is_as_good(other: Candidate) -> bool:
-            gain, error = self._kept[best].gain_over(self._kept[other])
             same = other.spec.variant.structure is best.spec.variant.structure
-            return same and gain < _STANDARD_ERRORS * error
+            return same and not self._kept[best].clearly_beats(self._kept[other])
 
         def preference(candidate: Candidate) -> tuple[float, float]:
             spec = candidate.spec

@@ -73,7 +73,7 @@ class _ObjectSource(Source):
             table.ids = self._scalars(layout.id, "id")
         if layout.groups is not None:
             table.groups = self._scalars(layout.groups, "groups")
-        table.texts = [Cells(self.cells([position])) for position in layout.texts]
+        table.texts = list(map(self._column, layout.texts))
         yield table
 
     def maybe_not_numbers(self, positions: Sequence[int]) -> Sequence[int]:
@@ -87,8 +87,13 @@ class _ObjectSource(Source):
     def _head(self, positions: Sequence[int]) -> list[Any]:
         """Like `cells`, for the first rows."""
 
+    def _column(self, position: int) -> Cells:
+        return Cells(self.cells([position]))
+
     def _labels(self, position: int) -> Labels:
-        return Labels.of_values(self.cells([position]))
+        values, codes = self._column(position)
+        labels = Labels.of_values(list(values))
+        return labels if codes is None else labels[codes]
 
     def _numbers(
         self,
@@ -192,11 +197,15 @@ class UniformRecordSource(_ObjectSource):
 
     def cells(self, positions: Sequence[int]) -> list[Any]:
         (position,) = positions
+        return list(self._column(position).by_row())
+
+    def _column(self, position: int) -> Cells:
         return self._records.cells(position)
 
     def _head(self, positions: Sequence[int]) -> list[Any]:
-        objects, n_rows = self._records.objects, min(self.n_rows, _HEAD_ROWS)
-        return [objects[j][row] if j in objects else 0 for row in range(n_rows) for j in positions]
+        objects = self._records.objects
+        has_text = {j for j in objects if str in map(type, objects[j].values)}
+        return ["" if j in has_text else 0 for j in positions]
 
     def _labels(self, position: int) -> Labels:
         column = self._records.values[:, position]
