@@ -17,6 +17,8 @@ ESTIMATORS = {
     "lda-svd": partial(LinearDiscriminantAnalysis, solver="svd"),
     "lda-lsqr": partial(LinearDiscriminantAnalysis, solver="lsqr"),
     "lda-eigen": partial(LinearDiscriminantAnalysis, solver="eigen"),
+    "shrunk-lsqr": partial(LinearDiscriminantAnalysis, solver="lsqr", shrinkage="auto"),
+    "shrunk-eigen": partial(LinearDiscriminantAnalysis, solver="eigen", shrinkage="auto"),
     "gnb": GaussianNB,
     "centroid": NearestCentroid,
 }

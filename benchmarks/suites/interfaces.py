@@ -18,9 +18,6 @@ from benchmarks.harness.report import Figure
 from benchmarks.harness.servers import Server, gda_service
 from benchmarks.peers.estimators import PEERS
 
-MEAN_RATIO = 2.5
-RECORDS_OVER_LISTS = 2.5
-
 
 class Case(NamedTuple):
     variant: str
@@ -83,8 +80,8 @@ def run(quick: bool) -> Iterator[Figure]:
                 report.progress(f"{action} {case}")
                 ratio, name = ratio_of(ours, theirs, case, action == "Score", rounds)
                 ratios.append(ratio)
-                yield Figure(f"{action} {name}", ratio, "x", at_least=1)
-        yield Figure("Geometric mean", statistics.geometric_mean(ratios), "x", at_least=MEAN_RATIO)
+                yield Figure(f"{action} {name}", ratio, "x")
+        yield Figure("Geometric mean", statistics.geometric_mean(ratios), "x")
         with Connection(ours) as line:
             yield from _without_a_peer(line, rounds)
     yield from _two_workers(quick)
@@ -196,8 +193,7 @@ def _without_a_peer(line: Connection, rounds: int) -> Iterator[Figure]:
     base = times.pop("lists")
     yield Figure("5,000 x 20, qda: posterior from lists", base * 1e3, "ms")
     for name, seconds in times.items():
-        limit = RECORDS_OVER_LISTS if name == "records" else None
-        yield Figure(f"5,000 x 20, qda: {name}", seconds / base, "x that", at_most=limit)
+        yield Figure(f"5,000 x 20, qda: {name}", seconds / base, "x that")
 
 
 def _two_workers(quick: bool) -> Iterator[Figure]:

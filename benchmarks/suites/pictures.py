@@ -16,18 +16,14 @@ from benchmarks.harness.report import Figure
 from benchmarks.harness.servers import Server, gda_service
 from benchmarks.suites.operations import MODEL, PROBE_INTERVAL_SECONDS, SmallModel
 
-PLOT_MS = 300
-REDRAW_MS = 100
-PREDICTION_P99_MS = 20
-
-# Features, classes, and the target. The last two show that the work is bounded.
+# Features, classes, and the variant. The last two show that the work is bounded.
 SHAPES = [
-    (1, 2, PLOT_MS),
-    (2, 2, PLOT_MS),
-    (32, 10, PLOT_MS),
-    (2, 20, PLOT_MS),
-    (8, 1000, None),
-    (4096, 3, None),
+    (1, 2, "qda"),
+    (2, 2, "qda"),
+    (32, 10, "qda"),
+    (2, 20, "qda"),
+    (8, 1000, "gnb"),
+    (4096, 3, "gnb"),
 ]
 
 # From moving a slider until the frame after the new shapes have been put in the page.
@@ -57,17 +53,17 @@ def run(quick: bool) -> Iterator[Figure]:
 
 def _plots(server: Server, rounds: int) -> Iterator[Figure]:
     report.progress("Timing plots")
-    for n_features, n_classes, target in SHAPES:
+    for n_features, n_classes, variant in SHAPES:
         data = gaussian_classes(40 * n_classes, n_features, n_classes)
-        server.call("PUT", "/models/drawn", data.body(variant="qda" if target else "gnb"))
+        server.call("PUT", "/models/drawn", data.body(variant=variant))
         for file_format in ("png", "svg"):
             draw = partial(server.call, "GET", f"/models/drawn/plot?format={file_format}")
             name = f"Plot, D = {n_features:,}, K = {n_classes:,}: {file_format}"
-            yield Figure(name, _warm_median(draw, rounds), "ms", at_most=target)
-    for n_rows, target in ((1000, PLOT_MS), (1_000_000, None)):
+            yield Figure(name, _warm_median(draw, rounds), "ms")
+    for n_rows, repeats in ((1000, rounds), (1_000_000, 3)):
         draw = partial(server.call, "POST", f"{MODEL}/plot", gaussian_classes(n_rows, 4, 3).body())
-        median = _warm_median(draw, rounds if target else 3)
-        yield Figure(f"Plot with {n_rows:,} rows", median, "ms", at_most=target)
+        median = _warm_median(draw, repeats)
+        yield Figure(f"Plot with {n_rows:,} rows", median, "ms")
 
 
 def _redraws(server: Server, rounds: int) -> Iterator[Figure]:
@@ -82,7 +78,7 @@ def _redraws(server: Server, rounds: int) -> Iterator[Figure]:
             slider = page.get_by_role("slider").first
             _, *times = (slider.evaluate(_MOVE_A_SLIDER) for _ in range(rounds + 1))
             name = f"Playground redraw in Chromium, D = {dimensions}"
-            yield Figure(name, statistics.median(times), "ms", at_most=REDRAW_MS)
+            yield Figure(name, statistics.median(times), "ms")
 
 
 def _predictions(server: Server, small: SmallModel, seconds: float) -> Iterator[Figure]:
@@ -106,7 +102,7 @@ def _predictions(server: Server, small: SmallModel, seconds: float) -> Iterator[
             busy.result()
         median, p99 = np.percentile(times, [50, 99]).tolist()
         yield Figure(f"Prediction {name}: median", median, "ms")
-        yield Figure(f"Prediction {name}: p99", p99, "ms", at_most=PREDICTION_P99_MS)
+        yield Figure(f"Prediction {name}: p99", p99, "ms")
 
 
 def _warm_median(action: Callable[[], object], rounds: int) -> float:

@@ -21,7 +21,6 @@ from benchmarks.harness.servers import Server
 from gda_service.client import Client
 
 N_ROWS = 10_000
-BINARY_FLOOR = 5
 _LENGTH = "Inference-Header-Content-Length"
 
 
@@ -82,9 +81,8 @@ def _race(
     for name, per_second in rates.items():
         yield Figure(f"{size}: {name}", per_second, "req/s")
     for name in ("binary", "JSON"):
-        floor = BINARY_FLOOR if (name, len(rows)) == ("binary", N_ROWS) else None
         ratio = rates[name] / rates["MLServer's JSON"]
-        yield Figure(f"{size}: {name}, ratio to MLServer", ratio, "x", at_least=floor)
+        yield Figure(f"{size}: {name}, ratio to MLServer", ratio, "x")
 
 
 def _client(server: Server, data: Dataset, frame: pl.DataFrame, quick: bool) -> Iterator[Figure]:

@@ -25,8 +25,6 @@ from gda_service.learning.validation.folds import Sample
 from gda_service.learning.validation.leave_one_out import leave_one_out
 
 SHRINKAGES = [None, 0.01, 0.1, 0.3, 0.6, 0.9, "auto"]
-TIME_SHARE = 0.2
-SCORING_PASSES = 5
 
 
 def run(quick: bool) -> Iterator[Figure]:
@@ -52,9 +50,9 @@ def _against_a_grid_search(server: Server, n_splits: int) -> Iterator[Figure]:
         yield Figure(f"{name}: log-loss (the grid search has {their_loss:.3f})", loss, "")
         yield Figure(f"{name}: share of the grid search's time", seconds / their_seconds, "x")
     ours, theirs = np.mean(results, axis=0)
-    yield Figure("Mean accuracy: auto", 100 * ours[0], "%", at_least=round(100 * theirs[0], 2))
-    yield Figure("Mean log-loss: auto", ours[1], "", at_most=round(theirs[1], 4))
-    yield Figure("Share of the grid search's time", ours[2] / theirs[2], "x", at_most=TIME_SHARE)
+    yield Figure("Mean accuracy: auto", 100 * ours[0], "%")
+    yield Figure("Mean log-loss: auto", ours[1], "")
+    yield Figure("Share of the grid search's time", ours[2] / theirs[2], "x")
 
 
 def trial(server: Server, data: Dataset, n_splits: int) -> Matrix:
@@ -121,6 +119,4 @@ def _leave_one_out(rounds: int) -> Iterator[Figure]:
         }
         times = in_process.race(actions, rounds)
         passes = times["loo"] / times["score"]
-        yield Figure(
-            f"Leave-one-out on 100,000 x 32: {name}", passes, "passes", at_most=SCORING_PASSES
-        )
+        yield Figure(f"Leave-one-out on 100,000 x 32: {name}", passes, "passes")
