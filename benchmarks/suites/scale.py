@@ -7,10 +7,9 @@ import numpy as np
 
 from benchmarks.harness import in_process, load, machine, report
 from benchmarks.harness.connection import Connection
-from benchmarks.harness.data import gaussian_classes
 from benchmarks.harness.forms import body_of
 from benchmarks.harness.report import Figure
-from benchmarks.harness.servers import gda_service
+from benchmarks.harness.servers import Server, gda_service
 from benchmarks.suites.interfaces import both_servers
 from benchmarks.suites.large import watched
 
@@ -32,14 +31,18 @@ def _wide(quick: bool) -> Iterator[Figure]:
     rows = rng.standard_normal((100, 5)) @ rng.standard_normal((5, 4000))
     rows += rng.standard_normal((100, 4000)) + rng.standard_normal((3, 4000))[labels] / 8
     body = body_of("npy", rows, labels)
-    with both_servers() as (ours, theirs), Connection(ours) as line, Connection(theirs) as other:
-        fits = {
-            name: partial(other.call, "PUT", f"/model?form=npy&estimator={name}", body.content)
+
+    def seconds_to_fit(server: Server, path: str) -> float:
+        with Connection(server) as line:
+            fit = partial(line.call, "PUT", path, body.content, body.media_type)
+            return in_process.seconds(fit)
+
+    with both_servers() as (ours, theirs):
+        timers = {
+            name: partial(seconds_to_fit, theirs, f"/model?form=npy&estimator={name}")
             for name in ("shrunk-lsqr", "shrunk-eigen")
         }
-        path = f"/models/m?target={body.target}"
-        fits["ours"] = partial(line.call, "PUT", path, body.content, body.media_type)
-        timers = {name: partial(in_process.seconds, fit) for name, fit in fits.items()}
+        timers["ours"] = partial(seconds_to_fit, ours, f"/models/m?target={body.target}")
         times = load.interleaved_medians(timers, 1 if quick else 3)
     seconds = times.pop("ours")
     yield Figure("100 x 4,000: the default fit", seconds, "s")
@@ -49,9 +52,11 @@ def _wide(quick: bool) -> Iterator[Figure]:
 
 def _long() -> Iterator[Figure]:
     report.progress("Fitting flexible to a million rows of CSV")
-    data = gaussian_classes(LONG_ROWS, n_features=16, n_classes=3)
-    # Two clusters to a class, so that the further parts earn their weights.
-    rows = data.rows * np.random.default_rng(0).choice([-1, 1], (LONG_ROWS, 1))
+    rng = np.random.default_rng(0)
+    rows = rng.standard_normal((LONG_ROWS, 16))
+    # Curves and an interaction, so that the further parts earn their weights.
+    signal = np.sin(3 * rows[:, 0]) + np.sin(2 * rows[:, 1] * rows[:, 2]) + np.abs(rows[:, 3])
+    labels = np.digitize(signal + rng.standard_normal(LONG_ROWS) / 3, [0.3, 1.3])
     results = []
     with (
         machine.scratch() as folder,
@@ -60,7 +65,7 @@ def _long() -> Iterator[Figure]:
     ):
         # The first loads libraries.
         for n_rows in (20_000, LONG_ROWS // 4, LONG_ROWS):
-            body = body_of("csv", rows[:n_rows], data.labels[:n_rows])
+            body = body_of("csv", rows[:n_rows], labels[:n_rows])
             path = f"/models/m?variant=flexible&target={body.target}"
             fit = partial(line.call, "PUT", path, body.content, body.media_type)
             results.append(watched(server, fit))
