@@ -14,7 +14,6 @@ from gda_service.budget import Budget
 from gda_service.client.bodies import Labels, Options, query_of
 from gda_service.core.basis import Basis
 from gda_service.core.encoding import Encoding
-from gda_service.core.statistics import ScatterLevel
 from gda_service.core.types import Note
 from gda_service.errors import GdaError, InvalidError
 from gda_service.learning.accumulate import Totals
@@ -23,7 +22,6 @@ from gda_service.learning.fit import basis_for, read_totals, settle_totals
 from gda_service.learning.flexible.documents import part_names
 from gda_service.learning.like import Template
 from gda_service.learning.tuning import Tuning
-from gda_service.learning.update import read_addition
 from gda_service.learning.validation.losses import WORSE_THAN_BASE_RATES
 from gda_service.schemas.fitting import (
     ClassOptions,
@@ -79,11 +77,10 @@ def update_request(
     frame: Any, labels: Labels, given: Options, ref: str, model: Template
 ) -> Options:
     """The arguments of the merge that adds this frame to `ref`, which is `model`."""
-    options, (base, basis) = _checked(UpdateOptions, labels, given), model
-    level = ScatterLevel.PER_CLASS if base.selection else ScatterLevel.VARIANCES
+    options, base = _checked(UpdateOptions, labels, given), model.description
 
     def read(dataset: Dataset, budget: Budget, number: int) -> Totals:
-        return read_addition(dataset, options, base, level, basis, budget)
+        return model.sum_rows(dataset, options, budget)
 
     def finish(totals: Totals) -> tuple[Options, list[Note]]:
         statistics, notes = totals.checked(base.classes)

@@ -5,12 +5,11 @@ from typing import NamedTuple
 from gda_service.budget import Budget
 from gda_service.core.basis import Basis
 from gda_service.core.statistics import ScatterLevel
-from gda_service.core.variants import VARIANTS
 from gda_service.errors import InvalidError, listing
-from gda_service.learning.accumulate import Reading, Totals, accumulate
+from gda_service.learning.accumulate import Totals
 from gda_service.learning.tuning import Tuning
-from gda_service.learning.update import encoding_for
-from gda_service.schemas.fitting import ClassOptions, FitOptions, ModelOptions
+from gda_service.learning.update import read_addition
+from gda_service.schemas.fitting import ClassOptions, FitOptions, ModelOptions, TrainingOptions
 from gda_service.schemas.summary import Description
 from gda_service.tables.dataset import Dataset
 
@@ -44,10 +43,11 @@ class Template(NamedTuple):
         return Tuning.of(self.description)
 
     def read(self, dataset: Dataset, given: FitOptions, budget: Budget) -> Totals:
-        about, options = self.description, self.options(given)
-        is_automatic = about.selection is not None
-        reading = Reading(
-            options.missing, encoding_for(about, given), about.classes, is_automatic, self.basis
-        )
-        spare = ScatterLevel.PER_CLASS if is_automatic else ScatterLevel.VARIANCES
-        return accumulate(dataset, reading, [VARIANTS[options.variant]], budget, spare=spare)
+        self.options(given)  # A conflict is refused before any row is read.
+        return self.sum_rows(dataset, given, budget)
+
+    def sum_rows(self, dataset: Dataset, options: TrainingOptions, budget: Budget) -> Totals:
+        """So that they can be added to its statistics, which are not at hand."""
+        about = self.description
+        level = ScatterLevel.PER_CLASS if about.selection else ScatterLevel.VARIANCES
+        return read_addition(dataset, options, about, level, self.basis, budget)

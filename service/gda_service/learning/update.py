@@ -34,7 +34,7 @@ def update(base: Trained, dataset: Dataset, options: UpdateOptions, budget: Budg
 
 def read_addition(
     dataset: Dataset,
-    options: UpdateOptions,
+    options: TrainingOptions,
     base: Description,
     level: ScatterLevel,
     basis: Basis | None,
@@ -43,11 +43,11 @@ def read_addition(
     """`level` and `basis` are those of the statistics that these will be added to."""
     assert base.options is not None
     missing, is_automatic = options.missing or base.options.missing, base.selection is not None
-    reading = Reading(missing, encoding_for(base, options), base.classes, is_automatic, basis)
+    reading = Reading(missing, _encoding_for(base, options), base.classes, is_automatic, basis)
     return accumulate(dataset, reading, [VARIANTS[base.gaussian_variant]], budget, spare=level)
 
 
-def encoding_for(base: Description, options: TrainingOptions) -> Encoding:
+def _encoding_for(base: Description, options: TrainingOptions) -> Encoding:
     markers = base.na_values
     if options.na_values is not None:
         markers = list(dict.fromkeys([*(markers or ()), *options.na_values]))
