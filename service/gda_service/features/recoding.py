@@ -11,7 +11,7 @@ from functools import reduce
 
 import numpy as np
 
-from gda_service.core.encoding import Column, Encoding, Marker, level_key
+from gda_service.core.encoding import Column, Encoding, Marker
 from gda_service.core.linalg import add_to_diagonals, diagonals
 from gda_service.core.statistics import ScatterLevel, Statistics
 from gda_service.core.types import Floats, Ints, Label
@@ -131,7 +131,7 @@ def _places(old: Column, new: Column) -> list[int]:
     """Where each of a column's features goes, counting from the column's first."""
     pool = len(new.levels) if new.is_pooled else _DROPPED
     gap = new.n_features - 1 if new.has_gaps else _DROPPED
-    levels = (new.codes_by_key.get(level_key(level), pool) for level in old.levels)
+    levels = (new.codes_by_key.get(key, pool) for key in old.codes_by_key)
     return [*range(old.size), *levels, *[pool] * old.is_pooled, *[gap] * old.has_gaps]
 
 
