@@ -299,3 +299,14 @@ def test_a_missing_label_is_placed_in_its_own_column(api):
 def test_columns_counts_texts_as_a_fit_would(api):
     rows = [{"tree": name} for name in ("oak", " oak ", "\u00e9", "e\u0301")]
     assert api.ok("POST", "/columns", {"rows": rows})["columns"][0]["n_distinct"] == 2
+
+
+@pytest.mark.parametrize("usual, stray", [((True, False), "unknown"), (("Paris", "Rome"), "PARIS")])
+def test_a_late_stray_cell_is_read_alike_whatever_the_order_of_keys(api, usual, stray):
+    rows = [{"x": i % 7 + i % 2 / 2, "t": usual[i % 3 == 1], "y": i % 2} for i in range(1000)]
+    rows[500]["t"] = stray
+    found = []
+    for last in (rows[-1], dict(reversed(rows[-1].items()))):
+        reply = api.send("PUT", "/models/m", {"rows": [*rows[:-1], last], "target": "y"}).json()
+        found.append(reply.get("columns") or reply["detail"])
+    assert found[0] == found[1]

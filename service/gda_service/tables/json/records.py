@@ -157,7 +157,10 @@ class UniformRecords:
         order = keys.argsort()
         is_first = np.append(True, np.diff(keys[order]) != 0)
         group = np.empty(len(keys), np.intp)
-        group[order], firsts = is_first.cumsum() - 1, order[is_first]
+        # Groups are numbered by first appearance, since that decides how a level is spelt.
+        firsts = np.minimum.reduceat(order, np.flatnonzero(is_first))
+        group[order] = firsts.argsort().argsort()[is_first.cumsum() - 1]
+        firsts.sort()
         if not np.array_equal(words, words[firsts].take(group, axis=0)):
             raise NotPlainError
         distinct = zip(columns[firsts].tolist(), _texts(words[firsts]), strict=True)

@@ -203,8 +203,11 @@ class UniformRecordSource(_ObjectSource):
         return self._records.cells(position)
 
     def _head(self, positions: Sequence[int]) -> list[Any]:
-        objects = self._records.objects
-        has_text = {j for j in objects if str in map(type, objects[j].values)}
+        has_text = {
+            j
+            for j, (values, codes) in self._records.objects.items()
+            if codes is not None and any(type(values[code]) is str for code in codes[:_HEAD_ROWS])
+        }
         return ["" if j in has_text else 0 for j in positions]
 
     def _labels(self, position: int) -> Labels:
