@@ -68,6 +68,7 @@ class GDAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         calibrate: bool | None = None,
         threshold: dict[Any, float] | None = None,
         costs: dict[Any, dict[Any, float]] | None = None,
+        novelty: float | None = None,
     ) -> None:
         self.variant = variant
         self.estimator = estimator
@@ -82,6 +83,7 @@ class GDAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.calibrate = calibrate
         self.threshold = threshold
         self.costs = costs
+        self.novelty = novelty
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """`sample_weight` counts copies of each row."""
@@ -111,6 +113,10 @@ class GDAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict_log_proba(self, X: Any) -> Floats:
         """Exact, however small the probability."""
         return self._by_class(X, "log_probabilities", absent=-np.inf)
+
+    def score_samples(self, X: Any) -> Floats:
+        """Each row's typicality. Near 0, it resembles nothing that the model has seen."""
+        return np.asarray(self._classify(X, "typicality").outputs["typicality"])
 
     def export(self, path: str | PathLike[str]) -> None:
         """Write the model to a file, for a server's `import` or for `gda_service.load`."""

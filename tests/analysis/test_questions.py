@@ -273,11 +273,8 @@ def test_a_missing_feature_contributes_nothing(leaves):
 def test_one_class_or_no_feature_is_never_a_server_error(api, variant):
     api.fit([[1, 2], [2, 5]], [0, 0], variant=variant)
     assert api.get("/models/m/boundary")["items"] == []
-    for action in ("explain", "project"):
-        assert (
-            api.refused(422, "POST", f"/models/m/{action}", {"rows": [1, 2]})["code"]
-            == "needs_two_classes"
-        )
+    for path in ("/models/m/explain?of=log_odds", "/models/m/project"):
+        assert api.refused(422, "POST", path, {"rows": [1, 2]})["code"] == "needs_two_classes"
     api.fit([[1, 2]] * 3, [0, 1, 1], variant=variant)
     assert api.get("/models/m/boundary")["items"][0]["shape"] == "none"
     assert api.post("explain", [1, 2])["items"][0]["contributions"] == [0, 0]

@@ -211,3 +211,24 @@ def test_a_raw_table_from_fit_to_predictions(run, server):
     frame.assign(region="mars").to_csv("new.csv")
     assert '"region" has "mars"' in CliRunner().invoke(app, "predict raw new.csv").stderr
     server.ok("DELETE", "/models/raw")
+
+
+def test_a_models_whole_life_needs_no_curl(run, server):
+    run("fit life leaves.csv --target kind --novelty 0.01 --retain-versions 5")
+    FRAME.drop(columns="kind").mul(100).to_csv("huge.csv", index=False)
+    assert "unlike the earlier" in run("update life huge.csv --label oak --decay 0.5")
+    assert "from 3.5 rows" in run("remove life --versions 2")
+    assert "cannot hold" in run("remove life huge.csv --label oak --base 1", 3)
+    assert pd.read_csv(io.StringIO(run("predict life@1 huge.csv"))).novel.all()
+    assert "have drifted" in run("drift life huge.csv")
+    printed = run("report life@1")
+    assert f"{server.get('/models/life@1/report')['wilks']['statistic']:.5g}" in printed
+    assert "Structure coefficients" in printed
+    run("alias life live 1")
+    run("alias life live", 2)
+    assert "--force" in run("delete life@1", 3)
+    run("alias life live --remove")
+    run("delete life@1")
+    assert server.versions("life") == [2, 3]
+    run("delete life")
+    run("report life", 4)

@@ -119,3 +119,13 @@ def test_a_flexible_fit_its_update_and_a_like_fit_equal_the_servers(client):
         client.merge(name, [name, f"{name}-site"])
     found, expected = (client.probabilities(name, frame) for name in ("spread", "single"))
     np.testing.assert_allclose(found, expected, atol=1e-7)
+
+
+def test_one_label_decay_and_retention_work_as_for_a_single_frame(client):
+    rows = FRAME[list("abcd")]
+    for name, frame in (("spread", dd.from_pandas(rows, npartitions=3)), ("single", rows)):
+        client.fit(name, frame, label=0, variant="qda", novelty=0.01, retain_versions=4)
+        summary = client.update(name, frame + 1, label=0, decay=0.5)
+        assert (summary.retain_versions, summary.options.novelty) == (4, 0.01)
+        assert summary.forgetting.decay == 0.5
+    assert_same_model(client, "spread", "single")

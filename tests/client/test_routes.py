@@ -63,6 +63,10 @@ def test_every_route_has_a_method(client):
     assert client.put_parameters("typed", client.parameters("m", ["precision"])).counts is None
     assert client.merge("twice", ["m", client.statistics("m")]).counts == [8, 6]
     assert client.update("m", [[8, 13]], ["oak"]).parent == first
+    assert not client.drift("m", LEAVES["rows"]).drifted and client.report("m").box_m.df == 3
+    assert client.explain("m", [[12, 16]], of="typicality").items[0].squared_distance > 0
+    client.merge("twice", ["m"], replace=True)
+    assert client.remove("twice", [[8, 13]], ["oak"]).counts == [4, 3]
     assert client.set_alias("m", "live", first).aliases == ["live"]
     assert client.describe("m@live").version == first
     client.remove_alias("m", "live")

@@ -292,3 +292,19 @@ def test_compare_judges_it_on_request(api):
     compared = api.ok("POST", "/compare", body | {"variants": ["lda", "qda", "flexible"]})
     assert compared["best"] == "flexible" and compared["items"][2]["accuracy"] > 0.8
     assert api.get("/variants")["items"][-1]["name"] == "flexible"
+
+
+def test_rows_past_the_range_of_the_first_fit_are_noted(api):
+    heat = np.linspace(0, 100, 300)
+    api.fit(heat, np.abs(np.abs(heat - 50) - 20) < 10, variant="flexible")
+    assert "outside_fitted_range" not in notes(api.update(heat + 1, heat > 50))
+    assert '"x1"' in notes(api.update(heat + 100, heat > 50))["outside_fitted_range"]
+
+
+def test_a_site_that_lacks_a_class_merges_alike_in_either_order(api):
+    frame = customers()
+    api.fit(records(frame), target="y")
+    api.fit(records(frame[frame.y != "a"]), name="site", target="y", like="m", variant="auto")
+    api.merge("one", "m", "site")
+    api.merge("two", "site", "m")
+    assert_allclose(*(api.posterior(records(frame), name) for name in ("one", "two")), atol=1e-9)

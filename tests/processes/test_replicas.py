@@ -70,7 +70,7 @@ def test_builds_that_overtake_each_other_all_count(tmp_path):
 
 
 def test_metric_labels_are_bounded(leaves, monkeypatch):
-    monkeypatch.setattr(metrics, "MOST_CLASS_SERIES", 2)
+    monkeypatch.setattr(metrics, "MOST_MODEL_SERIES", 2)
     leaves.fit([1, 2, 3], ['quo"te\nline', "b", "c"], "odd")
     leaves.predict([[12, 16], [7, 12]])
     leaves.predict([1], "odd")

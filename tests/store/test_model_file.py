@@ -22,7 +22,7 @@ from tests.support.data import LEAVES, blobs, posterior, textbook
 ROWS, LABELS = blobs(90, 3, 3)
 # A constant column, and one that two others fix.
 AWKWARD = np.column_stack([ROWS, np.full(90, 7.0), ROWS[:, 0] + ROWS[:, 1]])
-IDENTITY = {"name", "version", "parent", "aliases", "created_at", "model"}
+IDENTITY = {"name", "version", "parent", "aliases", "created_at", "stored_bytes", "model"}
 
 
 def exported(api, ref="m"):
@@ -135,6 +135,7 @@ def test_the_format_is_the_documented_one(leaves):
         "flexible",
         "training",
         "notes",
+        "retain_versions",
         "blobs",
     ]
     shapes = manifest["blobs"]["parameters"]["shapes"]

@@ -47,7 +47,7 @@ def require_two_classes(model: Model, reason: str) -> None:
         raise InvalidError(
             "needs_two_classes",
             f"{reason}, and this model has only {quote(model.classes[0])}. To see how ordinary a "
-            'row is, include "typicality" in /posterior.',
+            'row is, ask for its "typicality".',
         )
 
 

@@ -25,6 +25,7 @@ from gda_service.api.routes import (
     plots,
     scoring,
     service,
+    statistics,
     transfer,
     versions,
 )
@@ -36,6 +37,7 @@ ENDPOINTS = [
     *models.routes,
     *scoring.routes,
     *analysis.routes,
+    *statistics.routes,
     *plots.routes,
     *learning.routes,
     *versions.routes,

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import NamedTuple, Self
 
 import numpy as np
 from prometheus_client import Metric, generate_latest
@@ -11,11 +12,11 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.utils import floatToGoString
 
 from gda_service.api.counters import Counters, Key, SharedCounters
-from gda_service.core.types import Ints
+from gda_service.core.types import Bools, Ints
 from gda_service.store.versions import Version
 from gda_service.tables.labels import label_text
 
-MOST_CLASS_SERIES = 2000
+MOST_MODEL_SERIES = 2000
 # No model's name can start with an underscore.
 OVERFLOW = "_other"
 _BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
@@ -24,22 +25,30 @@ _COUNTERS = {
     "requests": ("Requests answered.", (*_ROUTE, "status")),
     "rows": ("Rows read.", _ROUTE),
     "predictions": ("Rows given each class.", ("model", "class")),
+    "novel_rows": ("Rows that were novel, under `novelty`.", ("model",)),
 }
 
 
-def count_by_class(positions: Ints) -> list[tuple[int, int]]:
-    """The positions of the classes that occur, each with its number of rows."""
-    if len(positions) == 1:
-        return [(positions.item(), 1)]
-    counts = np.bincount(positions)
-    present = counts.nonzero()[0]
-    return list(zip(present.tolist(), counts[present].tolist(), strict=True))
+class Predicted(NamedTuple):
+    """What the metrics need of a reply."""
+
+    by_class: Iterable[tuple[int, int]] = ()  # each position that occurs, with its number of rows
+    n_novel: int | None = None  # None without `novelty`
+
+    @classmethod
+    def of(cls, positions: Ints, novel: Bools | None) -> Self:
+        n_novel = None if novel is None else int(np.count_nonzero(novel))
+        if len(positions) == 1:
+            return cls([(positions.item(), 1)], n_novel)
+        counts = np.bincount(positions)
+        present = counts.nonzero()[0]
+        return cls(list(zip(present.tolist(), counts[present].tolist(), strict=True)), n_novel)
 
 
 class Metrics:
     def __init__(self, shared: SharedCounters | None) -> None:
         self._counters = Counters(shared)
-        self._n_class_series = self._counters.count_keys("predictions")
+        self._n_model_series = sum(map(self._counters.count_keys, ("predictions", "novel_rows")))
 
     def count_request(
         self, method: str, route: str, status: int, seconds: float, rows: int
@@ -50,15 +59,21 @@ class Metrics:
         add(("bucket", method, route, bisect_left(_BUCKETS, seconds)), 1)
         add(("seconds", method, route), seconds)
 
-    def count_predictions(self, version: Version, predicted: Iterable[tuple[int, int]]) -> None:
-        for position, rows in predicted:
-            key = "predictions", version.name, label_text(version.predictor.classes[position])
-            if key not in self._counters:
-                if self._n_class_series >= MOST_CLASS_SERIES or self._counters.is_nearly_full:
-                    key = "predictions", OVERFLOW, OVERFLOW
-                else:
-                    self._n_class_series += 1
-            self._counters.add(key, rows)
+    def count_predictions(self, version: Version, predicted: Predicted) -> None:
+        for position, rows in predicted.by_class:
+            label = label_text(version.predictor.classes[position])
+            self._add_by_model(("predictions", version.name, label), rows)
+        # Even 0 is counted, so that there is a rate before the first novel row.
+        if predicted.n_novel is not None:
+            self._add_by_model(("novel_rows", version.name), predicted.n_novel)
+
+    def _add_by_model(self, key: Key, amount: int) -> None:
+        if key not in self._counters:
+            if self._n_model_series >= MOST_MODEL_SERIES or self._counters.is_nearly_full:
+                key = key[0], *[OVERFLOW] * (len(key) - 1)
+            else:
+                self._n_model_series += 1
+        self._counters.add(key, amount)
 
     def exposition(self, store_bytes: int | None) -> bytes:
         """The totals of every worker, in Prometheus's text format."""

@@ -21,6 +21,7 @@ from gda_service.api.http.replies import Reply
 from gda_service.budget import Budget
 from gda_service.errors import GdaError, InvalidError, UnavailableError
 from gda_service.learning.trained import Trained
+from gda_service.schemas.fitting import Retention
 from gda_service.settings import MIB
 from gda_service.store.conditions import Conditions, etag
 from gda_service.store.publisher import Draft, Inputs, OvertakenError
@@ -54,20 +55,20 @@ class Write:
         executor = self.call.services.executor
         return _reply(await executor.write(self.name, transaction, *arguments, self.conditions))
 
-    async def publish(self, build: Build, keep: int | None, n_rows: int = 0) -> Reply:
+    async def publish(self, build: Build, retention: Retention, n_rows: int = 0) -> Reply:
         """Store what `build` gives as the model's next version. It may be called again."""
         self.call.cancel_if_client_leaves()
         # Within this process, a model's versions are built in order, so none overtakes another.
         async with self.call.services.executor.one_at_a_time(("build", self.name)):
-            reply = await self._build_until_stored(build, keep)
+            reply = await self._build_until_stored(build, retention)
         reply.n_rows = n_rows
         return reply
 
-    async def publish_built(self, trained: Trained, keep: int | None, n_rows: int = 0) -> Reply:
+    async def publish_built(self, trained: Trained, retention: Retention, n_rows: int = 0) -> Reply:
         """Store a model that owes nothing to stored versions."""
-        return await self.publish(lambda inputs, budget: trained, keep, n_rows)
+        return await self.publish(lambda inputs, budget: trained, retention, n_rows)
 
-    async def _build_until_stored(self, build: Build, keep: int | None) -> Reply:
+    async def _build_until_stored(self, build: Build, retention: Retention) -> Reply:
         call, services = self.call, self.call.services
         claimant, n_claims = secrets.randbits(62), 0
         first_started, operations = time.monotonic(), call.budget.operations
@@ -75,9 +76,11 @@ class Write:
             while n_claims <= _MOST_CLAIMS:
                 _stop_if_cancelled()
                 started, call.budget.operations = time.monotonic(), operations
-                draft = await call.run(_draft, build, Inputs(services.catalogue, self.name))
+                draft = await call.run(
+                    _draft, build, Inputs(services.catalogue, self.name), retention
+                )
                 with suppress(OvertakenError):
-                    return await self.commit(services.publisher.add, draft, keep, claimant)
+                    return await self.commit(services.publisher.add, draft, claimant)
                 if (now := time.monotonic()) - first_started > _LONGEST_WITHOUT_A_CLAIM:
                     n_claims += 1
                     while not await self._claim(claimant, 1 + 3 * (now - started)):
@@ -173,8 +176,8 @@ def _stop_if_cancelled() -> None:
         raise asyncio.CancelledError
 
 
-def _draft(build: Build, inputs: Inputs, budget: Budget) -> Draft:
-    return Draft.of(build(inputs, budget), inputs)
+def _draft(build: Build, inputs: Inputs, retention: Retention, budget: Budget) -> Draft:
+    return Draft.of(build(inputs, budget), inputs, retention)
 
 
 def _reply(outcome: Outcome) -> Reply:

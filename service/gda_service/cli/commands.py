@@ -6,8 +6,15 @@ from typing import Annotated, Any
 import typer
 
 from gda_service.cli.flags import with_flags
+from gda_service.schemas.drift import DriftOptions
 from gda_service.schemas.evaluation import CompareOptions, EvaluateOptions
-from gda_service.schemas.fitting import FitOptions, PatchRequest, WriteOptions
+from gda_service.schemas.fitting import (
+    FitOptions,
+    PatchRequest,
+    RemoveOptions,
+    UpdateOptions,
+    WriteOptions,
+)
 from gda_service.schemas.scoring import PosteriorOptions
 
 app = typer.Typer()
@@ -44,6 +51,40 @@ def fit(name: _Name, file: _File, url: _Url = None, as_json: _Json = False, **op
 
 
 @app.command()
+@with_flags(UpdateOptions)
+def update(
+    name: _Name, file: _File, url: _Url = None, as_json: _Json = False, **options: Any
+) -> None:
+    """Add a file's rows to a model, as a new version."""
+    from gda_service.cli import reports, running
+
+    with running.connected(url, options, uploading=file) as client:
+        summary = client.update(name, file, **options)
+    running.show(summary, reports.fitted, as_json)
+
+
+@app.command()
+@with_flags(RemoveOptions)
+def remove(
+    name: _Name,
+    file: Annotated[
+        Path | None,
+        typer.Argument(help="The labelled rows. Or give --versions.", exists=True, dir_okay=False),
+    ] = None,
+    url: _Url = None,
+    as_json: _Json = False,
+    **options: Any,
+) -> None:
+    """Take a file's rows out of a model, or those that some versions added, as a new version."""
+    from gda_service.cli import reports, running
+
+    with running.connected(url, options, uploading=file) as client:
+        given = options if file else running.typed(RemoveOptions, options)
+        summary = client.remove(name, file, **given)
+    running.show(summary, reports.fitted, as_json)
+
+
+@app.command()
 @with_flags(PosteriorOptions)
 def predict(
     name: _Ref,
@@ -75,6 +116,29 @@ def evaluate(
 
 
 @app.command()
+@with_flags(DriftOptions)
+def drift(
+    name: _Ref, file: _File, url: _Url = None, as_json: _Json = False, **options: Any
+) -> None:
+    """Say whether a file's rows differ from the training rows, and in which columns."""
+    from gda_service.cli import reports, running
+
+    with running.connected(url, options, uploading=file) as client:
+        found = client.drift(name, file, **options)
+    running.show(found, reports.drifted, as_json)
+
+
+@app.command()
+def report(name: _Ref, url: _Url = None, as_json: _Json = False) -> None:
+    """Print Wilks' lambda, Box's M, Fisher's coefficients and each column's F tests."""
+    from gda_service.cli import reports, running
+
+    with running.connected(url, {}) as client:
+        found = client.report(name)
+    running.show(found, reports.analysed, as_json)
+
+
+@app.command()
 @with_flags(CompareOptions)
 def compare(file: _File, url: _Url = None, as_json: _Json = False, **options: Any) -> None:
     """Cross-validate the variants on a labelled file. Nothing is stored."""
@@ -90,13 +154,47 @@ def compare(file: _File, url: _Url = None, as_json: _Json = False, **options: An
 def patch(name: _Name, url: _Url = None, as_json: _Json = False, **options: Any) -> None:
     """Store a new version with another decision rule, or other fit options. It needs no rows."""
     from gda_service.cli import reports, running
-    from gda_service.client.bodies import query_of
-    from gda_service.schemas.validation import read_options
 
     with running.connected(url, options) as client:
-        changes = read_options(PatchRequest, {}, query_of(options))
-        summary = client.patch(name, **changes.model_dump(exclude_unset=True))
+        summary = client.patch(name, **running.typed(PatchRequest, options))
     running.show(summary, reports.fitted, as_json)
+
+
+@app.command()
+def alias(
+    name: _Name,
+    alias: Annotated[str, typer.Argument(help="Such as production.")],
+    version: Annotated[int | None, typer.Argument(help="The version's number.")] = None,
+    drop: Annotated[bool, typer.Option("--remove", help="Remove the alias instead.")] = False,
+    url: _Url = None,
+) -> None:
+    """Point an alias at a version, to release it or to roll back."""
+    from gda_service.cli import running
+
+    if drop == (version is not None):
+        raise typer.BadParameter("give either a version or --remove.")
+    with running.connected(url, {}) as client:
+        if version is None:
+            client.remove_alias(name, alias)
+        else:
+            client.set_alias(name, alias, version)
+    typer.echo(f"Removed {name}@{alias}." if drop else f"{name}@{alias} is now version {version}.")
+
+
+@app.command()
+def delete(
+    ref: Annotated[str, typer.Argument(help="name for every version, or name@3 for one.")],
+    force: Annotated[
+        bool, typer.Option("--force", help="Remove any aliases that point there too.")
+    ] = False,
+    url: _Url = None,
+) -> None:
+    """Delete a model, or one version, for good."""
+    from gda_service.cli import running
+
+    with running.connected(url, {}) as client:
+        client.delete(ref, force=force)
+    typer.echo(f"Deleted {ref}.")
 
 
 @app.command()

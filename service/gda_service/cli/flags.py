@@ -11,7 +11,16 @@ _PANELS = {
     "Columns": ("target", "features", "ignore", "id", "weights", "groups", "categorical"),
     "Reading the file": ("charset", "delimiter", "decimal", "header_row", "sheet", "na_values"),
 }
-_LISTS = ("features", "ignore", "classes", "variants", "include", "categorical", "na_values")
+_LISTS = (
+    "features",
+    "ignore",
+    "classes",
+    "variants",
+    "include",
+    "categorical",
+    "na_values",
+    "versions",
+)
 _CHOICES = ("missing", "delimiter", "singular", "variants")
 # The routes' own descriptions of these speak of JSON bodies.
 _HELP = {

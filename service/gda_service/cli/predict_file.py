@@ -67,7 +67,7 @@ def predict_file(
             for rows, reply in batches.score(table):
                 positions = np.array([position[label] for label in reply.labels])
                 # The first reply decides the columns. Only `n_missing` can come and go.
-                wanted = "probabilities", *(options.include or ()), "n_missing"
+                wanted = "probabilities", *(options.include or ()), "novel", "n_missing"
                 fields = fields or [
                     "labels",
                     *(f for f in wanted if getattr(reply, f, None) is not None),

@@ -4,17 +4,22 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from rich import box
 from rich.console import RenderableType
+from rich.filesize import decimal
 from rich.table import Column, Table
 from rich.text import Text
 
 from gda_service.cli.escaping import printable
 from gda_service.errors import counted, listing
+from gda_service.schemas.drift import Drift
 from gda_service.schemas.evaluation import Comparison, Evaluation
+from gda_service.schemas.report import Report
 from gda_service.schemas.scoring import Note
 from gda_service.schemas.summary import Summary, SummaryPage
 from gda_service.tables.labels import label_text
 
 _MOST_CLASSES_IN_A_MATRIX = 12
+_MOST_DRIFTED_COLUMNS = 15
+_MOST_FUNCTIONS = 6
 
 
 def fitted(summary: Summary) -> Iterator[RenderableType]:
@@ -86,12 +91,90 @@ def compared(result: Comparison) -> Iterator[RenderableType]:
         yield from _notes(item.notes, f"Note on {item.variant}")
 
 
+def drifted(result: Drift) -> Iterator[RenderableType]:
+    verdict = "have drifted" if result.drifted else "show no drift"
+    yield _text(
+        f"{result.model}@{result.version}: these {result.n_rows:,} rows {verdict} "
+        f"(p {_chance(result.p_value)}). {_share(result.novel_share)} are novel.",
+        "bold",
+    )
+    yield _table(
+        ["Column", "Clearest change", "Training", "Now", "Shift", "p"],
+        (
+            (
+                each.feature + ("" if each.element is None else f"[{each.element}]"),
+                each.measure.replace("_", " ")
+                if each.level is None
+                else f"share of {label_text(each.level)}",
+                *map(_number, (each.expected, each.observed, each.shift)),
+                _chance(each.p_value),
+            )
+            for each in result.features[:_MOST_DRIFTED_COLUMNS]
+        ),
+        n_left=2,
+    )
+    if len(result.features) > _MOST_DRIFTED_COLUMNS:
+        yield _text("Those are the worst. For every column, add --json.")
+    if len(result.classes) > 1:
+        shares = zip(result.classes, map(_share, result.class_shares), strict=True)
+        yield _table(["Class", "Estimated share"], shares)
+    yield from _notes(result.notes)
+
+
+def analysed(result: Report) -> Iterator[RenderableType]:
+    yield _text(f"{result.model}@{result.version}, from {counted(result.n_rows, 'row')}", "bold")
+    if wilks := result.wilks:
+        freedom = ", ".join(map(_number, wilks.df))
+        yield _text(
+            f"Wilks' lambda {_number(wilks.statistic)}: F({freedom}) = {_number(wilks.f)}, "
+            f"p {_chance(wilks.p_value)}"
+        )
+    if box_m := result.box_m:
+        yield _text(
+            f"Box's M {_number(box_m.statistic)}: chi-square({box_m.df}) = "
+            f"{_number(box_m.chi_square)}, p {_chance(box_m.p_value)}"
+        )
+    yield _table(
+        ["Column", "F", "p", "F to remove", "p"],
+        (
+            (
+                c.feature,
+                _number(c.f),
+                _chance(c.p_value),
+                _number(c.f_to_remove),
+                _chance(c.p_to_remove),
+            )
+            for c in result.features
+        ),
+    )
+    if result.terms and result.eigenvalues:
+        terms, n_shown = result.terms, min(len(result.eigenvalues), _MOST_FUNCTIONS)
+        summary = result.eigenvalues, result.explained_ratio, result.canonical_correlations
+        for title, names, matrix in (
+            ("Function", ["Eigenvalue", "Share", "Canonical correlation"], summary),
+            (
+                "Raw coefficients",
+                [*terms, "(constant)"],
+                [*(result.raw_coefficients or ()), result.raw_constants],
+            ),
+            ("Standardised coefficients", terms, result.standardised_coefficients),
+            ("Structure coefficients", terms, result.structure_coefficients),
+            ("Class centroids", result.classes, result.centroids),
+        ):
+            rows = zip(names, matrix or (), strict=True)
+            yield _table(
+                [title, *(f"LD{s + 1}" for s in range(n_shown))],
+                ((name, *map(_number, (row or [])[:n_shown])) for name, row in rows),
+            )
+    yield from _notes(result.notes)
+
+
 def listed(page: SummaryPage) -> Iterator[RenderableType]:
     if not page.items:
         yield _text("No models yet. Make one with: gda-service fit NAME FILE --target COLUMN")
         return
     yield _table(
-        ["Model", "Aliases", "Variant", "Stored (UTC)", "Features", "Classes", "Rows"],
+        ["Model", "Aliases", "Variant", "Stored (UTC)", "Features", "Classes", "Rows", "Size"],
         (
             (
                 f"{item.name}@{item.version}",
@@ -101,6 +184,7 @@ def listed(page: SummaryPage) -> Iterator[RenderableType]:
                 _count(len(item.features)),
                 _count(len(item.classes)),
                 _count(sum(item.counts)) if item.counts else "-",
+                decimal(item.stored_bytes),
             )
             for item in page.items
         ),
@@ -131,6 +215,14 @@ def _text(value: object, style: str = "") -> Text:
 
 def _count(number: float) -> str:
     return f"{number:,.12g}"
+
+
+def _number(number: float | None) -> str:
+    return "-" if number is None else f"{number:.5g}"
+
+
+def _chance(p_value: float | None) -> str:
+    return "-" if p_value is None else "< 0.0001" if p_value < 1e-4 else f"{p_value:.4f}"
 
 
 def _share(share: float | None) -> str:

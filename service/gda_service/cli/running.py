@@ -2,10 +2,11 @@
 
 import os
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from enum import IntEnum
 from pathlib import Path
+from typing import Any
 
 import typer
 from pydantic import BaseModel
@@ -15,7 +16,9 @@ from gda_service.cli.escaping import printable
 from gda_service.cli.flags import spelt
 from gda_service.cli.progress import upload_bar
 from gda_service.client import Client, ServiceError, UnreachableError
+from gda_service.client.bodies import query_of
 from gda_service.errors import GdaError, SetupError
+from gda_service.schemas.validation import read_options
 
 _WIDTH_IN_A_FILE = 10_000
 
@@ -50,11 +53,18 @@ def connected(
         hint = ""
         if flags := [spelt(name) for name in options if f'"{name}"' in error.detail]:
             hint = f"\nOn the command line: {', '.join(flags)}."
+        if error.code == "version_in_use":
+            hint = "\nOn the command line: --force."
         if isinstance(error, ServiceError) and error.status == 401:
             hint = "\nOn the command line, the key is read from GDA_API_KEY or GDA_READ_API_KEY."
         raise _failure(printable(error.detail) + hint, _status(error)) from None
     except OSError as error:
         raise _failure(printable(f"{error}."), Exit.FAULT) from None
+
+
+def typed(schema: type[BaseModel], flags: Mapping[str, Any]) -> dict[str, Any]:
+    """Flags are text, which a query takes but a JSON body does not."""
+    return read_options(schema, {}, query_of(flags)).model_dump(exclude_unset=True)
 
 
 def show[S: BaseModel](

@@ -32,15 +32,18 @@ from gda_service.schemas.analysis import (
     Boundary,
     BoundaryPage,
     Distribution,
+    ExplainOptions,
     Explanation,
     Projection,
     Sample,
 )
 from gda_service.schemas.base import REF_PATTERN
+from gda_service.schemas.drift import Drift, DriftOptions
 from gda_service.schemas.evaluation import CompareOptions, Comparison, EvaluateOptions, Evaluation
 from gda_service.schemas.fitting import FitOptions, UpdateOptions
 from gda_service.schemas.merging import StatisticsDocument
 from gda_service.schemas.parameters import AnyParameters, Parameters
+from gda_service.schemas.report import Report
 from gda_service.schemas.rows import ColumnOptions, Columns
 from gda_service.schemas.scoring import PosteriorOptions, Prediction, ScoringOptions
 from gda_service.schemas.service import Health, VariantInfo, VariantList
@@ -114,13 +117,23 @@ class Client:
     @on_labelled_rows(UpdateOptions)
     def update(self, ref: str, rows: Rows, labels: Labels = None, **options: Any) -> Summary:
         """Store the model of all the rows so far and these. Takes a Dask frame too."""
-        base = f"{ref}@{options['base']}" if options.get("base") else ref
+        base = _base(ref, options)
         if is_distributed(rows):
             from gda_service.client.distributed import update_request
 
             request = update_request(rows, labels, options, base, self._template(base))
             return self.merge(ref, **request)
         return self._write("POST", _path(ref, "update"), *self._rows(base, rows, labels, options))
+
+    def remove(
+        self, ref: str, rows: Rows | None = None, labels: Labels = None, **options: Any
+    ) -> Summary:
+        """Store the model without these rows, or without those that the listed `versions` added."""
+        if rows is None:
+            return self._write("POST", _path(ref, "remove"), json_body(options))
+        return self._write(
+            "POST", _path(ref, "remove"), *self._rows(_base(ref, options), rows, labels, options)
+        )
 
     def merge(
         self,
@@ -140,9 +153,10 @@ class Client:
         name: str,
         parameters: AnyParameters | Mapping[str, Any],
         keep_versions: int | None = None,
+        retain_versions: int | None = None,
     ) -> Summary:
         """Store a model given by its priors, means and covariance."""
-        options = {"keep_versions": keep_versions}
+        options = {"keep_versions": keep_versions, "retain_versions": retain_versions}
         return self._write("PUT", _path(name, "parameters"), json_body(parameters), options)
 
     def import_estimator(
@@ -162,11 +176,16 @@ class Client:
         Path(path).write_bytes(self._get(_path(ref, "export")).content)
 
     def import_model(
-        self, name: str, path: str | os.PathLike[str], keep_versions: int | None = None
+        self,
+        name: str,
+        path: str | os.PathLike[str],
+        keep_versions: int | None = None,
+        retain_versions: int | None = None,
     ) -> Summary:
         """Store an exported file as the name's newest version."""
         body = file_body(Path(path), Format.MODEL)
-        return self._write("PUT", _path(name, "import"), body, {"keep_versions": keep_versions})
+        options = {"keep_versions": keep_versions, "retain_versions": retain_versions}
+        return self._write("PUT", _path(name, "import"), body, options)
 
     def set_alias(self, name: str, alias: str, version: int) -> Summary:
         return self._write("PUT", _path(name, "aliases", alias), json_body({"version": version}))
@@ -195,9 +214,9 @@ class Client:
         matrix: NDArray[np.float64] = np.load(io.BytesIO(reply.content), allow_pickle=False)
         return matrix
 
-    @on_rows(ScoringOptions)
+    @on_rows(ExplainOptions)
     def explain(self, ref: str, rows: Rows, **options: Any) -> Explanation:
-        """Each feature's share of each decision."""
+        """Each feature's share of each decision, or of each row's distance from its class."""
         return read(Explanation, self._post(ref, "explain", rows, options))
 
     @on_rows(ColumnOptions)
@@ -208,6 +227,11 @@ class Client:
     @on_labelled_rows(EvaluateOptions)
     def evaluate(self, ref: str, rows: Rows, labels: Labels = None, **options: Any) -> Evaluation:
         return read(Evaluation, self._post(ref, "evaluate", rows, options, labels))
+
+    @on_rows(DriftOptions)
+    def drift(self, ref: str, rows: Rows, **options: Any) -> Drift:
+        """Whether these rows differ from the training rows, and in which columns."""
+        return read(Drift, self._post(ref, "drift", rows, options))
 
     @without_model(CompareOptions)
     def compare(self, rows: Rows, labels: Labels = None, **options: Any) -> Comparison:
@@ -247,6 +271,10 @@ class Client:
 
     def statistics(self, ref: str) -> StatisticsDocument:
         return read(StatisticsDocument, self._get(_path(ref, "statistics")))
+
+    def report(self, ref: str) -> Report:
+        """The classical tests and coefficients."""
+        return read(Report, self._get(_path(ref, "report")))
 
     def boundaries(self, ref: str, classes: list[Any] | None = None) -> Iterator[Boundary]:
         """One for each pair of classes, or for the given pair; all of one version."""
@@ -320,6 +348,10 @@ def _path(*parts: str) -> str:
                 "letter or digit, and for one version add @ and its number or alias.",
             )
     return "/".join(("/models", *parts))
+
+
+def _base(name: str, options: Options) -> str:
+    return f"{name}@{options['base']}" if options.get("base") else name
 
 
 def _base_url(text: str) -> httpx.URL:

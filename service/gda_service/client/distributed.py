@@ -28,6 +28,7 @@ from gda_service.schemas.fitting import (
     FitOptions,
     TrainingOptions,
     UpdateOptions,
+    WriteOptions,
 )
 from gda_service.schemas.merging import StatisticsDocument
 from gda_service.schemas.summary import Summary
@@ -70,7 +71,9 @@ def fit_request(frame: Any, labels: Labels, given: Options, like: Template | Non
         totals = _totals(frame, options, read)
         basis = dask.delayed(basis_for)(totals, options, Budget(Limits.of_models())).compute()
     document = _document(_totals(frame, options, partial(read, basis=basis)), finish)
-    return {"sources": [document], "replace": True, "keep_versions": options.keep_versions}
+    return {"sources": [document], "replace": True} | options.model_dump(
+        include={*WriteOptions.model_fields}
+    )
 
 
 def update_request(
@@ -88,7 +91,9 @@ def update_request(
         assert base.options is not None
         return statistics_document(statistics, base.options, Tuning(flexible=base.flexible)), notes
 
-    restated = options.model_dump(include={*ClassOptions.model_fields, "keep_versions"})
+    restated = options.model_dump(
+        include={*ClassOptions.model_fields, *WriteOptions.model_fields, "decay"}
+    )
     return {"sources": [ref, _document(_totals(frame, options, read), finish)]} | restated
 
 

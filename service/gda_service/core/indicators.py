@@ -90,6 +90,25 @@ def measured(statistics: Statistics) -> Measured:
     return Measured(shares, means, squares)
 
 
+class Overall(NamedTuple):
+    """For each of the encoding's numbers, over the measured cells of all the classes."""
+
+    shares: Floats  # of the rows
+    means: Floats
+    deviations: Floats
+
+
+def overall(statistics: Statistics) -> Overall:
+    shares, means, squares = (each[:, statistics.encoding.numbers] for each in measured(statistics))
+    weights = shares * statistics.counts[:, None]
+    totals = np.maximum(weights.sum(axis=0), 1e-300)
+    # Working from one class's mean leaves a constant with a deviation of exactly zero.
+    origin = means[weights.argmax(axis=0), np.arange(means.shape[1])]
+    shift = (weights * (means - origin)).sum(axis=0) / totals
+    squares = (squares + weights * (means - origin - shift) ** 2).sum(axis=0)
+    return Overall(totals / statistics.total, origin + shift, np.sqrt(squares / totals))
+
+
 def _as_if_complete(statistics: Statistics, spec: CovarianceSpec) -> Statistics:
     """With squares that give the measured cells' variances when divided as usual."""
     features = statistics.encoding.fills.features

@@ -146,9 +146,11 @@ class Relations:
         """For each row (N, D), the feature of a relation that it breaks, or `UNBROKEN`."""
         found = np.full(len(values), UNBROKEN)
         missing = np.isnan(values)
-        # Any other missing feature takes its one equation with it, and nothing more.
-        shared = self.terms.sum(axis=0) > 1
-        patterns, pattern_of, _ = distinct_patterns(missing & shared)
+        patterns, pattern_of = missing[:1], np.zeros(len(values), np.intp)
+        if missing.any():
+            # Any other missing feature takes its one equation with it, and nothing more.
+            shared = self.terms.sum(axis=0) > 1
+            patterns, pattern_of, _ = distinct_patterns(missing & shared)
         work = self.elimination_work(patterns.sum(axis=1, dtype=np.float64)).sum()
         budget.spend(work + 8 * len(values) * self.coefficients.size, FEWER_ROWS)
         for pattern, rows in rows_by_code(pattern_of, len(patterns)):

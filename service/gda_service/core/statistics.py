@@ -49,6 +49,7 @@ class Statistics:
     # A flexible model also has those of the same rows' features in each part of a basis.
     basis: Basis | None = None
     parts: Mapping[PartName, Statistics] = field(default_factory=dict)
+    is_decayed: bool = False  # whether some rows now weigh less than they were sent with
 
     @classmethod
     def of_rows(
@@ -161,7 +162,8 @@ class Statistics:
                 scatter += other.scatter + spread.T @ spread
         arrays = counts, n_rows, means, squares, scatter
         parts = {name: part.merged(other.parts[name]) for name, part in self.parts.items()}
-        return Statistics(self.encoding, tuple(position), level, *arrays, self.basis, parts)
+        rest = self.basis, parts, self.is_decayed or other.is_decayed
+        return Statistics(self.encoding, tuple(position), level, *arrays, *rest)
 
     def reduced(self, level: ScatterLevel) -> Self:
         """Keep no more than `level`."""
@@ -176,6 +178,16 @@ class Statistics:
         sums = {name: factor * getattr(self, name) for name in ("counts", "squares", "scatter")}
         parts = {name: part.scaled(factor) for name, part in self.parts.items()}
         return replace(self, parts=parts, **sums)
+
+    def decayed(self, factor: float | None) -> Self:
+        return (
+            self if factor is None or factor == 1 else replace(self.scaled(factor), is_decayed=True)
+        )
+
+    def can_join(self, other: Statistics) -> bool:
+        """Whether both are of the same columns, basis and type of label."""
+        is_alike = self.encoding.form == other.encoding.form and self.has_basis_of(other)
+        return is_alike and type(self.classes[0]) is type(other.classes[0])
 
     def has_basis_of(self, other: Statistics) -> bool:
         if self.basis is None or other.basis is None:

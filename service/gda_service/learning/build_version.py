@@ -1,6 +1,6 @@
 """Statistics and options in; a described predictor out. Every fit, update and merge ends here."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from gda_service.budget import Budget
 from gda_service.core.blend import Blend
@@ -11,12 +11,13 @@ from gda_service.core.mixed import MixedModel
 from gda_service.core.model import Model
 from gda_service.core.statistics import Statistics, whole_where_possible
 from gda_service.core.traces import scatter_traces
-from gda_service.core.types import Label, Note
+from gda_service.core.types import Note
 from gda_service.core.variants import VARIANTS
 from gda_service.errors import listing
 from gda_service.features.documents import columns_document, gap_counts
 from gda_service.features.notes import level_notes
-from gda_service.learning.flexible.blending import blend_of
+from gda_service.learning.classes import in_class_order, unused_classes_note
+from gda_service.learning.flexible.blending import blend_of, out_of_range_note
 from gda_service.learning.inheritance import still_valid
 from gda_service.learning.reservoir import Reservoir
 from gda_service.learning.trained import Trained
@@ -29,15 +30,12 @@ from gda_service.prediction.decisions import rule_to_store
 from gda_service.prediction.predictor import Predictor, covariance_spec, ignored_columns
 from gda_service.prediction.priors import resolve_priors
 from gda_service.prediction.typicality import Typicality
+from gda_service.schemas.calibration import Calibration
 from gda_service.schemas.fitting import EstimationOptions, ModelOptions
-from gda_service.schemas.summary import Description
+from gda_service.schemas.summary import Description, Forgetting
 from gda_service.tables.labels import (
-    check_letter_case,
-    class_positions,
-    every_class,
     find_classes,
     label_text,
-    parse_label,
 )
 
 ESTIMATION_FIELDS = frozenset(EstimationOptions.model_fields)
@@ -45,37 +43,6 @@ ESTIMATION_FIELDS = frozenset(EstimationOptions.model_fields)
 _WORKING_COPIES = 3
 # Bounds the arithmetic of seeing whether a repaired model loses to the base rates.
 _CHECKING_BUDGET, _FEWEST_CHECKED_ROWS = 2e9, 100
-
-
-def class_order(present: Iterable[Label], listed: Sequence[object] | None) -> list[Label]:
-    """Sorted by label, unless `classes` listed them."""
-    classes = sorted(present)
-    if listed is None:
-        check_letter_case(classes)
-        return classes
-    kind = type(classes[0])
-    unused = [parse_label(label_text(label), kind) for label in _unused(listed, classes)]
-    # One that could never be a class, or is listed twice, is an error like any other.
-    known = [*classes, *dict.fromkeys(label for label in unused if label is not None)]
-    order = class_positions(listed, known, "classes")
-    with_rows = [classes[k] for k in order if k < len(classes)]
-    every_class(with_rows, classes, "classes")
-    return with_rows
-
-
-def _unused(listed: Sequence[object], classes: Sequence[Label]) -> list[object]:
-    return [label for label, k in find_classes(listed, classes) if k is None]
-
-
-def unused_classes_note(listed: Sequence[object] | None, classes: Sequence[Label]) -> list[Note]:
-    if not (unused := _unused(listed or (), classes)):
-        return []
-    message = f'"classes" lists {listing(unused)}, which has no rows, and so is left out.'
-    return [Note("unused_classes", message)]
-
-
-def in_class_order(statistics: Statistics, listed: Sequence[object] | None) -> Statistics:
-    return statistics.with_classes(class_order(statistics.classes, listed))
 
 
 def build_version(
@@ -88,6 +55,7 @@ def build_version(
     tuning: Tuning = UNTUNED,
     reservoir: Reservoir | None = None,
     earlier: Description | None = None,
+    forgetting: Forgetting | None = None,
 ) -> Trained:
     """Fit and describe.
 
@@ -106,6 +74,7 @@ def build_version(
 
     # Keep the options in the model's own spelling of its labels.
     spelt = rule_to_store(classes, options, budget.limits)
+    spelt["novelty"] = options.novelty or None
     if listed := options.classes:
         # One that has no rows keeps its place, for when an update brings some.
         found = find_classes(listed, classes)
@@ -120,6 +89,8 @@ def build_version(
         affordable = _CHECKING_BUDGET / spec.variant.n_parameters(*statistics.means.shape)
         sample = reservoir.sample(statistics, max(affordable, _FEWEST_CHECKED_ROWS))
         notes += base_rate_notes(fitted.model, statistics, sample)
+    if statistics.basis and not reservoir:
+        notes += out_of_range_note(statistics.basis, statistics)
     tuning, remarks = still_valid(tuning, statistics)
     notes += unused_classes_note(listed, classes) + remarks
     if earlier:
@@ -152,8 +123,10 @@ def build_version(
         log_likelihood=log_likelihood(fitted, needed, traces),
         options=options.model_copy(update=spelt),
         selection=tuning.selection,
+        calibration=_with_absent_classes(calibration_document(model.calibration, classes), tuning),
         validation=tuning.validation,
         distance_ranks=ranks,
+        forgetting=_forgetting(forgetting or Forgetting(), statistics),
         dropped_rows=dropped_rows,
         notes=list(map(vars, notes)),
     )
@@ -189,9 +162,17 @@ def describe(
     )
 
 
-def new_classes_note(known: Sequence[Label], classes: Sequence[Label]) -> list[Note]:
-    new = sorted(set(classes).difference(known))
-    return [Note("new_classes", f"New in this version: class {listing(new)}.")] if new else []
+def _with_absent_classes(own: Calibration | None, tuning: Tuning) -> Calibration | None:
+    """They keep their offsets, for a merge or an update that brings them."""
+    if own and tuning.calibration:
+        return own.model_copy(update={"offsets": own.offsets | tuning.calibration.offsets})
+    return own
+
+
+def _forgetting(by_this_write: Forgetting, statistics: Statistics) -> Forgetting | None:
+    if not (statistics.is_decayed or by_this_write.removed_versions):
+        return None
+    return by_this_write.model_copy(update={"is_decayed": statistics.is_decayed})
 
 
 def _changes(earlier: Description, model: Model, repairs: Sequence[Note]) -> list[Note]:

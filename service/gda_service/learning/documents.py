@@ -84,6 +84,8 @@ def statistics_document(
     }
     if (statistics.n_rows != statistics.counts).any():
         document["n_rows"] = whole_where_possible(statistics.n_rows)
+    if statistics.is_decayed:
+        document["is_decayed"] = True
     encoding = statistics.encoding
     if encoding.left_out or not encoding.is_plain:
         document["columns"] = columns_document(encoding, gap_counts(statistics))
@@ -121,7 +123,8 @@ def statistics_from(document: StatisticsDocument, limits: Limits) -> Statistics:
     else:
         scatter = shaped(document.scatter, (*per_class, n_features), "scatter")
         squares = diagonals(scatter).copy()
-    statistics = Statistics(encoding, classes, level, counts, n_rows, means, squares, scatter)
+    arrays = counts, n_rows, means, squares, scatter
+    statistics = Statistics(encoding, classes, level, *arrays, is_decayed=document.is_decayed)
     if names := part_names(document.flexible):
         statistics = _with_parts(statistics, names, document.expansion, limits)
     check_statistics(statistics)

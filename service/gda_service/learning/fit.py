@@ -14,9 +14,9 @@ from gda_service.learning.auto_variant import WITHOUT_EVIDENCE, choose, is_too_s
 from gda_service.learning.build_version import (
     ESTIMATION_FIELDS,
     build_version,
-    in_class_order,
 )
 from gda_service.learning.calibrate import calibrate, priors_of
+from gda_service.learning.classes import in_class_order
 from gda_service.learning.flexible.blending import gaussians_alone
 from gda_service.learning.flexible.choose_basis import MOST_WAVES, choose_basis
 from gda_service.learning.flexible.documents import part_names

@@ -29,6 +29,11 @@ class Template(NamedTuple):
         theirs = about.options.model_dump(include=set(_CHOSEN))
         allowed = theirs | {"variant": about.variant, "calibrate": about.calibration is not None}
         stated = given.model_fields_set & allowed.keys()
+        stated -= (
+            {"variant"}
+            if given.variant == "auto" and not about.flexible and about.selection
+            else set()
+        )
         if differing := sorted(name for name in stated if getattr(given, name) != allowed[name]):
             raise InvalidError(
                 "conflicts_with_like",

@@ -13,16 +13,18 @@ from gda_service.core.variants import VARIANTS, Variant
 from gda_service.errors import Cause, InvalidError, listing
 from gda_service.features.recoding import combined
 from gda_service.learning.accumulate import added
-from gda_service.learning.build_version import ESTIMATION_FIELDS, build_version, new_classes_note
+from gda_service.learning.build_version import build_version
+from gda_service.learning.classes import lost_classes_note, new_classes_note, options_for
+from gda_service.learning.decay import without_faded
 from gda_service.learning.documents import statistics_from
 from gda_service.learning.sizes import check_size, statistics_bytes, trimmed
 from gda_service.learning.trained import Trained
 from gda_service.learning.tuning import UNTUNED, Tuning
 from gda_service.schemas.fitting import ModelOptions
 from gda_service.schemas.merging import MergeOptions, StatisticsDocument
-from gda_service.schemas.summary import Description
+from gda_service.schemas.summary import Description, Forgetting
 from gda_service.settings import Limits
-from gda_service.tables.labels import check_same_type, class_positions, label_text
+from gda_service.tables.labels import check_same_type, class_positions
 from gda_service.tables.names import find_columns, fold
 
 # Loading, checking and adding one byte of statistics, in floating-point operations.
@@ -56,16 +58,20 @@ def merge(
         if first.tuning.selection and part.statistics.level < _variant(given, leader).level:
             leader = part
         source = part.statistics if given.variant is None else part.statistics.with_parts(())
+        source = source if number else source.decayed(given.decay)
         if given.variant is None:
             _check_basis(part, first, number)
         total = _added(total, source, number, _variant(given, leader), given, budget)
         earlier = earlier or part.earlier
     assert total is not None
     variant = _variant(given, leader)
-    stated = given.model_fields_set & ESTIMATION_FIELDS
-    options = first.options.model_copy(update=_inherited(given, leader)).restated(given)
+    options = first.options.model_copy(update=_inherited(given, leader))
     if given.drop_classes:
-        total, options = _without(total, options, given.drop_classes, stated)
+        gone = _dropped_classes(total, given.drop_classes, variant)
+        total = combined([total.with_classes([c for c in total.classes if c not in gone])])
+        options = options_for(options, gone)
+    total, faded = without_faded(total)
+    options = options_for(options, faded).restated(given)
     check_size(limits, variant, *total.means.shape)
     total = total.reduced(variant.level) if given.variant else total
     known = earlier.classes if earlier else first.statistics.classes
@@ -73,10 +79,11 @@ def merge(
     return build_version(
         trimmed(total, variant, limits),
         options,
-        [*new_classes_note(known, total.classes), *notes, *remarks],
+        [*new_classes_note(known, total.classes), *lost_classes_note(faded), *notes, *remarks],
         budget,
         tuning=tuning,
         earlier=earlier,
+        forgetting=Forgetting(decay=given.decay if first.earlier else None),
     )
 
 
@@ -213,36 +220,22 @@ def _aligned(statistics: Statistics, first: Statistics) -> Statistics:
     return replace(statistics.with_features(order), encoding=encoding)
 
 
-def _without(
-    total: Statistics, options: ModelOptions, dropped: Sequence[object], given: set[str]
-) -> tuple[Statistics, ModelOptions]:
+def _dropped_classes(total: Statistics, dropped: Sequence[object], variant: Variant) -> set[Label]:
     gone: set[Label] = {
         total.classes[k] for k in class_positions(dropped, total.classes, "drop_classes")
     }
     if len(gone) == len(total.classes):
         raise InvalidError("no_classes", '"drop_classes" names every class. Keep at least one.')
-    if total.basis or total.level is VARIANTS[options.variant].level is ScatterLevel.POOLED:
+    if total.basis:
+        raise InvalidError(
+            "flexible_needs_rows",
+            "A flexible model's parts pool their classes, so one cannot be dropped. Send its rows "
+            'to /remove, or name a plain "variant".',
+        )
+    if total.level is variant.level is ScatterLevel.POOLED:
         raise InvalidError(
             "statistics_too_coarse",
             "A source kept only the pooled scatter, so a class cannot be taken out of it exactly. "
             'Fit again from the rows, or choose a diagonal "variant".',
         )
-    texts = set(map(label_text, gone))
-    inherited: dict[str, object] = {}
-    if isinstance(options.priors, dict) and "priors" not in given:
-        inherited["priors"] = _except(options.priors, texts)
-    if options.classes and "classes" not in given:
-        inherited["classes"] = [
-            label for label in options.classes if label_text(label) not in texts
-        ]
-    if options.threshold and "threshold" not in given:
-        inherited["threshold"] = _except(options.threshold, texts)
-    if options.costs and "costs" not in given:
-        rows = _except(options.costs, texts)
-        inherited["costs"] = {true: _except(row, texts) for true, row in rows.items()}
-    kept = [label for label in total.classes if label not in gone]
-    return combined([total.with_classes(kept)]), options.model_copy(update=inherited)
-
-
-def _except[V](by_label: dict[str, V], labels: set[str]) -> dict[str, V]:
-    return {label: value for label, value in by_label.items() if label not in labels}
+    return gone

@@ -12,12 +12,17 @@ from gda_service.errors import ConflictError, InvalidError, listing
 from gda_service.features.documents import encoding_from
 from gda_service.features.notes import change_notes
 from gda_service.learning.accumulate import Reading, Totals, accumulate, added
-from gda_service.learning.build_version import build_version, new_classes_note
+from gda_service.learning.build_version import build_version
+from gda_service.learning.classes import lost_classes_note, new_classes_note, options_for
+from gda_service.learning.decay import without_faded
+from gda_service.learning.novel_rows import JUDGED_ROWS, novel_rows_note
+from gda_service.learning.reservoir import Reservoir
 from gda_service.learning.sizes import check_size, kept_level, statistics_bytes, trimmed
 from gda_service.learning.trained import Trained
 from gda_service.learning.tuning import Tuning
-from gda_service.schemas.fitting import TrainingOptions, UpdateOptions
-from gda_service.schemas.summary import Description
+from gda_service.prediction.predictor import Predictor
+from gda_service.schemas.fitting import RemoveOptions, TrainingOptions, UpdateOptions
+from gda_service.schemas.summary import Description, Forgetting
 from gda_service.tables.cell_reader import gap_texts
 from gda_service.tables.dataset import Dataset
 from gda_service.tables.names import require_columns
@@ -29,7 +34,7 @@ def update(base: Trained, dataset: Dataset, options: UpdateOptions, budget: Budg
     totals = read_addition(
         dataset, options, description, statistics.level, statistics.basis, budget
     )
-    return add_totals(description, statistics, totals, options, budget)
+    return add_totals(description, statistics, totals, options, base.predictor, budget)
 
 
 def read_addition(
@@ -42,9 +47,12 @@ def read_addition(
 ) -> Totals:
     """`level` and `basis` are those of the statistics that these will be added to."""
     assert base.options is not None
-    missing, is_automatic = options.missing or base.options.missing, base.selection is not None
-    reading = Reading(missing, _encoding_for(base, options), base.classes, is_automatic, basis)
-    return accumulate(dataset, reading, [VARIANTS[base.gaussian_variant]], budget, spare=level)
+    # A marker that has got into a model must be able to come out again.
+    refuses_markers = base.selection is not None and not isinstance(options, RemoveOptions)
+    missing = options.missing or base.options.missing
+    reading = Reading(missing, _encoding_for(base, options), base.classes, refuses_markers, basis)
+    reservoir = Reservoir(JUDGED_ROWS) if isinstance(options, UpdateOptions) else None
+    return accumulate(dataset, reading, [VARIANTS[base.gaussian_variant]], budget, reservoir, level)
 
 
 def _encoding_for(base: Description, options: TrainingOptions) -> Encoding:
@@ -81,34 +89,37 @@ def add_totals(
     statistics: Statistics,
     totals: Totals,
     options: UpdateOptions,
+    predictor: Predictor,
     budget: Budget,
 ) -> Trained:
+    """`predictor` is the version that the rows were read for, which `base` may have overtaken."""
     (new, notes), variant = totals.checked(base.classes), VARIANTS[base.gaussian_variant]
     width = max(len(statistics.features), len(new.features))
     shape = len({*statistics.classes, *new.classes}), width
     level = kept_level(budget.limits, variant, statistics.level, *shape)
-    if not (
-        new.encoding.form == statistics.encoding.form
-        and new.level >= variant.level
-        and new.has_basis_of(statistics)
-        and type(new.classes[0]) is type(statistics.classes[0])
-    ):
-        raise ConflictError(
-            "model_changed",
-            "The model was refitted in another form while these rows were being read. Send them "
-            "again.",
-        )
+    if new.level < variant.level or not new.can_join(statistics):
+        raise model_changed()
     check_size(budget.limits, variant, *shape)
     budget.reserve(6 * max(statistics_bytes(level, *shape), new.nbytes))
     assert base.options is not None
-    total = added(statistics.reduced(level), new, variant, budget.limits)
-    notes += new_classes_note(statistics.classes, new.classes)
+    remarks = novel_rows_note(predictor, statistics, totals, budget)
+    total = added(statistics.reduced(level).decayed(options.decay), new, variant, budget.limits)
+    total, faded = without_faded(total)
+    notes += new_classes_note(statistics.classes, new.classes) + lost_classes_note(faded)
     return build_version(
         trimmed(total, variant, budget.limits),
-        base.options.restated(options),
-        [*notes, *change_notes(statistics.encoding, total.encoding)],
+        options_for(base.options, faded).restated(options),
+        [*notes, *change_notes(statistics.encoding, total.encoding), *remarks],
         budget,
         dropped_rows=totals.gaps.n_dropped,
         tuning=Tuning.of(base),
         earlier=base,
+        forgetting=Forgetting(decay=options.decay),
+    )
+
+
+def model_changed() -> ConflictError:
+    return ConflictError(
+        "model_changed",
+        "The model was refitted in another form while these rows were being read. Send them again.",
     )

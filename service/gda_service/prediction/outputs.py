@@ -14,6 +14,8 @@ _PER_CLASS = frozenset(
 )
 # These need only the differences between classes, which can be much cheaper than whole distances.
 RELATIVE_OUTPUTS = frozenset({"probabilities", "log_probabilities", "log_odds"})
+# These take a pass of their own, so that asking for them changes no probability.
+OF_TYPICALITY = frozenset({"typicality", "novel"})
 # Copying rows this short is slower than copying their columns.
 _FEW_COLUMNS = 4
 

@@ -1,5 +1,6 @@
 """A finished, immutable classifier. Every route and every program scores rows through it."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,14 +17,15 @@ from gda_service.core.gaps import Patterns
 from gda_service.core.mixed import MixedModel
 from gda_service.core.model import Model
 from gda_service.core.regularisation import CovarianceSpec
-from gda_service.core.relations import Relations
-from gda_service.core.scores import Scores
+from gda_service.core.relations import UNBROKEN, Relations
+from gda_service.core.scores import AbsoluteScores, Scores
 from gda_service.core.types import Floats, Ints, Label
 from gda_service.core.variants import Variant
 from gda_service.features.encoder import Encoder
 from gda_service.features.unseen import UnseenLevels
 from gda_service.prediction.decisions import decision_rule
 from gda_service.prediction.outputs import (
+    OF_TYPICALITY,
     RELATIVE_OUTPUTS,
     Predictions,
     cells_per_row,
@@ -33,7 +35,7 @@ from gda_service.prediction.outputs import (
 from gda_service.prediction.priors import resolve_priors
 from gda_service.prediction.typicality import Typicality
 from gda_service.schemas.fitting import EstimationOptions
-from gda_service.schemas.scoring import RuleOptions, ScoringOptions
+from gda_service.schemas.scoring import NoveltyOption, RuleOptions, ScoringOptions
 from gda_service.schemas.summary import Description
 from gda_service.settings import Limits
 from gda_service.tables.arrays import all_finite
@@ -104,41 +106,79 @@ class Predictor:
         outputs = self._classify_objects(rows, options, ("probabilities",)).outputs
         return np.ascontiguousarray(outputs["probabilities"])
 
+    def typicality_of(self, rows: Any, **options: Any) -> Floats:
+        """How ordinary each row is. One below `novelty()` is novel."""
+        return np.asarray(
+            self._classify_objects(rows, options, ("typicality",)).outputs["typicality"]
+        )
+
     def classify(
         self, dataset: Dataset, options: ScoringOptions, outputs: Sequence[str], budget: Budget
     ) -> Predictions:
-        """Each row's class, and the `outputs`: `probabilities`, or what `include` may name."""
-        n_classes, absolute = len(self.classes), not RELATIVE_OUTPUTS.issuperset(outputs)
+        """Each row's class, and the `outputs`: `probabilities`, `novel`, or any of `include`."""
+        n_classes, of_scores = len(self.classes), [n for n in outputs if n not in OF_TYPICALITY]
+        absolute = not RELATIVE_OUTPUTS.issuperset(of_scores)
         priors = resolve_priors(options.priors, self.classes)
-        typicality = self.typicality(budget) if "typicality" in outputs else None
+        law = self.typicality(budget) if len(of_scores) < len(outputs) else None
         functions: list[Callable[[Any], Any]] = [self.decision(options, budget.limits)]
-        functions += (
-            typicality if typicality and name == "typicality" else output_function(name, n_classes)
-            for name in outputs
-        )
+        functions += (output_function(name, n_classes) for name in of_scores)
+        functions += [Scores.best] if law else []
         is_counting = options.missing == "marginalize" or self.has_learned_gaps
         cells = self.cells_per_label + cells_per_row(outputs, n_classes) + is_counting
         parts, unseen = [], UnseenLevels()
         ids: list[object] = []
-        meter = Meter(budget, self.operations_per_row(absolute), cells)
+        meter = Meter(budget, self.operations_per_row(absolute, with_typicality=bool(law)), cells)
         for table, values in self.read(
             dataset.tables(meter, self.encoding), unseen, options.missing
         ):
             blocks = self.scores(values, table.may_lack_values, priors, budget, absolute=absolute)
             arrays = collect(blocks, functions, len(table))
-            if typicality:
-                arrays[1 + outputs.index("typicality")][typicality.breaks_rule(values)] = 0
+            if law:
+                arrays[-1] = self.typicalities(
+                    values, table.may_lack_values, law, budget, arrays[-1]
+                )
             if is_counting or self.encoding.has_indicators:
                 arrays.append(self.count_missing(table))
             parts.append(arrays)
             ids += table.ids or ()
         whole = parts[0] if len(parts) == 1 else list(map(np.concatenate, zip(*parts, strict=True)))
-        named, notes = dict(zip(outputs, whole[1:], strict=False)), unseen.notes()
+        found = dict(zip([*of_scores, "typicality"], whole[1:], strict=False))
+        if "novel" in outputs:
+            found["novel"] = found["typicality"] < self.novelty(options)
+        named, notes = {name: found[name] for name in outputs}, unseen.notes()
         if is_counting or notes:
             named["n_missing"] = whole[-1]
-        if notes := notes + (typicality.notes() if typicality else []):
+        if notes := notes + (law.notes() if law else []):
             named["notes"] = notes
         return Predictions(whole[0], named | {"ids": ids} if ids else named)
+
+    def novelty(self, options: NoveltyOption | None = None) -> float:
+        """The typicality below which a row is novel: the call's, or else the version's, or 0."""
+        if options and options.novelty is not None:
+            return options.novelty
+        return (self.description.options and self.description.options.novelty) or 0
+
+    def typicalities(
+        self,
+        values: Floats,
+        has_gaps: bool,
+        law: Typicality,
+        budget: Budget,
+        best: Ints | None = None,
+    ) -> Floats:
+        """Of encoded rows. `best` has their most probable classes, if those are known already."""
+        if best is None:
+            (best,) = collect(
+                self.scores(values, has_gaps, None, budget), [Scores.best], len(values)
+            )
+        found = np.empty(len(values))
+        for at, scores in self.gaussian_scores(values, has_gaps, None, budget, absolute=True):
+            assert isinstance(scores, AbsoluteScores)
+            found[at] = law(scores, best[at])
+            budget.checkpoint()
+        if self.relations:
+            found[law.broken_rules(values) != UNBROKEN] = 0
+        return found
 
     def read(
         self, tables: Iterable[Table], unseen: UnseenLevels, missing: str
@@ -183,16 +223,9 @@ class Predictor:
         absolute: bool = False,
     ) -> Iterator[tuple[slice | Ints, Scores]]:
         """Encoded rows in blocks, each with its positions. Any NaN is marginalised."""
-        blocks: Iterator[tuple[slice | Ints, Scores]]
-        if has_gaps and not isinstance(self.model, MixedModel) and not all_finite(values):
-            # This spares most patterns of gaps a model of their own.
-            values = self.completed(values)
-            patterns = Patterns(self.model, values, self.relations)
-            budget.spend(patterns.work, FEWER_GAPS)
-            blocks = patterns.score(priors, absolute)
-        else:
-            blocks = self.model.score(values, priors, absolute=absolute)
+        blocks = self.gaussian_scores(values, has_gaps, priors, budget, absolute=absolute)
         if self.blend and has_gaps:
+            values = self.completed(values)
             n_lacking = int(np.isnan(values).any(axis=1).sum())
             budget.spend(n_lacking * self.blend.operations_per_explanation, FEWER_GAPS)
         for at, scores in blocks:
@@ -203,6 +236,23 @@ class Predictor:
             yield at, scores
             budget.checkpoint()
 
+    def gaussian_scores(
+        self,
+        values: Floats,
+        has_gaps: bool,
+        priors: Floats | None,
+        budget: Budget,
+        *,
+        absolute: bool,
+    ) -> Iterator[tuple[slice | Ints, Scores]]:
+        """Like `scores`, but without a flexible model's further parts."""
+        if not has_gaps or isinstance(self.model, MixedModel) or all_finite(values):
+            return self.model.score(values, priors, absolute=absolute)
+        # Completing the rows spares most patterns of gaps a model of their own.
+        patterns = Patterns(self.model, self.completed(values), self.relations)
+        budget.spend(patterns.work, FEWER_GAPS)
+        return patterns.score(priors, absolute)
+
     def completed(self, values: Floats) -> Floats:
         """Encoded rows, with each gap filled that an ignored feature's equation gives."""
         relations = self.relations
@@ -212,11 +262,24 @@ class Predictor:
         training = self.sizes, self.spec, self.distance_law, self.relations
         return Typicality(self.model, *training, self.description.distance_ranks, budget)
 
+    @cached_property
+    def _has_slow_law(self) -> bool:
+        return self.typicality(Budget(Limits.unbounded())).needs_many_tables
+
+    @property
+    def has_quick_typicality(self) -> bool:
+        """Without ranks it needs SciPy, which is slow to import."""
+        if self.description.distance_ranks:
+            return True
+        return "scipy.special" in sys.modules and not self._has_slow_law
+
     def labels_at(self, positions: Ints) -> NDArray[Any]:
         return np.asarray(self._labels.take(positions))
 
-    def operations_per_row(self, absolute: bool = False) -> int:
+    def operations_per_row(self, absolute: bool = False, *, with_typicality: bool = False) -> int:
         """About the arithmetic of scoring a complete row."""
+        if with_typicality:
+            return self.operations_per_row(absolute) + self.operations_per_row(absolute=True)
         kernel = self.model.kernel
         distances = 2 * self.model.covariance.size * (absolute or not kernel.is_safe)
         per_class = _OPERATIONS_PER_SCORE + 2 * len(self.classes) * bool(self.stored_rule.costs)

@@ -23,16 +23,17 @@ from gda_service.core.model import Model
 from gda_service.core.regularisation import CovarianceSpec
 from gda_service.core.relations import UNBROKEN, Relations
 from gda_service.core.scores import AbsoluteScores
-from gda_service.core.types import Bools, Floats, Ints, Note
+from gda_service.core.types import Floats, Ints, Note
 from gda_service.errors import counted, listing
 from gda_service.prediction.distance_ranks import standardised, tails_by_rank
 from gda_service.schemas.calibration import DistanceRanks
 
 # From here up, one F with the sum's mean and variance is within 1e-3 of its tail probability.
 _ENOUGH_FREEDOM = 40
-_TABLE_POINTS = 160
+_TABLE_POINTS, _FEW_TABLES = 160, 3
 _OPERATIONS_PER_TABLE = 1e9
 _SMALLEST_INVERTED_TAIL = 1e-6
+USUAL_NOVELTY = 0.01
 _APPROXIMATE = Note(
     "approximate_typicality",
     "This model is regularised or repaired, or has categories or gaps, and it has no held-out "
@@ -60,19 +61,33 @@ class Typicality:
         self._tables: set[tuple[int, float]] = set()
         self._n_broken: Counter[int] = Counter()  # rows, by the feature whose rule they break
 
-    def __call__(self, scores: AbsoluteScores) -> Floats:
-        """For each row's most probable class."""
-        best, distances = scores.best(), scores.distances().T + scores.deviances
-        dimensions = scores.n_observed + scores.n_outcomes
-        return self.tails(distances[best, np.arange(len(best))], best, dimensions)
+    def __call__(self, scores: AbsoluteScores, classes: Ints) -> Floats:
+        """Of each row, for the class at that position."""
+        distances = (scores.distances().T + scores.deviances)[classes, np.arange(len(classes))]
+        return self.tails(distances, classes, scores.n_observed + scores.n_outcomes)
 
-    def breaks_rule(self, values: Floats) -> Bools:
-        """Which rows break a rule that held in all the training rows. Their typicality is 0."""
+    def broken_rules(self, values: Floats) -> Ints:
+        """For each row, a feature that breaks a rule which held in all the training rows.
+
+        That is `UNBROKEN` for most. The typicality of any other is 0.
+        """
         if self._relations is None:
-            return np.zeros(len(values), dtype=bool)
+            return np.full(len(values), UNBROKEN)
         features = self._relations.broken(values, self._budget)
         self._n_broken.update(features[features != UNBROKEN].tolist())
-        return np.asarray(features != UNBROKEN)
+        return features
+
+    @property
+    def has_broken_rules(self) -> bool:
+        return bool(self._n_broken)
+
+    @property
+    def needs_many_tables(self) -> bool:
+        """A diagonal covariance's exact law is tabulated for each size of a small class."""
+        variant, sizes = self._model.variant, self._sizes
+        if sizes is None or variant.shared or variant.structure.ndim != 1:
+            return False
+        return len(np.unique(sizes[sizes <= _ENOUGH_FREEDOM])) > _FEW_TABLES
 
     def notes(self) -> list[Note]:
         is_exact = self._distance_law is None and not self._model.encoding.has_indicators
@@ -88,16 +103,18 @@ class Typicality:
 
     def tails(self, distances: Floats, classes: Ints, n_observed: Floats | float) -> Floats:
         """`distances`, (N,), are squared, and each is to the class at that position."""
-        from scipy.special import chdtrc, fdtrc  # Too slow an import for start-up.
-
         if not np.any(n_observed):
             return np.ones(len(distances))
+        if self._ranks:
+            return tails_by_rank(
+                self._ranks, standardised(*self.as_f(distances, classes, n_observed))
+            )
+        from scipy.special import chdtrc, fdtrc  # Too slow an import for start-up.
+
         dimensions = np.full_like(distances, np.maximum(n_observed, 1))
-        if self._sizes is None or (isinstance(self._model, MixedModel) and not self._ranks):
+        if self._sizes is None or isinstance(self._model, MixedModel):
             return np.asarray(chdtrc(dimensions, distances))
         ratios, numerator, denominator = self.as_f(distances, classes, n_observed)
-        if self._ranks:
-            return tails_by_rank(self._ranks, standardised(ratios, numerator, denominator))
         if self._distance_law is not None or self._model.variant.structure.ndim != 1:
             return np.asarray(fdtrc(numerator, denominator, ratios))
         unbiased, freedom = ratios * dimensions, denominator / len(self._model.used)

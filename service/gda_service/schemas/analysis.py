@@ -1,6 +1,6 @@
 """Options and replies of the routes that show what a model has learnt."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -99,8 +99,14 @@ class Distribution(ModelReply):
     """One per class."""
 
 
-class ExplainRequest(ScoringOptions, Rows):
-    """Rows whose classification to explain."""
+class ExplainOptions(ScoringOptions):
+    of: Literal["log_odds", "typicality"] | None = None
+    """What to explain: the choice of class (`log_odds`), or what is unusual about a row
+    (`typicality`). The default is the first, unless the model has only one class."""
+
+
+class ExplainRequest(ExplainOptions, Rows):
+    """Rows to explain."""
 
 
 class RowExplanation(Schema):
@@ -129,13 +135,31 @@ class RowExplanation(Schema):
     Ignored features have 0, as have unseen levels, and gaps that were never learned."""
 
 
+class TypicalityExplanation(Schema):
+    """Which features put a row far from its class."""
+
+    label: Label
+    """The most probable class."""
+    typicality: float
+    """As `/posterior` gives it."""
+    squared_distance: float
+    """From that class's mean."""
+    contributions: Vector
+    """How far that would fall if each feature had not been measured. They need not add up."""
+    broken_rule: str | None
+    """A feature that was constant in training, or fixed by others, and here is not. Typicality is
+    then 0, whatever the distance."""
+
+
 class Explanation(RowsReply):
     """Each feature's share of each decision."""
 
     features: list[str]
     """The order of `contributions`."""
-    items: list[RowExplanation]
-    """One per row."""
+    items: list[RowExplanation] | list[TypicalityExplanation]
+    """One per row: the second kind if it is of `typicality`."""
+    novel: list[bool] | None = None
+    """Under `novelty`: whether each row is unlike those that the model learned from."""
     notes: list[Note] | None = None
     """Names unseen levels, and any two features whose contributions cancel."""
 

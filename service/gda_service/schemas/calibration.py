@@ -29,6 +29,9 @@ class DistanceRanks(Schema):
     """Rising, and scaled so that those of Gaussian rows would be about standard normal."""
     shares: Annotated[list[Annotated[float, Field(gt=0, lt=1)]], _POINTS]
     """The share of rows that lay at least so far out."""
+    in_time_order: bool = False
+    """Whether neighbouring rows were alike, as a sensor's readings are, and so were held out
+    together."""
 
     @model_validator(mode="after")
     def _is_a_distribution(self) -> Self:

@@ -1,6 +1,6 @@
 """Options of the routes that make a model."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field
 
@@ -17,13 +17,13 @@ from gda_service.schemas.base import (
     VersionNumber,
 )
 from gda_service.schemas.columns import NaValues
-from gda_service.schemas.rows import LabelledRows, LabelOptions
-from gda_service.schemas.scoring import RuleOptions
+from gda_service.schemas.rows import AnyRows, LabelledRows, LabelOptions
+from gda_service.schemas.scoring import NoveltyOption, RuleOptions
 
 _Missing = Literal["learn", "drop", "error"]
 
 
-class ClassOptions(RuleOptions):
+class ClassOptions(NoveltyOption, RuleOptions):
     priors: Literal["uniform", "empirical"] | PriorMap | None = None
     """`uniform`, or a map from each label to a positive number, which is normalised. The default,
     `empirical`, is the class fractions. Priors never enter a covariance."""
@@ -72,9 +72,21 @@ class VariantOption(Schema):
     `flexible` is, and so is `auto` unless it keeps plain `qda`."""
 
 
+class Retention(NamedTuple):
+    keep: int | None
+    retain: int | None
+
+
 class WriteOptions(Schema):
     keep_versions: VersionNumber | None = None
     """After this write, keep only this many versions without an alias. By default, keep all."""
+    retain_versions: Annotated[int, Field(ge=0, lt=10**18)] | None = None
+    """Like `keep_versions`, but stored: it applies to every write that goes on from this version
+    too. 0 ends that."""
+
+    @property
+    def retention(self) -> Retention:
+        return Retention(self.keep_versions, self.retain_versions)
 
 
 class TrainingOptions(LabelOptions):
@@ -102,13 +114,35 @@ class FitRequest(FitOptions, LabelledRows):
 _Base = VersionNumber | Annotated[str, Field(pattern=f"^([0-9]{{1,18}}|{ALIAS_PATTERN})$")]
 
 
-class UpdateOptions(WriteOptions, TrainingOptions, ClassOptions):
+class DecayOption(Schema):
+    decay: Annotated[float, Field(gt=0, le=1)] | None = None
+    """First multiply the weight of all the earlier rows by this, so that the model follows a
+    process that changes. In a merge, those are the first source's."""
+
+
+class ChangeOptions(WriteOptions, TrainingOptions, ClassOptions):
     base: _Base | None = None
-    """The version number or alias to add the rows to. The default is the newest version."""
+    """The version number or alias to start from. The default is the newest version."""
+
+
+class UpdateOptions(DecayOption, ChangeOptions):
+    pass
 
 
 class UpdateRequest(UpdateOptions, LabelledRows):
     """More labelled rows. `priors`, `classes` and a decision rule replace the model's own."""
+
+
+class RemoveOptions(ChangeOptions):
+    versions: Annotated[list[VersionNumber], Field(min_length=1, max_length=1000)] | None = None
+    """In place of rows: take out those that these versions added."""
+
+
+class RemoveRequest(RemoveOptions, LabelledRows):
+    """Labelled rows that the model learned from, as they were sent then; or `versions`."""
+
+    rows: AnyRows | None = None  # type: ignore[assignment]
+    """As for a fit. Leave it out if you give `versions`."""
 
 
 class RefitOptions(WriteOptions, EstimationOptions):

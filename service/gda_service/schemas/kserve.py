@@ -22,7 +22,7 @@ Datatype = Literal[
     "FP64",
     "BYTES",
 ]
-OutputName = Literal["predict", "predict_proba"]
+OutputName = Literal["predict", "predict_proba", "novel"]
 
 
 def _whole(value: object) -> object:
@@ -74,7 +74,7 @@ class RequestedOutput(_Open):
     """An output that is wanted."""
 
     name: OutputName
-    """`predict` for labels, or `predict_proba` for class probabilities."""
+    """`predict` for labels, `predict_proba` for probabilities, or under `novelty`, `novel`."""
     parameters: OutputParameters | None = None
     """How to send it."""
 
@@ -92,6 +92,8 @@ class RequestParameters(_Open):
     """As for `/predict`."""
     threshold: object = None
     """As for `/predict`."""
+    novelty: object = None
+    """As for `/predict`."""
 
 
 class InferenceRequest(_Open):
@@ -102,7 +104,7 @@ class InferenceRequest(_Open):
     inputs: Annotated[list[InputTensor], Field(min_length=1), FAIL_FAST]
     """One tensor of all the rows, or one for each column."""
     outputs: Annotated[list[RequestedOutput], FAIL_FAST] | None = None
-    """The default is both."""
+    """The default is all that there are."""
     parameters: RequestParameters | None = None
     """Any that are not known are ignored."""
 
@@ -119,7 +121,7 @@ class TensorMetadata(Schema):
 
 
 class OutputTensor(TensorMetadata):
-    """Labels, [rows], or probabilities, [rows, classes]."""
+    """Labels or `novel`, [rows]; or probabilities, [rows, classes]."""
 
     parameters: TensorParameters | None = None
     """For a binary tensor."""
@@ -162,7 +164,7 @@ class ModelMetadata(Schema):
     inputs: list[TensorMetadata]
     """One tensor with a column for each feature; or with categories or vectors, one for each."""
     outputs: list[TensorMetadata]
-    """`predict` and `predict_proba`."""
+    """`predict` and `predict_proba`, and `novel` if the version stores `novelty`."""
 
 
 class ModelReadiness(Schema):

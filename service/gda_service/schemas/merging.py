@@ -16,7 +16,7 @@ from gda_service.schemas.base import (
 )
 from gda_service.schemas.calibration import Calibration, DistanceRanks, Validation
 from gda_service.schemas.columns import ModelColumns, NaValues
-from gda_service.schemas.fitting import ModelOptions, RefitOptions
+from gda_service.schemas.fitting import DecayOption, ModelOptions, RefitOptions
 from gda_service.schemas.flexible import Expansion, Flexible
 from gda_service.schemas.summary import Selection
 
@@ -54,6 +54,8 @@ class StatisticsDocument(Schema):
     """Rows (or their weights) in each class."""
     n_rows: Positives | None = None
     """With weights: the rows that each class's weights were on. Otherwise they are `counts`."""
+    is_decayed: bool = False
+    """Whether `decay` has lowered the weights that the rows were sent with."""
     means: Matrix
     """K x D."""
     kind: Literal["per_class", "pooled", "diagonal"]
@@ -86,7 +88,7 @@ Source = Annotated[
 ]
 
 
-class MergeOptions(RefitOptions):
+class MergeOptions(DecayOption, RefitOptions):
     drop_classes: GivenLabels | None = None
     """Classes to leave out. An `lda` source cannot give them back and stay `lda`."""
     replace: bool = False

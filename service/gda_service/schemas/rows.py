@@ -8,12 +8,13 @@ from gda_service.schemas.base import FAIL_FAST, ColumnName, ColumnNames, Label, 
 
 Cell = int | float | bool | str | list[float | None] | None
 Record = dict[str, object]
+AnyRows = list[list[Cell]] | list[Record] | list[Cell] | Record
 
 
 class Rows(Schema):
     """Published for every JSON body that has rows. `tables` reads the field itself, for speed."""
 
-    rows: list[list[Cell]] | list[Record] | list[Cell] | Record
+    rows: AnyRows
     """Lists, or records keyed by column name. A flat list is one feature at fit; when
     scoring it is many rows for a one-feature model, else one row. A single record is one row.
     A column holds finite numbers or booleans, text, or equally long lists of numbers; `null` means
@@ -22,7 +23,8 @@ class Rows(Schema):
 
 class LabelledRows(Rows):
     labels: list[Label | None] | None = None
-    """One label per row: all strings, all integers or all booleans. Or give `target`."""
+    """One label per row: all strings, all integers or all booleans. Or give `target`, or
+    `label`."""
 
 
 class FileOptions(Schema):
@@ -52,6 +54,8 @@ class ColumnOptions(FileOptions):
 class LabelOptions(ColumnOptions):
     target: ColumnName | None = None
     """The column that holds the labels."""
+    label: Label | None = None
+    """One label for every row, such as `normal`, in place of `target` or `labels`."""
     weights: Annotated[list[Annotated[float, Field(ge=0)]], FAIL_FAST] | ColumnName | None = None
     """Frequency weights, one per row, or their column: 3 is three copies of a row, 0 is none."""
 

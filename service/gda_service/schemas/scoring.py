@@ -54,13 +54,20 @@ class RuleOptions(Schema):
         return self.costs is not None or self.threshold is not None
 
 
+class NoveltyOption(Schema):
+    novelty: Annotated[float, Field(ge=0, lt=1)] | None = None
+    """Replies add `novel`, which is true for a row whose typicality is below this. With 0.01, about
+    one ordinary row in a hundred is novel. A version stores the value that it was made with, and a
+    call may override that; 0 turns it off."""
+
+
 class DecisionOptions(RuleOptions):
     priors: Literal["uniform"] | PriorMap | None = None
     """Replace the model's priors for this call: `uniform`, or a map from each label to a positive
     number."""
 
 
-class ScoringOptions(DecisionOptions, ColumnOptions):
+class ScoringOptions(NoveltyOption, DecisionOptions, ColumnOptions):
     missing: Literal["error", "marginalize"] = "error"
     """What to do with a gap in a column that had none in training: refuse the request (the
     default), or integrate that column out. Any other gap is scored as learned."""
@@ -108,6 +115,8 @@ class Prediction(RowsReply):
     """The model's labels, in the order of every per-class list."""
     labels: list[Label]
     """The predicted label of each row. A tie goes to the later class."""
+    novel: list[bool] | None = None
+    """Under `novelty`: whether each row is unlike those that the model learned from."""
     n_missing: list[int] | None = None
     """Each row's gaps and unseen levels. It is there under `missing: "marginalize"`, for a model
     that learned gaps, and when a level is unseen."""

@@ -55,6 +55,17 @@ class Selection(Schema):
     """The options that were given, and so were not chosen."""
 
 
+class Forgetting(Schema):
+    """What has been forgotten, which a later removal must allow for."""
+
+    decay: Annotated[float, Field(gt=0, le=1)] | None = None
+    """That of the write which made this version."""
+    removed_versions: Annotated[list[VersionNumber], Field(max_length=1000)] | None = None
+    """The versions whose rows that write took out."""
+    is_decayed: bool = False
+    """Whether that write or any before it had `decay`."""
+
+
 class Description(Schema):
     """The part of a summary that is fixed when the version is made."""
 
@@ -91,6 +102,8 @@ class Description(Schema):
     flexible: Flexible | None = None
     """A `flexible` model's parts. `options`, `selection`, `calibration` and `log_likelihood` are
     then those of its plain Gaussian part."""
+    forgetting: Forgetting | None = None
+    """Null unless there has been `decay`, or this version took others out."""
     dropped_rows: int
     """Rows that the write which made this version dropped, under `missing: "drop"`."""
     notes: Annotated[list[Note], _FEW]
@@ -112,6 +125,11 @@ class Identity(Schema):
     """The aliases that point at this version."""
     created_at: Annotated[str, Field(json_schema_extra={"format": "date-time"})]
     """When it was stored, in UTC."""
+    stored_bytes: int
+    """The room that this version takes in the database."""
+    retain_versions: int | None = None
+    """How many versions without an alias are kept by a write that goes on from this one. Null for
+    all of them."""
 
 
 class Summary(Description, Identity):
@@ -124,6 +142,7 @@ class Summary(Description, Identity):
             "parent": None,
             "aliases": [],
             "created_at": "2027-01-02T09:30:00.000Z",
+            "stored_bytes": 1248,
             "variant": "qda",
             "features": ["width", "height"],
             "columns": [{"name": "width", "kind": "number"}, {"name": "height", "kind": "number"}],

@@ -1,5 +1,6 @@
 """From a JSON body and a query string to one validated schema, with errors that people can use."""
 
+import re
 from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Annotated, Any, get_args, get_origin
@@ -13,6 +14,7 @@ from gda_service.errors import MAX_CAUSES, Cause, InvalidError, listing, suggest
 type Query = Mapping[str, list[str]]
 type Loc = tuple[str | int, ...]
 _LONGEST_LOC_PART = 60
+_TYPED_LABEL = re.compile("true|false|0|-?[1-9][0-9]{0,17}")
 
 
 def read_options[S: BaseModel](schema: type[S], body: Mapping[str, Any], query: Query) -> S:
@@ -71,6 +73,8 @@ def _from_query(schema: type[BaseModel], name: str, texts: list[str]) -> object:
     if not is_list and len(set(texts)) > 1:
         raise invalid([Cause((name,), "is in the query twice, with different values")])
     value: object = texts if is_list else texts[0]
+    if {str, int, bool} <= kinds and _TYPED_LABEL.fullmatch(texts[0]):
+        value = orjson.loads(texts[0])  # A label has the type that it would have in a CSV file.
     if dict in kinds and texts[0].lstrip().startswith("{"):
         try:
             value = orjson.loads(texts[0])

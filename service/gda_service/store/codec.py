@@ -56,6 +56,7 @@ class Stored:
     level: ScatterLevel | None  # None for a model given by its parameters
     parameters: Arrays
     sums: Arrays | None
+    retain_versions: int | None = None  # the store's own, which no exported file carries
 
     @classmethod
     def of(cls, trained: Trained) -> Self:
@@ -93,6 +94,7 @@ class Stored:
             level_of(manifest),
             unpack(parameters, blobs["parameters"]),
             None if sums is None else unpack(sums, blobs["statistics"]),
+            manifest["retain_versions"],
         )
 
     def encode(self) -> Encoded:
@@ -101,7 +103,10 @@ class Stored:
         if self.sums is not None:
             sums, blobs["statistics"] = pack(self.sums)
         return Encoded(
-            FORMAT, write_manifest(self.description, self.level, blobs), parameters, sums
+            FORMAT,
+            write_manifest(self.description, self.level, blobs, self.retain_versions),
+            parameters,
+            sums,
         )
 
     def predictor(self) -> Predictor:
@@ -133,6 +138,7 @@ class Stored:
             name: {each: sums.pop(f"{name}.{each}") for each in PART_ARRAYS}
             for name in part_names(description.flexible)
         }
+        sums["is_decayed"] = bool(description.forgetting and description.forgetting.is_decayed)
         statistics = Statistics(self.encoding, classes, self.level, counts, means=means, **sums)
         return with_expansion(statistics, self._basis, parts) if self._basis else statistics
 
@@ -175,10 +181,11 @@ def other_means(encoding: Encoding, used: Ints) -> Ints:
 
 
 def summary_fields(format_version: int, text: str) -> dict[str, Any]:
-    """The fields of a `Description`. A checksum spares validating them in long lists."""
+    """Those that the manifest holds. A checksum spares validating them in long lists."""
     if format_version == 1:
-        return format_1.description_of(text).model_dump()
-    return public_fields(read_manifest(text.encode()))
+        return {"retain_versions": None} | format_1.description_of(text).model_dump()
+    manifest = read_manifest(text.encode())
+    return {"retain_versions": manifest["retain_versions"]} | public_fields(manifest)
 
 
 def _relation_arrays(relations: Relations | None) -> dict[str, Floats]:

@@ -24,16 +24,20 @@ _HEAD = b'{"crc32":"%08x",'
 _HEAD_BYTES = len(_HEAD % 0)
 _OPTIONS = ("priors", "classes", "estimator", "pooling", "shrinkage", "singular", "missing")
 _COLUMN = ("name", "kind", "levels", "gaps", "reason", "pooled", "size", "fill")
-_RULE = ("costs", "threshold")
+_RULE = ("costs", "threshold", "novelty")
+_FORGETTING = ("decay", "removed_versions", "is_decayed")
 _CALIBRATION = ("scale", "offsets")
 _VALIDATION = ("n_rows", "accuracy", "log_loss", "auc", "baseline_accuracy", "baseline_log_loss")
 _PART = ("name", "weight", "shrinkage")
-_RANKS = ("distances", "shares")
+_RANKS = ("distances", "shares", "in_time_order")
 _CANDIDATE = ("variant", "pooling", "shrinkage", "brier", "accuracy", "log_loss")
 
 
 def write_manifest(
-    description: Description, level: ScatterLevel | None, blobs: Mapping[str, object]
+    description: Description,
+    level: ScatterLevel | None,
+    blobs: Mapping[str, object],
+    retain: int | None,
 ) -> str:
     ignored = set(description.ignored_features)
     manifest = {
@@ -55,6 +59,7 @@ def write_manifest(
         "flexible": _flexible(description.flexible),
         "training": None if level is None else _training(description, level),
         "notes": [(note.code, note.message) for note in description.notes],
+        "retain_versions": retain,
         "blobs": blobs,
     }
     # ASCII is safe in a database of any encoding.
@@ -111,6 +116,7 @@ def public_fields(manifest: Manifest) -> dict[str, Any]:
         "calibration": _named(manifest.get("calibration"), _CALIBRATION),
         "validation": _named(training.get("validation"), _VALIDATION),
         "distance_ranks": _named(training.get("distance_ranks"), _RANKS),
+        "forgetting": _named(training.get("forgetting"), _FORGETTING),
         "dropped_rows": training.get("dropped_rows", 0),
         "notes": [{"code": code, "message": message} for code, message in manifest["notes"]],
     }
@@ -145,6 +151,7 @@ def _training(description: Description, level: ScatterLevel) -> dict[str, object
         "options": {name: getattr(description.options, name) for name in _OPTIONS},
         "rule": {name: getattr(description.options, name) for name in _RULE},
         "search": search,
+        "forgetting": _values(description.forgetting, _FORGETTING),
         "validation": _values(description.validation, _VALIDATION),
         "distance_ranks": _values(description.distance_ranks, _RANKS),
     }

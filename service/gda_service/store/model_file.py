@@ -7,6 +7,7 @@ those must pass the checks that parameters and statistics in JSON do.
 import math
 import os
 import re
+from dataclasses import replace
 from typing import BinaryIO
 
 import numpy as np
@@ -19,7 +20,7 @@ from gda_service.core.statistics import ScatterLevel
 from gda_service.core.variants import VARIANTS
 from gda_service.errors import InvalidError, UnreadableError
 from gda_service.features.documents import encoding_from
-from gda_service.learning.build_version import class_order
+from gda_service.learning.classes import class_order
 from gda_service.learning.documents import check_statistics
 from gda_service.learning.flexible.documents import part_names
 from gda_service.learning.parameters import check_means, check_terms, checked_covariance
@@ -49,7 +50,9 @@ _SMALLEST_LAW, _LARGEST_LAW = (1e-150, 0.5, 1e-6), (1e150, 1e9, 1e50)
 
 
 def file_pieces(stored: Stored) -> list[bytes]:
-    format_version, manifest, parameters, statistics = stored.encode()
+    format_version, manifest, parameters, statistics = replace(
+        stored, retain_versions=None
+    ).encode()
     return [_FIRST_LINE % format_version + manifest.encode() + b"\n", parameters, statistics or b""]
 
 

@@ -6,13 +6,15 @@ build could lose that race for ever, so it first claims the next version for a w
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gda_service.budget import Budget
 from gda_service.core.statistics import ScatterLevel, Statistics
 from gda_service.errors import ConflictError, InvalidError, LockedError, UnavailableError, listing
+from gda_service.learning.lineage import Step
 from gda_service.learning.trained import Trained
 from gda_service.prediction.predictor import Predictor
+from gda_service.schemas.fitting import Retention
 from gda_service.schemas.summary import Description
 from gda_service.store.catalogue import Catalogue
 from gda_service.store.codec import Encoded, Stored
@@ -48,6 +50,7 @@ class Inputs:
         self._catalogue, self.name = catalogue, name
         self.seen: set[tuple[Ref, Stamp | None]] = set()  # what the name's own refs pointed at
         self.parent: int | None = None  # the first of its own versions that was read
+        self.retain_versions: int | None = None  # the parent's
 
     def name_is_taken(self) -> bool:
         newest = self._catalogue.read(lambda reader: reader.find(Ref(self.name)))
@@ -55,16 +58,20 @@ class Inputs:
         return newest is not None
 
     def load(self, ref: Ref, budget: Budget) -> tuple[Description, Statistics]:
-        def query(reader: Reader) -> tuple[Stamp, tuple[Description, Statistics]]:
+        def query(reader: Reader) -> tuple[Stamp, Stored]:
             stamp = reader.require(ref)
-            return stamp, reader.statistics(ref.name, stamp)
+            return stamp, reader.with_statistics(ref.name, stamp)
 
         budget.checkpoint()
-        stamp, loaded = self._catalogue.read(query)
+        stamp, stored = self._catalogue.read(query)
         if ref.name == self.name:
             self.seen.add((ref, stamp))
-            self.parent = self.parent or stamp.number
-        return loaded
+            if self.parent is None:
+                self.parent, self.retain_versions = stamp.number, stored.retain_versions
+        return stored.description, stored.statistics()
+
+    def step(self, number: int) -> Step | None:
+        return self._catalogue.read(lambda reader: reader.step(self.name, number))
 
 
 @dataclass(frozen=True)
@@ -75,18 +82,22 @@ class Draft:
     predictor: Predictor
     level: ScatterLevel | None
     encoded: Encoded
+    keep: int | None  # how many versions without an alias to leave
 
     @classmethod
-    def of(cls, trained: Trained, inputs: Inputs) -> Draft:
-        stored = Stored.of(trained)
-        return cls(inputs, trained.predictor, stored.level, stored.encode())
+    def of(cls, trained: Trained, inputs: Inputs, retention: Retention) -> Draft:
+        retain = inputs.retain_versions if retention.retain is None else retention.retain or None
+        stored = replace(Stored.of(trained), retain_versions=retain)
+        return cls(
+            inputs, trained.predictor, stored.level, stored.encode(), retention.keep or retain
+        )
 
 
 class Publisher:
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
 
-    def add(self, draft: Draft, keep: int | None, claimant: int, conditions: Conditions) -> Outcome:
+    def add(self, draft: Draft, claimant: int, conditions: Conditions) -> Outcome:
         """`claimant` is a random number that identifies the write."""
         name, added = draft.inputs.name, list[Stamp]()
 
@@ -100,8 +111,8 @@ class Publisher:
                 if stamp != (writer.newest if ref.is_bare else writer.find(ref)):
                     raise OvertakenError
             stamp, summary = writer.add_version(draft.encoded, draft.inputs.parent)
-            if keep is not None:
-                writer.prune(keep)
+            if draft.keep is not None:
+                writer.prune(draft.keep)
             added.append(stamp)
             return Outcome(201 if writer.newest is None else 200, summary, stamp.number)
 

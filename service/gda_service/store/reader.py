@@ -1,5 +1,6 @@
 """Every statement that reads the store."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -9,9 +10,8 @@ from typing import Any, NamedTuple
 import orjson
 import sqlalchemy as sa
 
-from gda_service.core.statistics import Statistics
 from gda_service.errors import NotFoundError, UnavailableError, VanishedError, quote
-from gda_service.schemas.summary import Description
+from gda_service.learning.lineage import Step
 from gda_service.store.codec import DECODING_ERRORS, FORMAT, Encoded, Stored, summary_fields
 from gda_service.store.schema import aliases, models, replies, versions
 from gda_service.store.versions import Ref, Stamp, Version, no_statistics
@@ -35,12 +35,15 @@ _WHOLE = sa.select(*_PARTS, versions.c.statistics).where(_of_stamp)
 _FOR_SCORING = sa.select(*_PARTS, sa.case((versions.c.format == 1, versions.c.statistics))).where(
     _of_stamp
 )
-_SIZE = sa.select(
-    sa.func.length(versions.c.parameters), sa.func.length(versions.c.statistics)
-).where(_of_stamp)
+_array_bytes = (
+    sa.func.length(versions.c.parameters).cast(sa.BigInteger)
+    + sa.func.coalesce(sa.func.length(versions.c.statistics), 0)
+).label("array_bytes")
+_SIZE = sa.select(_array_bytes).where(_of_stamp)
 _SUMMARIES = sa.select(
-    *versions.c["name", "number", "parent", "created_at", "format", "description"]
+    *versions.c["name", "number", "parent", "created_at", "format", "description"], _array_bytes
 )
+_STEP = sa.select(*versions.c["parent", "format", "description"]).where(_of_version)
 _SUMMARY = _SUMMARIES.where(_of_stamp)
 _VERSION_PAGE = _SUMMARIES.where(_of_name, versions.c.number > NUMBER).order_by(versions.c.number)
 _others = versions.alias()
@@ -101,14 +104,26 @@ class Reader:
                 raise ValueError("its statistics are absent")
             return stored
 
-    def statistics(self, name: str, stamp: Stamp) -> tuple[Description, Statistics]:
+    def with_statistics(self, name: str, stamp: Stamp) -> Stored:
         if (stored := self.whole(name, stamp)).level is None:
             raise no_statistics(name, stamp.number)
-        return stored.description, stored.statistics()
+        return stored
 
     def size(self, ref: Ref) -> int:
         """The bytes of a version's arrays, which are not read."""
-        return sum(size or 0 for size in self._one(_SIZE, ref.name, self.require(ref)))
+        return int(self._one(_SIZE, ref.name, self.require(ref)).array_bytes)
+
+    def step(self, name: str, number: int) -> Step | None:
+        """How a version came from its parent. None if it has been deleted."""
+        row = self._connection.execute(_STEP, {"the_name": name, "the_number": number}).first()
+        if row is None:
+            return None
+        with _decoding(name, number, row.format):
+            fields = summary_fields(row.format, row.description)
+        found, weight = fields["forgetting"] or {}, math.fsum(fields["counts"] or ())
+        return Step(
+            row.parent, weight, found.get("decay") or 1, found.get("removed_versions") or ()
+        )
 
     def summary(self, name: str, stamp: Stamp) -> bytes:
         return self._summaries([self._one(_SUMMARY, name, stamp)])[0]
@@ -179,6 +194,7 @@ def summary_json(row: Mapping[str, Any], pointing: Iterable[str] = ()) -> bytes:
     """A `Summary`, from a version's row and the aliases that point there."""
     identity = {"name": row["name"], "version": row["number"], "parent": row["parent"]}
     identity |= {"aliases": list(pointing), "created_at": row["created_at"]}
+    identity["stored_bytes"] = row["array_bytes"] + len(row["description"].encode())
     with _decoding(row["name"], row["number"], row["format"]):
         return orjson.dumps(identity | summary_fields(row["format"], row["description"]))
 

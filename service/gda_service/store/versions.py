@@ -33,6 +33,11 @@ class Version:
     def number(self) -> int:
         return self.stamp.number
 
+    def required_level(self) -> ScatterLevel:
+        if self.level is None:
+            raise no_statistics(self.name, self.number)
+        return self.level
+
 
 class Ref(NamedTuple):
     """`name` (the newest version), `name@3` or `name@alias`."""
@@ -63,8 +68,8 @@ class Ref(NamedTuple):
 def no_statistics(name: str, number: int) -> ConflictError:
     return ConflictError(
         "no_statistics",
-        f"{name}@{number} was given by its parameters, so it has no statistics to show, update or "
-        "merge. Fit it from rows first.",
+        f"{name}@{number} was given by its parameters, so it has no statistics of rows, which "
+        "this needs. Fit it from rows first.",
     )
 
 

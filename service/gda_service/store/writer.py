@@ -63,7 +63,8 @@ class Writer(Reader):
         stamp = Stamp(self._number, created_at)
         row = {"name": self.name, "parent": parent, **stamp._asdict(), **encoded._asdict()}
         self._connection.execute(_ADD_VERSION, row)
-        return stamp, summary_json(row)
+        array_bytes = len(encoded.parameters) + len(encoded.statistics or b"")
+        return stamp, summary_json(row | {"array_bytes": array_bytes})
 
     def set_claim(self, claimant: int, seconds: float) -> None:
         claim = {"claimant": claimant, "claimed_until": time.time() + seconds}

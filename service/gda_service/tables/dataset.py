@@ -55,6 +55,11 @@ class Dataset:
         """The rows that are known to be still to come."""
         return max(self._n_rows - self.n_read, 0)
 
+    @property
+    def has_labels(self) -> bool:
+        named = (getattr(self.options, name, None) for name in ("target", "label"))
+        return any(each is not None for each in (self.labels, *named))
+
     def tables(
         self, meter: Meter, encoding: Encoding | None, classes: Sequence[Label] = ()
     ) -> Iterator[Table]:
@@ -100,6 +105,9 @@ class Dataset:
             table.role_names = options.target or "label", weights
             if self.labels is not None:
                 table.labels = Labels.of_values(self._share_of(table, self.labels, "labels"))
+            if options.label is not None:
+                one = Labels.of_values([options.label]).like(classes)
+                table.labels = one[np.zeros(len(table), np.intp)]
             if isinstance(options.weights, list):
                 table.weights = np.array(self._share_of(table, options.weights, "weights"))
             if table.weights is not None:
@@ -141,18 +149,18 @@ class Dataset:
         meter.budget.spend(n_rows * per_row, FEWER_ROWS, later=self.n_unread * per_row)
 
     def _check_labels_given(self, options: LabelOptions) -> None:
-        is_file = isinstance(self.rows, File)
-        if is_file and (options.target is None or isinstance(options.weights, list)):
+        n_given = sum(each is not None for each in (self.labels, options.target, options.label))
+        if isinstance(self.rows, File) and (not n_given or isinstance(options.weights, list)):
             raise InvalidError(
                 "no_labels",
                 'With a file, name the column of labels in "target", and any of weights in '
-                '"weights".',
+                '"weights". If all the rows are of one class, give it as "label".',
             )
-        if (self.labels is None) == (options.target is None):
+        if n_given != 1:
             raise InvalidError(
-                "no_labels" if self.labels is None else "labels_twice",
-                'Give either "labels", a list with one per row, or "target", the name of their '
-                "column.",
+                "labels_twice" if n_given else "no_labels",
+                'Give either "labels", a list with one per row; or "target", the name of their '
+                'column; or "label", the class of all the rows.',
             )
 
     def _share_of(self, table: Table, values: object, name: str) -> list[object]:

@@ -249,7 +249,7 @@ def _tables(subject: Subject, view: View, dataset: Dataset, budget: Budget) -> I
         meter = Meter(
             budget, _OPERATIONS_PER_ROW + _OPERATIONS_PER_FEATURE * len(encoding.features)
         )
-        if dataset.labels is None and getattr(dataset.options, "target", None) is None:
+        if not dataset.has_labels:
             return dataset.tables(meter, encoding)
         return dataset.labelled(meter, encoding, subject.classes)
 

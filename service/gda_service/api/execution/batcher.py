@@ -8,16 +8,18 @@ bit, that it would have got alone.
 import asyncio
 from collections.abc import Sequence
 from itertools import accumulate
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from gda_service.api.execution.placement import scores_briefly
 from gda_service.api.http.json_encoding import to_json
 from gda_service.api.http.replies import Reply
-from gda_service.api.metrics import Metrics, count_by_class
+from gda_service.api.metrics import Metrics, Predicted
 from gda_service.budget import Budget
 from gda_service.core.types import Floats
 from gda_service.errors import GdaError
+from gda_service.prediction.alarm import Alarm
 from gda_service.prediction.predictor import Predictor
 from gda_service.schemas.scoring import PosteriorOptions, PredictOptions
 from gda_service.store.catalogue import Catalogue
@@ -37,6 +39,7 @@ class Batcher:
     def __init__(self, catalogue: Catalogue, metrics: Metrics) -> None:
         self._catalogue = catalogue
         self._metrics = metrics
+        self._alarms = WeakKeyDictionary[Predictor, Alarm]()
         self._waiting: dict[_Key, list[tuple[Payload, asyncio.Future[Reply | None]]]] = {}
 
     def submit(
@@ -71,6 +74,7 @@ class Batcher:
         """By position, for the requests that ask nothing special."""
         predictor, with_probabilities = version.predictor, schema is PosteriorOptions
         cells = predictor.cells_per_label + with_probabilities * len(predictor.classes)
+        cells += bool(predictor.novelty())
         largest = max(payloads, key=lambda payload: payload.size)
         if not scores_briefly(predictor, largest, cells):
             return {}
@@ -83,7 +87,10 @@ class Batcher:
         spans = list(map(slice, [0, *ends], ends, strict=False))
         encoded = predictor.encoder.encode(values)
         predicted, scores = predictor.classify_together([encoded[at] for at in spans])
-        self._metrics.count_predictions(version, count_by_class(predicted))
+        novel, alarm = None, self._alarm(predictor)
+        if alarm and (novel := alarm.novel(encoded, scores.best())) is None:
+            return {}
+        self._metrics.count_predictions(version, Predicted.of(predicted, novel))
         labels = predictor.labels_at(predicted).tolist()
         matrix = np.ascontiguousarray(scores.probabilities()) if with_probabilities else None
         fields = {"model": version.name, "version": version.number, "classes": predictor.classes}
@@ -97,10 +104,19 @@ class Batcher:
             fields["labels"] = labels[at]
             if matrix is not None:
                 fields["probabilities"] = matrix[at]
+            if novel is not None:
+                fields["novel"] = novel[at]
             if n_missing is not None:
                 fields["n_missing"] = n_missing[at]
+            if alarm and alarm.notes:
+                fields["notes"] = alarm.notes
             replies[position] = Reply(to_json(fields), n_rows=n_rows)
         return replies
+
+    def _alarm(self, predictor: Predictor) -> Alarm | None:
+        if predictor.novelty() and predictor not in self._alarms:
+            self._alarms[predictor] = Alarm(predictor)
+        return self._alarms.get(predictor)
 
 
 def _ordinary_rows(

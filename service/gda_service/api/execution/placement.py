@@ -57,12 +57,16 @@ def scores_briefly(
     is_binary: bool = False,
 ) -> bool:
     """Whether complete rows, with no new levels, can be scored on the event loop."""
+    if (is_watching := bool(predictor.novelty())) and not predictor.has_quick_typicality:
+        return False
     is_binary |= payload.format is Format.NPY
     n_cells = payload.size / _BYTES_PER_BINARY_CELL if is_binary else _cells_in(payload)
     n_features = len(predictor.features)
     n_rows = n_cells / len(predictor.encoding.cell_names) + 1
     reading = n_cells * (OPERATIONS_PER_CELL_READ if is_binary else _PER_TEXT_CELL)
-    scoring = (n_rows + _FEWEST_CHARGED_ROWS) * predictor.operations_per_row(absolute)
+    scoring = (n_rows + _FEWEST_CHARGED_ROWS) * predictor.operations_per_row(
+        absolute, with_typicality=is_watching
+    )
     writing = n_rows * reply_cells_per_row * _PER_TEXT_CELL
     return n_features * _PER_FEATURE + reading + scoring + writing < _MOST_ON_THE_LOOP
 

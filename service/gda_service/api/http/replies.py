@@ -10,6 +10,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from gda_service.api.http.json_encoding import json_pieces
 from gda_service.api.http.spool import reply_file
+from gda_service.api.metrics import Predicted
 from gda_service.settings import MIB
 from gda_service.store.versions import Version
 from gda_service.tables.json.integers import writable
@@ -20,6 +21,8 @@ _MOST_WAITING_BYTES = 64 * MIB
 
 
 class Reply(Response):
+    predicted = Predicted()  # for the metrics, as `n_rows` is
+
     def __init__(
         self,
         body: bytes | list[bytes] = b"",
@@ -33,9 +36,7 @@ class Reply(Response):
         self.background = None
         self.content: list[bytes] | IO[bytes] = [body] if isinstance(body, bytes) else body
         self.size = len(body) if isinstance(body, bytes) else sum(map(len, body))
-        # For the metrics: the rows that were read, and how many were given each class.
-        self.n_rows = n_rows
-        self.predicted: Iterable[tuple[int, int]] = ()
+        self.n_rows = n_rows  # that were read
         self.raw_headers = [*headers]
         if status not in (204, 304):
             length = b"%d" % self.size

@@ -9,7 +9,7 @@ import numpy as np
 
 from gda_service.api.http.json_encoding import json_pieces
 from gda_service.api.http.replies import Reply
-from gda_service.api.metrics import count_by_class
+from gda_service.api.metrics import Predicted
 from gda_service.budget import Budget
 from gda_service.core.encoding import Encoding
 from gda_service.core.types import Ints, Label
@@ -43,7 +43,10 @@ class Header(NamedTuple):
     request: InferenceRequest
     data: list[object]  # of each input; kept from Pydantic, which would copy every number
     options: ScoringOptions
-    outputs: dict[OutputName, bool]  # whether each is binary
+
+    def outputs(self, predictor: Predictor) -> dict[OutputName, bool]:
+        """Those that are wanted, and whether each is binary."""
+        return _outputs(self.request, _output_names(predictor, self.options))
 
 
 def read_header(payload: Payload, length: int) -> Header:
@@ -60,10 +63,14 @@ def read_header(payload: Payload, length: int) -> Header:
         {name: v for name, v in given.items() if v is not None and not isinstance(v, str)},
         {name: [v] for name, v in given.items() if isinstance(v, str)},
     )
-    return Header(request, data, options, _outputs(request))
+    return Header(request, data, options)
 
 
-def _outputs(request: InferenceRequest) -> dict[OutputName, bool]:
+def _output_names(predictor: Predictor, options: ScoringOptions | None = None) -> list[OutputName]:
+    return [name for name in get_args(OutputName) if name != "novel" or predictor.novelty(options)]
+
+
+def _outputs(request: InferenceRequest, available: list[OutputName]) -> dict[OutputName, bool]:
     by_default = request.parameters is not None and request.parameters.binary_data_output
     outputs: dict[OutputName, bool] = {}
     for output in request.outputs or ():
@@ -73,20 +80,26 @@ def _outputs(request: InferenceRequest) -> dict[OutputName, bool]:
                 'The parameter "classification" is not supported. Leave it out, and ask for the '
                 'output "predict" or "predict_proba".',
             )
+        if output.name not in available:
+            raise InvalidError(
+                "no_novelty", 'The output "novel" needs the parameter "novelty", such as 0.01.'
+            )
         binary = output.parameters.binary_data if output.parameters else None
         outputs[output.name] = by_default if binary is None else binary
-    return outputs or dict.fromkeys(get_args(OutputName), by_default)
+    return outputs or dict.fromkeys(available, by_default)
 
 
 def infer(
     payload: Payload, version: Version, length: int, header: Header | None, budget: Budget
 ) -> Reply:
     """`length` is that of the body's JSON, and `header` is given if that has been read already."""
-    request, data, options, outputs = header or read_header(payload, length)
+    request, data, options = header = header or read_header(payload, length)
     predictor, limits = version.predictor, payload.limits
+    outputs = header.outputs(predictor)
     binary = memoryview(payload.read() if length < payload.size else b"")[length:]
     source = tensor_source(with_data(request.inputs, data, binary, limits), predictor.encoding)
     wanted = ("probabilities",) * ("predict_proba" in outputs)
+    wanted += ("novel",) * bool(predictor.novelty(options))
     predicted, named = predictor.classify(Dataset(source, options, limits), options, wanted, budget)
     tensors, raw = [], []
     for name, is_binary in outputs.items():
@@ -98,6 +111,8 @@ def infer(
                 if is_binary
                 else predictor.labels_at(predicted)
             )
+        elif name == "novel":
+            values = named["novel"]
         else:
             values = np.ascontiguousarray(named["probabilities"], "<f8").ravel()
         if is_binary:
@@ -116,7 +131,7 @@ def infer(
     if raw:
         headers = [(HEADER_LENGTH.lower().encode(), b"%d" % reply.size)]
         reply = Reply([*text, *raw], 200, BINARY.encode(), headers, n_rows=len(predicted))
-    reply.predicted = count_by_class(predicted)
+    reply.predicted = Predicted.of(predicted, named.get("novel"))
     return reply
 
 
@@ -128,7 +143,7 @@ def describe_model(version: Version, numbers: Sequence[int]) -> ModelMetadata:
         platform=f"gda_{predictor.description.variant}",
         inputs=_inputs(predictor.encoding),
         outputs=[
-            TensorMetadata(**_output(name, predictor, -1)) for name in ("predict", "predict_proba")
+            TensorMetadata(**_output(name, predictor, -1)) for name in _output_names(predictor)
         ],
     )
 
@@ -143,13 +158,10 @@ def _inputs(encoding: Encoding) -> list[TensorMetadata]:
 
 
 def _output(name: str, predictor: Predictor, n_rows: int) -> dict[str, Any]:
-    if name == "predict":
-        return {
-            "name": name,
-            "datatype": _LABEL_TYPES[type(predictor.classes[0])],
-            "shape": [n_rows],
-        }
-    return {"name": name, "datatype": "FP64", "shape": [n_rows, len(predictor.classes)]}
+    if name == "predict_proba":
+        return {"name": name, "datatype": "FP64", "shape": [n_rows, len(predictor.classes)]}
+    datatype = _LABEL_TYPES[bool if name == "novel" else type(predictor.classes[0])]
+    return {"name": name, "datatype": datatype, "shape": [n_rows]}
 
 
 def _label_bytes(classes: Sequence[Label], positions: Ints) -> bytes:

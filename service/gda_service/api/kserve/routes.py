@@ -165,11 +165,12 @@ def _is_brief(
     if (
         header.options.missing != "error"
         or header.options.costs
+        or header.options.novelty
         or predictor.encoding.has_indicators
     ):
         return False
     # Binary probabilities are copied, not spelt out, so they cost about a tenth as much.
-    per_class = {None: 0, True: 0.1, False: 1}[header.outputs.get("predict_proba")]
+    per_class = {None: 0, True: 0.1, False: 1}[header.outputs(predictor).get("predict_proba")]
     cells = predictor.cells_per_label + per_class * len(predictor.classes)
     return scores_briefly(predictor, payload, cells, is_binary=is_binary)
 

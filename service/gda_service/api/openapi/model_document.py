@@ -33,8 +33,7 @@ _ROW = {"$ref": "#/components/schemas/Row"}
 def model_openapi(general: OpenApi, ref: str, version: Version) -> bytes:
     """Cut from the service's own document, so that the two cannot drift apart."""
     document, model = orjson.loads(general.text()), version.predictor.model
-    actions = _ACTIONS if len(model.classes) > 1 else _ACTIONS[:2]
-    operations = {a: document["paths"][f"/models/{{ref}}/{a}"]["post"] for a in actions}
+    operations = {a: document["paths"][f"/models/{{ref}}/{a}"]["post"] for a in _ACTIONS}
     components = document["components"]
     schemas = _reachable([operations, components["responses"]], components["schemas"])
     for schema in schemas.values():
@@ -144,7 +143,7 @@ def _reply_to(row: list[object], version: Version, action: str) -> dict[str, Any
     predictor, limits = version.predictor, Limits.unbounded()
     # The row may happen to hold one of the model's "na_values".
     options = ScoringOptions(missing="marginalize" if predictor.encoding.na_values else "error")
-    wanted = ("probabilities",) * (action == "posterior")
+    wanted = ("probabilities",) * (action == "posterior") + ("novel",) * bool(predictor.novelty())
     found = predictor.classify(Dataset([row], options, limits), options, wanted, Budget(limits))
     reply = {"model": version.name, "version": version.number, "classes": predictor.classes}
     return reply | {"labels": predictor.labels_at(found.positions)} | found.outputs

@@ -23,6 +23,7 @@ from gda_service.schemas.analysis import (
     BoundaryPage,
     Distribution,
     DistributionOptions,
+    ExplainOptions,
     ExplainRequest,
     Explanation,
     Projection,
@@ -39,7 +40,6 @@ from gda_service.schemas.evaluation import (
     Evaluation,
 )
 from gda_service.schemas.rows import ColumnOptions, Columns, ColumnsRequest, FileOptions
-from gda_service.schemas.scoring import ScoringOptions
 from gda_service.store.versions import Version
 from gda_service.tables.columns import describe_columns
 from gda_service.tables.payload import Payload
@@ -54,7 +54,7 @@ type _Question = Callable[..., dict[str, Any]]
     "/models/{ref}/explain",
     Section.EXPLAIN,
     "Explain a decision",
-    options=ScoringOptions,
+    options=ExplainOptions,
     body=ExplainRequest,
     example=NEW_LEAF,
     reply=Explanation,
@@ -65,8 +65,10 @@ async def explain(call: Call) -> Reply:
 
     The shares are Shapley values, measured from the point midway between the two classes' means.
     They add up exactly, and depend on neither the columns' order nor their units.
+
+    With `"of": "typicality"`, it says instead which features make a row unusual.
     """
-    return await _ask_about_rows(call, explain_rows, ScoringOptions)
+    return await _ask_about_rows(call, explain_rows, ExplainOptions)
 
 
 @routes.add(

@@ -1,46 +1,44 @@
-"""Models that keep learning: updates, and merges and refits of their statistics."""
+"""Models that keep learning: updates, removals, and merges and refits of their statistics."""
 
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
 
-from gda_service.api.call import Call
 from gda_service.api.endpoint import Routes, Section
-from gda_service.api.execution.placement import is_small, place_for
+from gda_service.api.execution.placement import Place, is_small, place_for
 from gda_service.api.http.guards import Access
-from gda_service.api.http.json_encoding import json_pieces
-from gda_service.api.http.negotiation import tagged, unmodified
 from gda_service.api.http.replies import Reply
 from gda_service.api.publishing import Write, writes
 from gda_service.budget import Budget
 from gda_service.core.basis import Basis
-from gda_service.core.statistics import ScatterLevel
+from gda_service.core.statistics import ScatterLevel, Statistics
 from gda_service.core.types import Note
 from gda_service.errors import ConflictError, InvalidError, listing
 from gda_service.learning.accumulate import Totals
-from gda_service.learning.documents import statistics_document
+from gda_service.learning.lineage import Step, terms_without
 from gda_service.learning.merge import FEWER_SOURCES, OPERATIONS_PER_BYTE, Part, part_of_document
 from gda_service.learning.merge import merge as merge_parts
-from gda_service.learning.sizes import statistics_bytes
+from gda_service.learning.remove import remove_rows, remove_versions
 from gda_service.learning.trained import Trained
 from gda_service.learning.tuning import Tuning
 from gda_service.learning.update import add_totals, read_addition
-from gda_service.schemas.base import NoOptions
+from gda_service.prediction.predictor import Predictor
 from gda_service.schemas.fitting import (
+    ChangeOptions,
     PatchRequest,
     RefitOptions,
+    RemoveOptions,
+    RemoveRequest,
     UpdateOptions,
     UpdateRequest,
-    WriteOptions,
 )
-from gda_service.schemas.merging import MergeOptions, MergeRequest, StatisticsDocument
+from gda_service.schemas.merging import MergeOptions, MergeRequest
 from gda_service.schemas.summary import (
     Description,
     Summary,
 )
-from gda_service.store.catalogue import Catalogue
 from gda_service.store.publisher import Inputs
-from gda_service.store.versions import Ref, Version, no_statistics
+from gda_service.store.versions import Ref, Version
 from gda_service.tables.files import Format
 from gda_service.tables.payload import Payload
 
@@ -71,79 +69,128 @@ async def update(write: Write) -> Reply:
     The cost does not depend on the rows already seen. New classes and levels are welcome; if the
     model has explicit `priors` or `classes`, restate them.
     """
-    call, payload = write.call, write.payload
-    place = place_for(payload, is_brief=is_small(payload) or payload.format is not Format.JSON)
-    given = await call.run(_read_base, payload, place=place)
-    base = _base_of(write.name, given)
-    version = await call.version(str(base))
-    form = version.predictor.description, _level(version), version.predictor.basis
-    place = place_for(payload, is_brief=_is_tiny(payload, version))
-    call.budget.reserve(version.predictor.nbytes)
-    totals, options = await call.run(_read_addition, payload, *form, place=place)
-    return await write.publish(
-        partial(_updated, base, totals, options), options.keep_versions, totals.n_rows
+    base, version = await _base_version(write, UpdateOptions)
+    totals, options = await _read_rows(write, version, UpdateOptions)
+    build = partial(_updated, base, totals, options, version.predictor)
+    return await write.publish(build, options.retention, totals.n_rows)
+
+
+def _updated(
+    base: Ref,
+    totals: Totals,
+    options: UpdateOptions,
+    predictor: Predictor,
+    inputs: Inputs,
+    budget: Budget,
+) -> Trained:
+    return add_totals(*inputs.load(base, budget), totals, options, predictor, budget)
+
+
+@routes.add(
+    "POST",
+    "/models/{name}/remove",
+    Section.LEARN,
+    "Take rows out",
+    access=Access.WRITE,
+    options=RemoveOptions,
+    body=RemoveRequest,
+    example={"rows": [[8, 13]], "labels": ["oak"]},
+    reply=Summary,
+)
+@writes(files=True)
+async def remove(write: Write) -> Reply:
+    """Store the model of all the rows but these, or but those that the listed `versions` added.
+
+    Rows that the model cannot have held are refused. Earlier versions still reflect the rows.
+    """
+    payload = write.payload
+    base, version = await _base_version(write, RemoveOptions)
+    if options := await write.call.run(_versions_to_remove, payload, place=_place_to_peek(payload)):
+        return await write.publish(partial(_without_versions, base, options), options.retention)
+    totals, options = await _read_rows(write, version, RemoveOptions)
+    build = partial(_without_rows, base, totals, options)
+    return await write.publish(build, options.retention, totals.n_rows)
+
+
+def _versions_to_remove(payload: Payload, _: Budget) -> RemoveOptions | None:
+    """The options, if they list any."""
+    options = payload.options(RemoveOptions)
+    has_rows = payload.format is not Format.JSON or payload.fields().get("rows") is not None
+    if has_rows == bool(options.versions):
+        raise InvalidError(
+            "rows_or_versions", 'Send either labelled "rows" to take out, or a list of "versions".'
+        )
+    return None if has_rows else options
+
+
+def _without_rows(
+    base: Ref, totals: Totals, options: RemoveOptions, inputs: Inputs, budget: Budget
+) -> Trained:
+    return remove_rows(*inputs.load(base, budget), totals, options, budget)
+
+
+def _without_versions(base: Ref, options: RemoveOptions, inputs: Inputs, budget: Budget) -> Trained:
+    def step_of(number: int) -> Step | None:
+        budget.checkpoint()
+        return inputs.step(number)
+
+    def load(number: int) -> Statistics:
+        return inputs.load(Ref(inputs.name, number), budget)[1]
+
+    about, statistics = inputs.load(base, budget)
+    assert inputs.parent and options.versions
+    terms = terms_without(options.versions, inputs.parent, step_of)
+    return remove_versions(about, statistics, terms, load, options, budget)
+
+
+async def _base_version(write: Write, schema: type[ChangeOptions]) -> tuple[Ref, Version]:
+    """The version that the rows are for decides how they are read."""
+    given = await write.call.run(
+        _read_base, write.payload, schema, place=_place_to_peek(write.payload)
     )
+    version = await write.call.version(str(base := _base_of(write.name, given)))
+    write.call.budget.reserve(version.predictor.nbytes)
+    return base, version
+
+
+def _place_to_peek(payload: Payload) -> Place:
+    return place_for(payload, is_brief=is_small(payload) or payload.format is not Format.JSON)
 
 
 def _base_of(name: str, base: object) -> Ref:
     return Ref.parse(name if base is None else f"{name}@{base}")
 
 
-def _read_base(payload: Payload, _: Budget) -> object:
-    """The version that the rows are for decides how they are read."""
-    return payload.option(UpdateOptions, "base")
+def _read_base(payload: Payload, schema: type[ChangeOptions], _: Budget) -> object:
+    return payload.option(schema, "base")
 
 
-def _read_addition(
-    payload: Payload, base: Description, level: ScatterLevel, basis: Basis | None, budget: Budget
-) -> tuple[Totals, UpdateOptions]:
-    options = payload.options(UpdateOptions)
+async def _read_rows[S: ChangeOptions](
+    write: Write, version: Version, schema: type[S]
+) -> tuple[Totals, S]:
+    form = version.predictor.description, version.required_level(), version.predictor.basis
+    place = place_for(write.payload, is_brief=_is_tiny(write.payload, version))
+    return await write.call.run(_summed, write.payload, schema, *form, place=place)
+
+
+def _summed[S: ChangeOptions](
+    payload: Payload,
+    schema: type[S],
+    base: Description,
+    level: ScatterLevel,
+    basis: Basis | None,
+    budget: Budget,
+) -> tuple[Totals, S]:
+    options = payload.options(schema)
     totals = read_addition(payload.dataset(options), options, base, level, basis, budget)
     # A list of weights may be very long, and would be copied back from a helper process.
-    return totals, options.model_copy(update={"weights": None})
-
-
-def _updated(
-    base: Ref, totals: Totals, options: UpdateOptions, inputs: Inputs, budget: Budget
-) -> Trained:
-    return add_totals(*inputs.load(base, budget), totals, options, budget)
+    return totals, options.model_copy(update={"weights": options.weights and []})
 
 
 def _is_tiny(payload: Payload, version: Version) -> bool:
     """Whether summing its rows is sure to take less time than handing them to a thread."""
     is_narrow = len(version.predictor.model.features) <= 32 and not version.predictor.blend
     return is_small(payload) and payload.size < 1024 and is_narrow
-
-
-@routes.add(
-    "GET",
-    "/models/{ref}/statistics",
-    Section.LEARN,
-    "Export the statistics",
-    reply=StatisticsDocument,
-    statuses=(200, 304),
-)
-async def get_statistics(call: Call) -> Reply:
-    """Counts, means and scatter, with the fit options. Any server's `merge` accepts them."""
-    call.options(NoOptions)
-    version = await call.version(call.path["ref"])
-    shape = len(version.predictor.classes), len(version.predictor.model.features)
-    cells = statistics_bytes(_level(version), *shape) // 8
-    if basis := version.predictor.basis:
-        cells += basis.directions.size + sum(n * (n + 2 * shape[0]) for n in basis.sizes.values())
-    if reply := unmodified(call, Ref.parse(call.path["ref"]), version.stamp):
-        return reply
-    call.budget.reserve_reply(cells, "Export the model instead, or raise the limit.")
-    reply = await call.run(_statistics, call.services.catalogue, version)
-    return tagged(reply, version.stamp)
-
-
-def _statistics(catalogue: Catalogue, version: Version, _: Budget) -> Reply:
-    about, statistics = catalogue.read(
-        lambda reader: reader.statistics(version.name, version.stamp)
-    )
-    assert about.options is not None
-    return Reply(json_pieces(statistics_document(statistics, about.options, Tuning.of(about))))
 
 
 @routes.add(
@@ -191,7 +238,7 @@ async def patch(write: Write) -> Reply:
 
 def _read_changes(name: str, payload: Payload, _: Budget) -> _Merge:
     request = payload.options(PatchRequest)
-    if not request.model_fields_set - WriteOptions.model_fields.keys():
+    if request.model_fields_set <= {"keep_versions"}:
         raise InvalidError(
             "nothing_to_change",
             'Give an option to change, such as "threshold" or "priors". A null one counts as not '
@@ -208,7 +255,7 @@ async def _publish_merge(write: Write, read: Callable[[Payload, Budget], _Merge]
     sizes = [stored[each] if isinstance(each, Ref) else each.statistics.nbytes for each in sources]
     call.budget.spend(0, FEWER_SOURCES, later=OPERATIONS_PER_BYTE * sum(sizes[1:]))
     call.budget.reserve(_LOADED_BYTES_PER_BYTE * max(sizes))
-    return await write.publish(partial(_merged, sources, options), options.keep_versions)
+    return await write.publish(partial(_merged, sources, options), options.retention)
 
 
 def _read_sources(payload: Payload, budget: Budget) -> _Merge:
@@ -255,9 +302,3 @@ def _loaded(ref: Ref, inputs: Inputs, budget: Budget) -> Part:
     assert about.options is not None
     earlier = about if ref.name == inputs.name else None
     return Part(statistics, about.options, Tuning.of(about), earlier)
-
-
-def _level(version: Version) -> ScatterLevel:
-    if version.level is None:
-        raise no_statistics(version.name, version.number)
-    return version.level

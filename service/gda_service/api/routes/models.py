@@ -20,12 +20,12 @@ from gda_service.learning.parameters import from_parameters
 from gda_service.learning.trained import Trained
 from gda_service.prediction.predictor import Predictor
 from gda_service.schemas.base import NoOptions
-from gda_service.schemas.fitting import FitOptions, FitRequest, WriteOptions
+from gda_service.schemas.fitting import FitOptions, FitRequest, Retention, WriteOptions
 from gda_service.schemas.parameters import ParameterOptions, Parameters, read_variant
 from gda_service.schemas.summary import DeleteOptions, ModelPageOptions, Summary, SummaryPage
 from gda_service.schemas.validation import read_options
 from gda_service.store.reader import Reader
-from gda_service.store.versions import Ref, no_statistics
+from gda_service.store.versions import Ref
 from gda_service.tables.payload import Payload
 
 routes = Routes()
@@ -55,8 +55,7 @@ async def fit(write: Write) -> Reply:
     found = await call.run(_fitted, write.payload, None, place=place)
     if isinstance(found, str):
         like = await call.version(found)
-        if like.level is None:
-            raise no_statistics(like.name, like.number)
+        like.required_level()
         template = Template(like.predictor.description, like.predictor.basis)
         found = await call.run(_fitted, write.payload, template, place=place)
     assert not isinstance(found, str)
@@ -65,13 +64,13 @@ async def fit(write: Write) -> Reply:
 
 def _fitted(
     payload: Payload, like: Template | None, budget: Budget
-) -> tuple[Trained, int | None, int] | str:
+) -> tuple[Trained, Retention, int] | str:
     """If the request names a model in `like` that is not yet at hand, that name."""
     options = payload.options(FitOptions)
     if options.like and not like:
         return options.like
     dataset = payload.dataset(options)
-    return fit_model(dataset, options, budget, like), options.keep_versions, dataset.n_read
+    return fit_model(dataset, options, budget, like), options.retention, dataset.n_read
 
 
 @routes.add(
@@ -94,7 +93,7 @@ async def put_parameters(write: Write) -> Reply:
     Whatever `GET` gives here is accepted. Such a model has no statistics, so it cannot be updated.
     """
     trained, options = await write.call.run(_given, write.payload, place=place_for(write.payload))
-    return await write.publish_built(trained, options.keep_versions)
+    return await write.publish_built(trained, options.retention)
 
 
 def _given(payload: Payload, budget: Budget) -> tuple[Trained, WriteOptions]:

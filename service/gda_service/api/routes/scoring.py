@@ -6,11 +6,16 @@ from gda_service.api.execution.placement import is_small, place_for, scores_brie
 from gda_service.api.http.bodies import read_payload
 from gda_service.api.http.negotiation import preferred
 from gda_service.api.http.replies import Reply, reply_of
-from gda_service.api.metrics import count_by_class
+from gda_service.api.metrics import Predicted
 from gda_service.api.routes.examples import NEW_LEAF
 from gda_service.budget import Budget
 from gda_service.errors import InvalidError
-from gda_service.prediction.outputs import RELATIVE_OUTPUTS, Predictions, cells_per_row
+from gda_service.prediction.outputs import (
+    OF_TYPICALITY,
+    RELATIVE_OUTPUTS,
+    Predictions,
+    cells_per_row,
+)
 from gda_service.prediction.predictor import Predictor
 from gda_service.schemas.scoring import (
     Posterior,
@@ -112,10 +117,10 @@ async def _classify(call: Call, schema: type[PredictOptions]) -> Reply:
 
 def _is_brief(payload: Payload, predictor: Predictor, options: PredictOptions) -> bool:
     """Gaps, unseen levels, typicality and costs can make even a few rows slow."""
-    outputs = _outputs(options)
+    outputs = _outputs(predictor, options)
     if predictor.encoding.has_indicators:
         return False
-    if options.missing != "error" or "typicality" in outputs or options.costs:
+    if options.missing != "error" or OF_TYPICALITY.intersection(outputs) or options.costs:
         return False
     cells = predictor.cells_per_label + cells_per_row(outputs, len(predictor.classes))
     absolute = not RELATIVE_OUTPUTS.issuperset(outputs)
@@ -135,12 +140,13 @@ def _classified(
         raise InvalidError(
             "two_models", 'The path and "model" name different models. Leave "model" out.'
         )
-    wanted = _outputs(options)
-    if form == _NPY and (len(wanted) > 1 or options.id):
+    if form == _NPY and (getattr(options, "include", None) or options.id or options.novelty):
         raise InvalidError(
             "npy_has_no_extras",
-            'A .npy reply holds only probabilities. Drop "include" and "id", or accept JSON.',
+            'A .npy reply holds only probabilities. Drop "include", "id" and "novelty", or accept '
+            "JSON.",
         )
+    wanted = _outputs(predictor, options)
     predictions = predictor.classify(payload.dataset(options), options, wanted, budget)
     positions, outputs = predictions
     if form:
@@ -153,7 +159,7 @@ def _classified(
     else:
         fields = {"classes": predictor.classes, "labels": predictor.labels_at(positions)}
         reply = reply_of(version, fields | outputs, len(positions))
-    reply.predicted = count_by_class(positions)
+    reply.predicted = Predicted.of(positions, outputs.get("novel"))
     return reply
 
 
@@ -166,7 +172,8 @@ def _as_csv(predictor: Predictor, options: PredictOptions, predictions: Predicti
     return table.lines(positions, columns, outputs.get("ids"))
 
 
-def _outputs(options: PredictOptions) -> tuple[str, ...]:
+def _outputs(predictor: Predictor, options: PredictOptions) -> tuple[str, ...]:
+    novel = ("novel",) * bool(predictor.novelty(options))
     if isinstance(options, PosteriorOptions):
-        return ("probabilities", *dict.fromkeys(options.include or ()))
-    return ()
+        return ("probabilities", *dict.fromkeys(options.include or ()), *novel)
+    return novel

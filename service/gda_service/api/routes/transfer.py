@@ -73,7 +73,7 @@ async def import_model(write: Write) -> Reply:
     """
     options = write.call.options(WriteOptions)
     trained = await write.call.run(_imported, write.payload, place=place_for(write.payload))
-    return await write.publish_built(trained, options.keep_versions)
+    return await write.publish_built(trained, options.retention)
 
 
 def _imported(file: File, budget: Budget) -> Trained:

@@ -16,8 +16,9 @@ from gda_service.errors import InvalidError, counted
 from gda_service.features.batches import Batch, batches_of, encoding_of_all
 from gda_service.features.notes import left_out_notes, level_notes
 from gda_service.learning.accumulate import Reading
-from gda_service.learning.build_version import ESTIMATION_FIELDS, class_order, unused_classes_note
+from gda_service.learning.build_version import ESTIMATION_FIELDS
 from gda_service.learning.calibrate import priors_of
+from gda_service.learning.classes import class_order, unused_classes_note
 from gda_service.learning.compare.affordable import affordable, spend_on_nested, working_bytes
 from gda_service.learning.compare.entries import Entry, Trial
 from gda_service.learning.compare.nested import nested

@@ -2,15 +2,20 @@
 
 import numpy as np
 
+from gda_service.core.basis import Basis
 from gda_service.core.blend import Blend, LinearScores
+from gda_service.core.indicators import measured
 from gda_service.core.statistics import Statistics
 from gda_service.core.types import Note
+from gda_service.errors import listing
 from gda_service.schemas.flexible import Flexible, Part
 from gda_service.tables.labels import label_text
 
 _OUTGROWN = 5
 # From this many rows, more would hardly change the choice.
 _AMPLE_ROWS = 50_000
+# From the middle of a range, in spans of it: a little over half, for rows that are just outside.
+_FURTHEST = 0.55
 
 
 def blend_of(statistics: Statistics, choice: Flexible | None) -> Blend | None:
@@ -48,3 +53,25 @@ def outgrown_note(choice: Flexible, statistics: Statistics) -> list[Note]:
         f"{statistics.size:,.0f}. A new fit to all of them could follow them more closely."
     )
     return [Note("outgrown_choice", message)]
+
+
+def out_of_range_note(basis: Basis, statistics: Statistics) -> list[Note]:
+    """Ramps and waves are flat past the outermost knots, so they learn nothing of rows there."""
+    sources, firsts = np.unique(basis.sources.astype(np.intp), return_index=True)
+    if not len(sources):
+        return []
+    lows, spans = basis.lows[firsts], np.add.reduceat(basis.widths, firsts)
+    features = statistics.encoding.numbers[sources]
+    shares, means, squares = (each[:, features] for each in measured(statistics))
+    counts = statistics.counts[:, None] * shares
+    # No value within the range is further from its middle than half its span.
+    around_middle = squares + counts * (means - lows - spans / 2) ** 2
+    is_outside = around_middle > counts * (_FURTHEST * spans) ** 2
+    if not is_outside.any():
+        return []
+    names = listing(statistics.features[j] for j in features[is_outside.any(axis=0)])
+    message = (
+        f"Many rows lie outside the range of {names} that this model's shape was chosen on, where "
+        "it may not tell them apart. Fit it again on all the rows."
+    )
+    return [Note("outside_fitted_range", message)]

@@ -8,6 +8,11 @@ from gda_service.core.grouping import rows_by_code
 from gda_service.core.mixed import MixedModel
 from gda_service.core.statistics import Statistics
 from gda_service.core.types import Floats
+from gda_service.learning.validation.blocks import (
+    can_spare_a_block,
+    distances_by_blocks,
+    is_in_time_order,
+)
 from gda_service.learning.validation.folds import Sample
 from gda_service.prediction.distance_ranks import ranks_of, standardised
 from gda_service.prediction.typicality import Typicality
@@ -31,18 +36,20 @@ def held_out_ranks(
         return None
     sample, weights = sample[rows], weights[rows]
     n_used: Floats | int = len(model.used)
-    distances = _held_out_distances(fitted, counts, sample, weights, budget)
+    is_in_blocks = can_spare_a_block(fitted, statistics) and is_in_time_order(statistics, sample)
+    held_out = distances_by_blocks if is_in_blocks else _held_out_distances
+    distances = held_out(fitted, counts, sample, weights, budget)
     if isinstance(model, MixedModel):
         flags, removed = model.flags(sample.values), weights / statistics.unit_weights[sample.codes]
         frequencies = model.held_out_frequencies(statistics.sizes, sample.codes, removed)
         distances += 2 * np.vecdot(flags, model.log_commonest()[sample.codes] - np.log(frequencies))
         n_used = flags.sum(axis=1) + np.isfinite(model.numbers_of(sample.values)).sum(axis=1)
     shares = sample.averaging(model.priors).shares
-    if not fitted.has_no_exact_law and _are_uniform(
-        law.tails(distances, sample.codes, n_used), shares
-    ):
+    may_follow_law = not (fitted.has_no_exact_law or is_in_blocks)
+    if may_follow_law and _are_uniform(law.tails(distances, sample.codes, n_used), shares):
         return None
-    return ranks_of(standardised(*law.as_f(distances, sample.codes, n_used)), shares)
+    ranks = ranks_of(standardised(*law.as_f(distances, sample.codes, n_used)), shares)
+    return ranks and ranks.model_copy(update={"in_time_order": is_in_blocks})
 
 
 def _held_out_distances(

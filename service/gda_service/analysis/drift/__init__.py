@@ -1,0 +1,1 @@
+"""Whether new rows differ from the training rows."""

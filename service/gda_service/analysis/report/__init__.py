@@ -1,0 +1,1 @@
+"""The classical tests and coefficients of a discriminant analysis, from statistics alone."""
