@@ -1,13 +1,13 @@
 """Headless Chromium and real servers. Any console error or outside request fails a test."""
 
-import os
-import shutil
+import re
 from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.browser.proxy import behind_a_prefix
+from tests.browser.steps import program
 from tests.support.data import LEAVES
 from tests.support.processes import Server
 
@@ -17,13 +17,15 @@ expect.set_options(timeout=30_000)
 
 # Not for the session: while Playwright runs, no other event loop can start in this thread.
 @pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("no chromium on PATH")
-    with (
-        sync_playwright() as playwright,
-        closing(playwright.chromium.launch(executable_path=program, args=QUIET)) as browser,
-    ):
+def playwright():
+    with sync_playwright() as playwright:
+        yield playwright
+
+
+@pytest.fixture(scope="module")
+def browser(playwright):
+    path = program("chromium", "chromium-browser")
+    with closing(playwright.chromium.launch(executable_path=path, args=QUIET)) as browser:
         yield browser
 
 
@@ -52,7 +54,7 @@ def prefixed(server):
 
 @pytest.fixture
 def refusals():
-    """The statuses that a test provokes on purpose, which Chromium logs as errors."""
+    """The statuses and network errors that a test provokes on purpose, which Chromium logs as errors."""
     return set()
 
 
@@ -61,7 +63,7 @@ def page(browser, refusals):
     faults = []
 
     def on_console(message):
-        expected = any(f"status of {status}" in message.text for status in refusals)
+        expected = any(re.search(f"(status of |net::){each}", message.text) for each in refusals)
         if message.type == "error" and not expected:
             faults.append(message.text)
 

@@ -5,7 +5,9 @@ import subprocess
 
 import pytest
 from playwright.sync_api import expect
+from sklearn.datasets import load_breast_cancer
 
+from tests.browser.steps import classify, fits_the_screen, open_model, press
 from tests.support.data import LEAVES, blobs
 
 MARKUP = ["<img src=x onerror=alert(1)>", "$x^2$ it's", "楓 клён"]
@@ -16,20 +18,6 @@ def table_file():
     lines = [f"{a},{b},{c},note,{MARKUP[k]}" for (a, b, c), k in zip(rows, labels, strict=True)]
     text = "\n".join(["<b>a</b>,幅,spare,remark,kind", *lines, f",1,1,note,{MARKUP[0]}"])
     return {"name": "my table.csv", "mimeType": "text/csv", "buffer": text.encode()}
-
-
-def open_model(page, url, name="m"):
-    page.goto(f"{url}/#/models/{name}")
-    expect(page.get_by_role("status")).to_be_visible()
-
-
-def classify(page, **row):
-    for name, value in row.items():
-        page.get_by_role("spinbutton", name=name).fill(str(value))
-
-
-def fits_the_screen(page):
-    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
 def test_one_click_fits_the_leaves_behind_a_prefix(page, server, prefixed):
@@ -56,7 +44,7 @@ def test_a_file_is_compared_fitted_and_classified_on_a_phone(page, server):
     expect(page.get_by_role("checkbox", name="remark")).to_be_checked()
     page.get_by_role("checkbox", name="spare").uncheck()
     page.get_by_role("button", name="Compare the variants").click()
-    expect(page.get_by_role("radio")).to_have_count(6)
+    expect(page.get_by_role("radio")).to_have_count(8)
     page.get_by_role("radio", name=re.compile("^gnb")).check()
     assert fits_the_screen(page)
     page.get_by_role("button", name="Fit the model").click()
@@ -95,7 +83,10 @@ def test_a_click_on_the_plot_chooses_the_row_under_it(page, server):
     )
     plot.click(position={"x": (0.5 + x) * box["width"], "y": (0.5 - y) * box["height"]})
     expect(page.get_by_role("status")).to_contain_text("maple")
-    row = [float(field.input_value()) for field in page.get_by_role("spinbutton").all()]
+    row = [
+        float(field.input_value())
+        for field in page.get_by_role("form", name="Row").get_by_role("textbox").all()
+    ]
     assert row == pytest.approx([12, 10], abs=0.15)
 
     page.get_by_label("Across").select_option("width")
@@ -147,26 +138,6 @@ def test_an_earlier_version_can_be_opened(page, server):
     expect(page.get_by_role("group", name="Covariance")).to_contain_text("11.22")
 
 
-def test_the_playground_names_the_boundary_as_it_changes(page, server):
-    before = server.get("/models")
-    page.goto(f"{server.url}/#/playground")
-    shape = page.get_by_role("status")
-    for name in ("Line", "Circle", "Ellipse", "Hyperbola", "Parabola"):
-        page.get_by_role("button", name=name).click()
-        expect(shape).to_have_text(f"Boundary: {name.lower()}")
-    page.get_by_role("slider", name="Spread x").first.press("ArrowLeft")
-    expect(shape).to_have_text("Boundary: ellipse")
-    page.get_by_label("Variant").select_option("lda")
-    expect(shape).to_have_text("Boundary: line")
-    page.get_by_label("Dimensions").select_option("One")
-    expect(page.locator(".equation")).to_have_text("x = 0")
-    page.locator(".handle").first.drag_to(page.locator(".sketch"))
-    expect(page.locator(".equation")).to_have_text("x = 0.75")
-    page.set_viewport_size({"width": 360, "height": 740})
-    assert fits_the_screen(page)
-    assert server.get("/models") == before
-
-
 def test_the_page_asks_for_a_key_until_it_has_one_that_will_do(page, locked, refusals):
     def enter(key, when):
         expect(page.get_by_role("dialog")).to_contain_text(when)
@@ -181,3 +152,65 @@ def test_the_page_asks_for_a_key_until_it_has_one_that_will_do(page, locked, ref
     enter("write-key", when="can only read")
     expect(page.locator("pre")).to_contain_text("Bearer $GDA_API_KEY")
     assert "write-key" not in page.content()
+
+
+def test_a_typo_or_cancel_keeps_the_key_that_works_and_it_can_be_forgotten(page, locked, refusals):
+    refusals.update((401, 403))
+    page.goto(f"{locked.url}/#/models/m")
+    page.get_by_label("API key").fill("read-key")
+    press(page, "Continue")
+    press(page, "Point it at version 1")
+    page.get_by_label("API key").fill("wirte-key")
+    press(page, "Continue")
+    expect(page.get_by_role("dialog")).to_contain_text("not accepted")
+    press(page, "Cancel")
+    expect(page.get_by_role("alert")).to_contain_text("needs a key")
+    page.reload()
+    expect(page.get_by_role("status")).to_contain_text("oak")
+    press(page, "Forget key")
+    expect(page.get_by_role("dialog")).to_contain_text("started with")
+
+
+def test_a_link_with_no_name_shows_the_models(page, server):
+    page.goto(f"{server.url}/#/models/")
+    expect(page.get_by_role("link", name="m", exact=True)).to_be_visible()
+
+
+def test_a_decimal_comma_is_read_as_one_and_other_text_is_refused(page, server):
+    open_model(page, server.url)
+    classify(page, height=16, width="")
+    page.get_by_label("width", exact=True).press_sequentially("12,5")
+    answer = f"oak {server.posterior([12.5, 16])[0, 0]:.1%}"
+    expect(page.get_by_role("status")).to_have_text(answer)
+    for text, remedy in (("1,250", "write 1250 or 1.250"), ("12 cm", "write a number")):
+        classify(page, width=text)
+        expect(page.get_by_role("alert")).to_contain_text(f"For width, {remedy}")
+        expect(page.locator(".verdict")).to_be_empty()
+
+
+def test_long_names_are_never_cut(page, server):
+    names = [f"mean fractal dimension of the worst nucleus in the {side} half" for side in "AB"]
+    server.fit(**LEAVES | {"features": names}, name="long")
+    page.set_viewport_size({"width": 360, "height": 740})
+    open_model(page, server.url, "long")
+    expect(page.get_by_role("list", name="Importance")).to_be_visible()
+    cut = (
+        "names => names.filter(n => n.parentElement.scrollWidth > n.parentElement.clientWidth + 1)"
+    )
+    assert page.locator("bdi").count() > 8 and page.locator("bdi").evaluate_all(cut) == []
+    assert fits_the_screen(page)
+
+
+def test_a_click_deep_in_a_region_gives_its_class(page, server):
+    cancer = load_breast_cancer()
+    server.fit(cancer.data, cancer.target_names[cancer.target], "cancer", variant="qda")
+    open_model(page, server.url, "cancer")
+    plot = page.get_by_role("application")
+    for share, label in (
+        (0.9, "malignant"),
+        (0.25, "benign"),
+        (0.75, "malignant"),
+        (0.15, "benign"),
+    ):
+        plot.click(position={"x": share * plot.bounding_box()["width"], "y": 50})
+        expect(page.get_by_role("status")).to_contain_text(label)

@@ -29,7 +29,7 @@ from gda_service.core.types import Floats, Ints, Note
 from gda_service.prediction.predictor import Predictor
 from gda_service.tables.table import Table
 
-_BLENDED_ROWS = 256
+_BLENDED_ROWS = 128
 
 
 def odds_items(

@@ -94,6 +94,11 @@ class Blend:
             (self.slopes[name] @ features for name, features in parts), self.heights[:, None]
         )
 
+    def _waves_at(self, linear: Floats) -> tuple[Floats, Floats]:
+        """Their angles and their values, (M, N) each."""
+        angles = self.expander.angles(linear)
+        return angles, triangle(angles.copy())
+
     def blended[S: Scores](self, gaussian: S, evidence: Floats, priors: Floats) -> S:
         log_priors = np.log(priors)[:, None]
         return gaussian.replaced(
@@ -116,21 +121,25 @@ class Blend:
         shared among the inputs as they moved its angle, which is their integrated gradient.
         """
         expander, directions = self.expander, self.basis.directions
-        leads = {name: (slopes[chosen] - slopes[against]).T for name, slopes in self.slopes.items()}
+        leads = {
+            name: np.ascontiguousarray((slopes[chosen] - slopes[against]).T)
+            for name, slopes in self.slopes.items()
+        }
         by_linear = np.zeros((len(expander.linear_features), len(values)))
         by_input = np.zeros((len(expander.input_features), len(values)))
-        for background, linear in expander.against_backgrounds(expander.linear(values)):
+        given = expander.linear(values)
+        # Unless a level is lacking, the rows are the same against every background.
+        fixed = None if np.isnan(given).any() or "waves" not in leads else self._waves_at(given)
+        for background, linear in expander.against_backgrounds(given):
             if "ramps" in leads:
                 by_linear += (linear - background) * leads["ramps"]
             if "waves" in leads:
-                ends, start = expander.angles(linear), expander.angles(background)
-                moves, rises = ends - start, triangle(ends) - triangle(start)
-                rates = np.divide(
-                    rises, moves, out=np.zeros_like(rises), where=np.abs(moves) > 1e-12
-                )
-                by_input += expander.inputs(linear - background) * (
-                    directions @ (rates * leads["waves"])
-                )
+                ends, starts = fixed or self._waves_at(linear), self._waves_at(background)
+                moves, rates = ends[0] - starts[0], ends[1] - starts[1]
+                moves += 1e-300  # A wave that has not moved has not risen either.
+                rates /= moves
+                rates *= leads["waves"]
+                by_input += expander.inputs(linear - background) * (directions @ rates)
         shares, n_backgrounds = self.gaussian_weight * gaussian, self.basis.backgrounds.shape[1]
         np.add.at(shares.T, expander.linear_features, by_linear / n_backgrounds)
         np.add.at(shares.T, expander.input_features, by_input / n_backgrounds)

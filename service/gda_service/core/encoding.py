@@ -190,6 +190,10 @@ class Encoding:
         positions = np.array(columns, dtype=np.intp), np.array(features, dtype=np.intp)
         return Outcomes(positions[0], starts, sizes, positions[1], is_complement)
 
+    @cached_property
+    def outcomes_by_column(self) -> dict[int, slice]:
+        return dict(self.outcomes.slices())
+
     def unfilled(self, values: Floats) -> Floats:
         """Rows (N, all features), with NaN again where a number was filled in."""
         features, indicators, _ = self.fills

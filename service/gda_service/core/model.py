@@ -205,7 +205,7 @@ class Model:
     def frequencies_of(self, column: int) -> Floats:
         """(K, outcomes), for a column of the table that has indicators."""
         assert self.frequencies is not None
-        return self.frequencies[:, dict(self.encoding.outcomes.slices())[column]]
+        return self.frequencies[:, self.encoding.outcomes_by_column[column]]
 
     def numbers_of(self, values: Floats) -> Floats:
         """What the Gaussians see of rows (N, all features)."""

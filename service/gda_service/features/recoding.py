@@ -21,9 +21,9 @@ _DROPPED = -1
 _ROUNDING = 1e-12
 
 
-def combined(parts: Sequence[Statistics]) -> Statistics:
+def combined(parts: Sequence[Statistics], encoding: Encoding | None = None) -> Statistics:
     """The statistics of all their rows. They have the same columns, in the same order."""
-    encoding = common_encoding(parts)
+    encoding = encoding or common_encoding(parts)
     return reduce(Statistics.merged, (recoded(part, encoding) for part in parts))
 
 

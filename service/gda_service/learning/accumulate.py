@@ -13,7 +13,7 @@ from gda_service.core.types import Label, Note
 from gda_service.core.variants import VARIANTS, Variant
 from gda_service.features.batches import Batch, batches_of
 from gda_service.features.markers import refuse_markers
-from gda_service.features.recoding import combined, common_encoding, recoded
+from gda_service.features.recoding import combined, common_encoding
 from gda_service.learning.reservoir import Reservoir
 from gda_service.learning.sizes import check_size, fits_limits, kept_level, statistics_bytes
 from gda_service.settings import Limits
@@ -136,7 +136,7 @@ def added(
         affordable = (v.level for v in VARIANTS.values() if fits_limits(limits, v, *shape))
         level = max(affordable)
         parts = [each.reduced(level) for each in parts]
-    return reduce(Statistics.merged, (recoded(each, encoding) for each in parts))
+    return combined(parts, encoding)
 
 
 def _worth_merging(batches: Iterable[Batch]) -> Iterator[Batch]:

@@ -27,7 +27,12 @@ from gda_service.learning.validation.losses import WORSE_THAN_BASE_RATES, base_r
 from gda_service.learning.validation.selection import MOST_ROWS
 from gda_service.prediction.calibration import calibration_document, calibration_from
 from gda_service.prediction.decisions import rule_to_store
-from gda_service.prediction.predictor import Predictor, covariance_spec, ignored_columns
+from gda_service.prediction.predictor import (
+    Predictor,
+    covariance_spec,
+    ignored_columns,
+    n_parameters,
+)
 from gda_service.prediction.priors import resolve_priors
 from gda_service.prediction.typicality import Typicality
 from gda_service.schemas.calibration import Calibration
@@ -152,7 +157,7 @@ def describe(
             "ignored_features": ignored_columns(model, blend),
             "classes": list(model.classes),
             "priors": model.priors.tolist(),
-            "n_parameters": model.n_parameters + (blend.n_parameters if blend else 0),
+            "n_parameters": n_parameters(model, blend),
             "calibration": calibration_document(model.calibration, model.classes),
             "dropped_rows": 0,
             "notes": [],

@@ -69,19 +69,14 @@ def remove_versions(
                 f"A merge has changed the model's form since version {number}, so that cannot be "
                 "subtracted. Send the rows instead.",
             )
-        term, side = term.scaled(abs(factor)), sides.get(factor > 0)
-        sides[factor > 0] = _sum(statistics.encoding, [side, term]) if side else term
+        parts = [each for each in (sides.get(factor > 0), term.scaled(abs(factor))) if each]
+        sides[factor > 0] = combined(parts, _encoding_of(parts, statistics.encoding))
     if True not in sides:
         raise nothing_left()
     rest = _difference(sides[True], sides[False]) if False in sides else sides[True]
     encoding = replace(rest.encoding, na_values=statistics.encoding.na_values)
     rest = replace(rest, encoding=encoding, is_decayed=statistics.is_decayed)
     return _built(base, rest, options, [], budget)
-
-
-def _sum(model: Encoding, parts: Sequence[Statistics]) -> Statistics:
-    first, second = (recoded(each, _encoding_of(parts, model)) for each in parts)
-    return first.merged(second)
 
 
 def _encoding_of(parts: Sequence[Statistics], model: Encoding) -> Encoding:

@@ -1,11 +1,11 @@
 """A calibration between its document, which names classes, and a model's order of them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from gda_service.core.calibration import Calibration
-from gda_service.core.types import Label
+from gda_service.core.types import Floats, Label
 from gda_service.schemas import calibration as schemas
 from gda_service.tables.labels import label_text
 
@@ -16,8 +16,11 @@ def calibration_from(
     """Classes may have come and gone since it was made."""
     if document is None:
         return None
-    offsets = [document.offsets.get(label_text(label), 0.0) for label in classes]
-    return Calibration(document.scale, np.array(offsets))
+    return Calibration(document.scale, offsets_of(document.offsets, classes))
+
+
+def offsets_of(by_label: Mapping[str, float], classes: Sequence[Label]) -> Floats:
+    return np.array([by_label.get(label_text(label), 0.0) for label in classes])
 
 
 def calibration_document(

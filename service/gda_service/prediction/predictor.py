@@ -337,6 +337,10 @@ def ignored_columns(model: Model, blend: Blend | None) -> list[str]:
     return [name for name in model.ignored_columns if name not in blended]
 
 
+def n_parameters(model: Model, blend: Blend | None) -> int:
+    return model.n_parameters + (blend.n_parameters if blend else 0)
+
+
 def covariance_spec(options: EstimationOptions, variant: Variant) -> CovarianceSpec:
     return CovarianceSpec(
         variant,

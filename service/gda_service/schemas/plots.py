@@ -6,21 +6,40 @@ from pydantic import Field
 
 from gda_service.schemas.analysis import Boundary
 from gda_service.schemas.base import ColumnNames, Matrices, Matrix, Schema, VariantName, Vector
-from gda_service.schemas.rows import LabelledRows, LabelOptions
+from gda_service.schemas.rows import Cell, LabelledRows, LabelOptions
 from gda_service.schemas.scoring import ModelReply
 
 
 class _Appearance(Schema):
     format: Literal["png", "svg", "json"] = "png"
-    """`png` unless given. `json` holds the SVG, and what a page needs to make it clickable."""
+    """`png` unless given, or unless `Accept` names another type alone. `json` holds the SVG, and
+    what a page needs to make it clickable."""
     layout: Literal["wide", "narrow"] = "wide"
     """`wide` unless given. `narrow` suits a phone: it is smaller, with the legend underneath."""
 
 
-class PlotOptions(_Appearance):
+class Axes(Schema):
     features: Annotated[ColumnNames, Field(min_length=1, max_length=2)] | None = None
     """One or two features to draw, with the rest marginalised. The default is all of them or,
     with more than two, Fisher's coordinates. A category, named alone, is drawn as bars."""
+
+
+class PlotOptions(Axes, _Appearance):
+    pass
+
+
+class PlotRowOptions(Axes):
+    at: Annotated[
+        list[Annotated[float, Field(ge=-1e100, le=1e100)]], Field(min_length=1, max_length=2)
+    ]
+    """The point: its coordinate on each axis."""
+
+
+class PlotRow(ModelReply):
+    """A row that lands on a point of a plot, and is classified as that point is shaded."""
+
+    row: dict[str, Cell]
+    """By column. Score it under `missing: "marginalize"`, since some may be null."""
 
 
 class PlotRowsOptions(_Appearance, LabelOptions):
@@ -38,10 +57,14 @@ class PlotAxis(Schema):
 
     name: str
     """The feature or discriminant."""
+    low: float
+    """Its coordinate at position 0."""
+    high: float
+    """Its coordinate at position 1."""
     weights: Vector
     """position = 1/2 + (row - centre) . weights"""
     step: Vector
-    """row = centre + the sum over the axes of (position - 1/2) step"""
+    """centre + the sum over the axes of (position - 1/2) step is the most central row there."""
 
 
 class Plot(ModelReply):

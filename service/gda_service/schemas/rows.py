@@ -64,6 +64,15 @@ class ColumnsRequest(FileOptions, Rows):
     """Rows whose columns to describe."""
 
 
+class StrayCell(Schema):
+    """Text among numbers."""
+
+    place: str
+    """Its line or row."""
+    value: str
+    """What it holds."""
+
+
 class Column(Schema):
     """What one column holds."""
 
@@ -75,6 +84,8 @@ class Column(Schema):
     """Why a fit would leave it out unless `features` lists it. Null if it would not."""
     numeric: bool
     """Whether every cell is a number or a gap. If not, a `number` is refused for its stray text."""
+    stray: StrayCell | None = None
+    """The first such cell."""
     is_index: bool
     """Whether it is a data frame's index, or numbers the rows."""
     n_missing: int

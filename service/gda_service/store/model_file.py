@@ -27,7 +27,7 @@ from gda_service.learning.parameters import check_means, check_terms, checked_co
 from gda_service.learning.sizes import check_size, statistics_bytes
 from gda_service.learning.trained import Trained
 from gda_service.prediction.decisions import decision_rule
-from gda_service.prediction.predictor import Predictor, ignored_columns
+from gda_service.prediction.predictor import Predictor, ignored_columns, n_parameters
 from gda_service.prediction.priors import resolve_priors
 from gda_service.schemas.summary import Description
 from gda_service.settings import Limits
@@ -212,7 +212,7 @@ def _as_described(stored: Stored) -> Predictor:
     model, blend = predictor.model, predictor.blend
     terms = [blend.heights, *blend.slopes.values()] if blend else []
     _require(all((np.abs(each) < 1e100).all() for each in terms), "its parts' terms are too large")
-    found = ignored_columns(model, blend), model.n_parameters + (blend.n_parameters if blend else 0)
+    found = ignored_columns(model, blend), n_parameters(model, blend)
     _require(found == (about.ignored_features, about.n_parameters), "its summary does not suit it")
     return predictor
 

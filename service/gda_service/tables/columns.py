@@ -36,11 +36,12 @@ def describe_columns(dataset: Dataset, budget: Budget) -> dict[str, Any]:
     text = {j for j, verdict in enumerate(verdicts) if verdict.column.kind != "number"}
     numeric = [j for j in range(len(names)) if j not in text]
     position_of = {names[j]: j for j in numeric}
-    n_rows = 0
+    n_rows, strays = 0, dict[int, dict[str, str]]()
     for table in source.tables(Layout(tuple(names[j] for j in numeric), numeric)):
         n_rows += len(table)
         budget.spend(len(table) * len(names) * OPERATIONS_PER_CELL_READ, FEWER_ROWS)
-        text.update(position_of[fault.column] for fault in table.faults)
+        for place, name, value, _ in table.faults:
+            strays.setdefault(position_of[name], {"place": place.text, "value": _example(value)})
         missing[numeric] += np.isnan(table.values).sum(axis=0)
         for column, distinct in zip(table.values.T, (seen[j] for j in numeric), strict=True):
             for start in range(0, len(column), _ROWS_AT_ONCE):
@@ -50,6 +51,7 @@ def describe_columns(dataset: Dataset, budget: Budget) -> dict[str, Any]:
                 distinct.update(dict.fromkeys(part[np.isfinite(part)].tolist()))
     if not n_rows:
         raise no_rows()
+    text.update(strays)
     for j in (texts := sorted(text)):
         missing[j], seen[j] = 0, {}
     gaps = MISSING_TEXTS if source.cells_are_text else ("",)
@@ -66,6 +68,7 @@ def describe_columns(dataset: Dataset, budget: Budget) -> dict[str, Any]:
             "kind": verdict.column.kind,
             "reason": verdict.reason if has_names else None,
             "numeric": j not in text,
+            "stray": strays.get(j),
             "is_index": has_names and verdict.reason in (INDEX, ROW_NUMBERS),
             "n_missing": int(missing[j]),
             "n_distinct": min(len(seen[j]), MOST_DISTINCT),

@@ -54,11 +54,11 @@ def test_the_reply_that_needs_no_asking_is_declared_first(leaves):
     assert as_bytes.headers["content-type"] == "application/octet-stream"
 
 
-def test_the_examples_succeed_in_the_order_shown(api):
+def test_the_examples_succeed_in_the_order_shown_and_a_second_time(api):
     operations = [
         (path, method, o) for path, item in DOCUMENT["paths"].items() for method, o in item.items()
     ]
-    for tag in DOCUMENT["tags"]:
+    for tag in DOCUMENT["tags"] * 2:
         for path, method, operation in (o for o in operations if o[2]["tags"] == [tag["name"]]):
             given = {"path": {}, "query": {}}
             for parameter in operation["parameters"]:
@@ -74,6 +74,18 @@ def test_the_examples_succeed_in_the_order_shown(api):
             assert str(reply.status_code) in operation["responses"]
             if "application/json" in reply.headers.get("content-type", ""):
                 assert SCHEMA[path][method].is_valid_response(reply), (method, path)
+
+
+def test_each_error_has_an_example_of_its_own_status_and_a_real_code():
+    source = "".join(file.read_text() for file in FILE.parents[1].glob("service/**/*.py"))
+    for name, response in DOCUMENT["components"]["responses"].items():
+        if name.startswith("Problem"):
+            example = response["content"]["application/problem+json"]["example"]
+            assert name == f"Problem{example['status']}"
+            # The code of a limit is made from the name of its setting.
+            assert source.count(f'"{example["code"].replace("too_many_", "max_")}"') > 1 - (
+                name == "Problem413"
+            )
 
 
 @pytest.fixture(scope="module")

@@ -45,3 +45,10 @@ def test_only_the_document_needs_the_key_as_only_it_reveals_names():
         assert stored.is_success and stored.text == absent.text
         policy = api.send("GET", "/").headers["content-security-policy"]
         assert "default-src 'none'" in policy and "unsafe" not in policy
+
+
+def test_it_names_a_version_only_if_its_paths_pin_one(leaves):
+    leaves.ok("PUT", "/models/m/aliases/live", {"version": 1})
+    for ref, version in (("m", "newest"), ("m@live", "live"), ("m@1", "1")):
+        info = leaves.get(f"/models/{ref}/openapi.json")["info"]
+        assert info["version"] == version and ("version 1" in info["description"]) == (ref == "m@1")

@@ -16,8 +16,8 @@ from gda_service.analysis.plots import geometry
 from gda_service.analysis.plots.canvas import INK, MUTED, Canvas, Key, render
 from gda_service.analysis.plots.lettering import Lettering
 from gda_service.analysis.plots.sheets import (
-    N_COLOURS,
-    N_MARKERS,
+    N_LOOKS,
+    N_SAFEST_COLOURS,
     NO_CLASS,
     Picture,
     colour,
@@ -36,7 +36,7 @@ def draw(picture: Picture, labels: list[str], file_format: str) -> bytes:
 class _Drawing(Canvas):
     def __init__(self, picture: Picture, labels: list[str], lettering: Lettering) -> None:
         self.picture, self.model = picture, (model := picture.model)
-        self.is_crowded = len(labels) > N_COLOURS
+        self.is_crowded = len(labels) > N_SAFEST_COLOURS
         self.axis_names = [lettering.fit(name, 26) for name in model.features]
         super().__init__(
             picture.sheet, picture.title, picture.caption, labels, model.priors, lettering
@@ -167,13 +167,13 @@ class _Drawing(Canvas):
 
 
 def _mark(axes: Axes, points: Floats, classes: Ints, **style: Any) -> None:
-    looks = classes % (N_COLOURS * N_MARKERS)
+    looks = classes % N_LOOKS
     for k in np.unique(looks).tolist():
         axes.plot(*points[looks == k].T, ls="none", marker=marker(k), c=colour(k), **style)
 
 
 def _dashes(k: int) -> Any:
-    return _DASHES[k // N_COLOURS % len(_DASHES)]
+    return _DASHES[k // N_SAFEST_COLOURS % len(_DASHES)]
 
 
 def _ticks(low: float, high: float, most: int) -> Floats:

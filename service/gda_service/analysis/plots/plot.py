@@ -23,7 +23,7 @@ from gda_service.core.types import Floats, Ints, Label
 from gda_service.errors import InvalidError, counted
 from gda_service.features.encoder import Encoder
 from gda_service.prediction.predictor import Predictor
-from gda_service.schemas.plots import PlotOptions, PlotRowsOptions
+from gda_service.schemas.plots import Axes, PlotOptions, PlotRowsOptions
 from gda_service.tables.dataset import Dataset, Meter
 from gda_service.tables.labels import label_text
 from gda_service.tables.names import fold
@@ -72,7 +72,7 @@ class _Scatter:
 
 
 def choose_subject(
-    predictor: Predictor, name: str, options: PlotOptions | PlotRowsOptions, budget: Budget
+    predictor: Predictor, name: str, options: Axes | PlotRowsOptions, budget: Budget
 ) -> Subject:
     model, names = predictor.model, _named_axes(options)
     encoding, n_used = model.encoding, len(model.used)
@@ -192,14 +192,15 @@ def _mapping(encoding: Encoding, view: View, window: Window) -> dict[str, Any]:
         "centre": (view.origin + window.centre @ view.steps)[kept],
         "axes": [
             {"name": name, "weights": weights[kept] / span, "step": step[kept] * span}
-            for name, weights, step, span in zip(
-                view.model.features, view.weights.T, view.steps, window.span, strict=True
+            | {"low": middle - span / 2, "high": middle + span / 2}
+            for name, weights, step, middle, span in zip(
+                view.model.features, view.weights.T, view.steps, *window, strict=True
             )
         ],
     }
 
 
-def _named_axes(options: PlotOptions | PlotRowsOptions) -> list[str]:
+def _named_axes(options: Axes | PlotRowsOptions) -> list[str]:
     names = options.features or []
     if isinstance(options, PlotRowsOptions):
         roles = options.target, options.weights, options.id, *(options.ignore or ())

@@ -28,24 +28,16 @@ class Section:
     ) -> Iterator[tuple[slice, Scores]]:
         model, step = self.model, max(_CELLS_AT_ONCE // len(self.model.features), 1)
         for start in range(0, len(positions), step):
-            rows = self._rows(view, window.coordinates(positions[start : start + step]))
+            rows = self.rows(view, window.coordinates(positions[start : start + step]))
             for at, scores in model.score(rows):
                 blended = self.blend.applied(scores, rows[at], model.priors)
                 yield slice(start + at.start, start + at.start + len(rows[at])), blended
 
-    def _rows(self, view: View, coordinates: Floats) -> Floats:
-        model, relations = self.model, self.relations
-        centre = np.zeros(len(model.features)) if relations is None else relations.centre.copy()
-        if model.frequencies is not None:
-            outcomes = model.encoding.outcomes
-            shares = model.priors @ model.frequencies
-            centre[outcomes.features[~outcomes.is_complement]] = shares[~outcomes.is_complement]
-        centre[model.used] = model.priors @ model.means
-        rows = np.tile(centre, (len(coordinates), 1))
+    def rows(self, view: View, coordinates: Floats) -> Floats:
+        model = self.model
+        rows = np.tile(central_row(model, self.relations), (len(coordinates), 1))
         rows[:, view.columns] = view.origin + coordinates @ view.steps
-        if relations is not None:
-            equations = relations.defining(model.ignored)
-            rows[:, equations.dependents] -= equations.residuals(rows)
+        rows = with_dependents(rows, model, self.relations)
         outcomes = model.encoding.outcomes
         flags = outcomes.of(rows) if model.frequencies is not None else rows
         for _, at in outcomes.slices():
@@ -53,3 +45,21 @@ class Section:
             nearest = flags[:, at].argmax(axis=1)[:, None] == np.arange(at.stop - at.start)
             rows[:, outcomes.features[at]] = nearest ^ outcomes.is_complement[at]
         return rows
+
+
+def central_row(model: Model, relations: Relations | None) -> Floats:
+    """(all features,): the mean of each, with the classes mixed as the priors say."""
+    centre = np.zeros(len(model.features)) if relations is None else relations.centre.copy()
+    if model.frequencies is not None:
+        outcomes, shares = model.encoding.outcomes, model.priors @ model.frequencies
+        centre[outcomes.features[~outcomes.is_complement]] = shares[~outcomes.is_complement]
+    centre[model.used] = model.priors @ model.means
+    return centre
+
+
+def with_dependents(rows: Floats, model: Model, relations: Relations | None) -> Floats:
+    """In place: each ignored feature that the others fix gets its value from them."""
+    if relations is not None:
+        equations = relations.defining(model.ignored)
+        rows[:, equations.dependents] -= equations.residuals(rows)
+    return rows

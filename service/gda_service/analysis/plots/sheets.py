@@ -1,5 +1,6 @@
 """What a picture holds, where each part goes, and how classes are told apart."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,20 +11,25 @@ from gda_service.core.scores import Scores
 from gda_service.core.types import Floats, Ints
 
 # Okabe and Ito's colours, which suit every kind of colour blindness; their yellow is too faint.
-_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#4d4d4d")
-# One more than the colours, so that 56 classes pass before a pair repeats.
+_SAFEST_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#4d4d4d")
+# No more suit everyone, so further classes also rely on their markers and names.
+_COLOURS = (
+    *_SAFEST_COLOURS,
+    *("#882255", "#999933", "#332288", "#e41a1c", "#8c564b", "#00c2b8", "#aa44dd", "#7fc31c"),
+    *("#ff5fa2", "#0b5d2a", "#c9b400", "#8899ff", "#a6a6a6"),
+)
 _MARKERS = "os^DvPX*"
-N_COLOURS, N_MARKERS = len(_COLOURS), len(_MARKERS)
+N_SAFEST_COLOURS, N_LOOKS = len(_SAFEST_COLOURS), math.lcm(len(_COLOURS), len(_MARKERS))
 MOST_NAMED_CLASSES = 20
 NO_CLASS = -1
 
 
 def colour(k: int) -> str:
-    return _COLOURS[k % N_COLOURS]
+    return _COLOURS[k % len(_COLOURS)]
 
 
 def marker(k: int) -> str:
-    return _MARKERS[k % N_MARKERS]
+    return _MARKERS[k % len(_MARKERS)]
 
 
 type Scorer = Callable[[Floats], Iterable[tuple[slice, Scores]]]

@@ -121,7 +121,9 @@ class _Decoder:
         await self._decode(_Upload(self._call))
         query = dict(self._call.query())
         for name, values in self._form.fields.items() if self._form else ():
-            query[name] = [*query.get(name, ()), *values]
+            # Swagger UI sends this part even if it is left blank.
+            if (name, values) != ("target", [""]):
+                query[name] = [*query.get(name, ()), *values]
         body_format, charset, _ = self._kind
         assert body_format is not None
         return Payload(

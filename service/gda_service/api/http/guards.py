@@ -12,6 +12,10 @@ from pydantic import SecretStr
 from gda_service.errors import ForbiddenError, UnauthenticatedError, quote
 from gda_service.settings import Settings, is_loopback
 
+_HOW = 'as "Authorization: Bearer KEY". In Swagger UI, use Authorize.'
+_NO_KEY = "key_required", f"This needs a key. Send it {_HOW}"
+_WRONG_KEY = "invalid_key", f"That key was not accepted. Check it, and send it {_HOW}"
+
 
 class Access(Enum):
     OPEN = auto()
@@ -73,10 +77,7 @@ class Guards:
         writes = hmac.compare_digest(given, self._write_key)
         reads = hmac.compare_digest(given, self._read_key)
         if scheme.lower() != b"bearer" or not (writes or reads):
-            raise UnauthenticatedError(
-                "invalid_key" if authorization else "key_required",
-                'Send a valid key as "Authorization: Bearer KEY". In Swagger UI, use Authorize.',
-            )
+            raise UnauthenticatedError(*(_WRONG_KEY if authorization else _NO_KEY))
         if access is Access.WRITE and not writes:
             raise ForbiddenError(
                 "read_only_key", "This key cannot store or delete. Use the one in GDA_API_KEY."

@@ -13,12 +13,12 @@ from gda_service import __version__
 from gda_service.api.endpoint import Endpoint, Section
 from gda_service.api.http.bodies import FORM
 from gda_service.api.http.guards import Access
-from gda_service.api.http.problems import PROBLEM_JSON
 from gda_service.api.kserve.inference import BINARY, HEADER_LENGTH
+from gda_service.api.openapi.errors import error_responses
 from gda_service.api.publishing import IDEMPOTENCY_KEY_PATTERN
 from gda_service.schemas.base import ALIAS_PATTERN, NAME_PATTERN, REF_PATTERN
 from gda_service.schemas.kserve import InferenceError, InferenceRequest
-from gda_service.schemas.rows import Rows
+from gda_service.schemas.rows import LabelledRows, Rows
 from gda_service.schemas.service import Problem
 from gda_service.tables.files import ROW_FORMATS, Format
 
@@ -42,6 +42,7 @@ _PATH_PARAMETERS = {
     "alias": (ALIAS_PATTERN, "production", "A name for a version, which can be moved."),
     "version": (f"([0-9]{{1,18}}|{ALIAS_PATTERN})", "1", "A version's number, or an alias."),
 }
+_FIRST = ("target", "label", "variant")  # among the options, as they are the likeliest to be needed
 _READ_HEADERS = {"If-None-Match": 'Answer 304 if the version is still at this ETag, such as `"3"`.'}
 _WRITE_HEADERS = {
     "If-Match": 'Write only if the target is at this ETag, such as `"3"`.',
@@ -53,25 +54,19 @@ _FILE_BODIES: Json = {
     FORM: {"schema": {"type": "object", "properties": {"file": _FILE}, "required": ["file"]}},
     **{member.value: {"schema": _FILE} for member in ROW_FORMATS if member is not Format.JSON},
 }
+_TARGET = {"type": "string", "description": "The column that holds the labels.", "example": ""}
+_LABELLED_FORM = {
+    "schema": {
+        "type": "object",
+        "properties": {"file": _FILE, "target": _TARGET},
+        "required": ["file"],
+    }
+}
 _SUCCESSES = {
     200: "Done.",
     201: "Stored under a new name.",
     204: "Done.",
     304: "The caller has this version already.",
-}
-_FAILURES = {
-    400: "The request cannot be read.",
-    401: "A key is needed.",
-    403: "Not allowed with this key, or from this site or host.",
-    404: "No such model, version or alias.",
-    408: "The body stopped arriving.",
-    409: "What is stored rules this out.",
-    412: "If-Match or If-None-Match does not hold.",
-    413: "Over a limit.",
-    415: "A media type or encoding that is not read.",
-    422: "Invalid options or data.",
-    431: "The URL or headers are too long.",
-    503: "Overloaded, or the store is unavailable. See Retry-After.",
 }
 
 
@@ -127,10 +122,6 @@ class OpenApi:
             ref_template="#/components/schemas/{model}",
             schema_generator=_Plain,
         )
-        errors = {
-            "Problem": {PROBLEM_JSON.decode(): {"schema": _reference(Problem)}},
-            "InferenceError": {"application/json": {"schema": _reference(InferenceError)}},
-        }
         return {
             "openapi": "3.1.0",
             "info": {"title": "gda-service", "version": __version__, "description": _INTRODUCTION},
@@ -138,12 +129,7 @@ class OpenApi:
             "paths": paths,
             "components": {
                 "schemas": schemas["$defs"],
-                "responses": {
-                    f"{kind}{status}": {"description": meaning, "content": content}
-                    for kind, content in errors.items()
-                    for status, meaning in _FAILURES.items()
-                    if (kind, status) != ("InferenceError", 431)
-                },
+                "responses": dict(error_responses(_reference)),
                 "securitySchemes": {
                     "key": {
                         "type": "http",
@@ -172,6 +158,8 @@ def _operation(endpoint: Endpoint) -> Json:
             "application/json": {"schema": _reference(endpoint.body), "example": endpoint.example}
         }
         files = _FILE_BODIES if issubclass(endpoint.body, Rows) else {}
+        if issubclass(endpoint.body, LabelledRows):
+            files = files | {FORM: _LABELLED_FORM}
         if endpoint.body is InferenceRequest:
             files = {BINARY: {"schema": _FILE}}
         operation["requestBody"] = {"required": True, "content": content | files}
@@ -195,7 +183,9 @@ def _parameters(endpoint: Endpoint) -> Iterator[Json]:
                 "example": endpoint.examples.get(name, example),
             }
     options = endpoint.options.model_json_schema(schema_generator=_Plain)
-    for name, schema in options["properties"].items():
+    for name, schema in sorted(
+        options["properties"].items(), key=lambda item: item[0] not in _FIRST
+    ):
         # Swagger UI sends any example, which would then clash with the body.
         parameter = {"name": name, "in": "query", "description": schema["description"]}
         if name in endpoint.examples:

@@ -19,7 +19,7 @@ from gda_service.features.decoding import decoded
 from gda_service.schemas.rows import FileOptions
 from gda_service.schemas.scoring import ScoringOptions
 from gda_service.settings import Limits
-from gda_service.store.versions import Version
+from gda_service.store.versions import Ref, Version
 from gda_service.tables.dataset import Dataset
 
 _ACTIONS = ("predict", "posterior", "explain")
@@ -49,15 +49,21 @@ def model_openapi(general: OpenApi, ref: str, version: Version) -> bytes:
             reply = operation["responses"]["200"]["content"]["application/json"]
             reply["example"] = _reply_to(row, version, action)
         operation["tags"] = ["Score"]
-    introduction = (
-        f"Classify rows with version {version.number} of this "
-        f"`{version.predictor.description.variant}` model. "
-        "The example is typical of its commonest class."
-    )
+    named = Ref.parse(ref)
+    target = f"version {named.number}" if named.number else "the newest version"
+    if named.alias:
+        target = f"whichever version has the alias `{named.alias}`"
+    introduction = f"Classify rows with {target}. The example is typical of the commonest class."
+    if not named.number:
+        introduction += " The features and classes are today's, and may change with the version."
     return to_json(
         {
             "openapi": document["openapi"],
-            "info": {"title": ref, "version": str(version.number), "description": introduction},
+            "info": {
+                "title": ref,
+                "version": str(named.number or named.alias or "newest"),
+                "description": introduction,
+            },
             "servers": [{"url": "../.."}],
             "paths": {f"/models/{ref}/{action}": {"post": o} for action, o in operations.items()},
             "components": components | {"schemas": schemas | _own_schemas(model)},

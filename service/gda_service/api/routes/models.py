@@ -163,6 +163,8 @@ def _parameters(predictor: Predictor, include: Collection[str], _: Budget) -> Re
     "Delete a model or a version",
     access=Access.WRITE,
     options=DeleteOptions,
+    # Not the leaves: other examples name their first version, whose number would never come back.
+    examples={"ref": "typed-leaves"},
     statuses=(204,),
 )
 @writes(body=False)

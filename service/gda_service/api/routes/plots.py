@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from gda_service.analysis.plots.picking import pick_row
 from gda_service.analysis.plots.plot import Subject, choose_subject, plot
 from gda_service.analysis.plots.sketch import sketch_classes
 from gda_service.api.call import Call
@@ -10,13 +11,15 @@ from gda_service.api.execution.placement import Place
 from gda_service.api.http.bodies import read_payload
 from gda_service.api.http.json_encoding import to_json
 from gda_service.api.http.negotiation import preferred
-from gda_service.api.http.replies import JSON, Reply
+from gda_service.api.http.replies import JSON, Reply, reply_of
 from gda_service.api.routes.examples import LEAVES
 from gda_service.budget import Budget
 from gda_service.schemas.plots import (
     Plot,
     PlotOptions,
     PlotRequest,
+    PlotRow,
+    PlotRowOptions,
     PlotRowsOptions,
     Sketch,
     SketchRequest,
@@ -27,6 +30,7 @@ routes = Routes()
 
 type _Options = PlotOptions | PlotRowsOptions
 _MEDIA_TYPES = {"png": b"image/png", "svg": b"image/svg+xml", "json": JSON}
+_FORMATS: dict[str | None, str] = {kind.decode(): name for name, kind in _MEDIA_TYPES.items()}
 # Some generators of clients skip image types, and would take a PNG for JSON.
 _BYTES = "application/octet-stream"
 _PICTURE = {"reply": Plot, "other_replies": ("image/png", "image/svg+xml", _BYTES)}
@@ -67,6 +71,21 @@ async def plot_rows(call: Call) -> Reply:
 
 
 @routes.add(
+    "GET",
+    "/models/{ref}/plot/row",
+    Section.INSPECT,
+    "Find a row at a point of the plot",
+    options=PlotRowOptions,
+    examples={"at": [12, 16]},
+    reply=PlotRow,
+)
+async def get_plot_row(call: Call) -> Reply:
+    """A row that lands on that point, and that the whole model classifies as the point is shaded."""
+    options, version = call.options(PlotRowOptions), await call.version(call.path["ref"])
+    return reply_of(version, await call.run(pick_row, version.predictor, options))
+
+
+@routes.add(
     "POST",
     "/playground",
     Section.EXPLAIN,
@@ -91,6 +110,9 @@ def _sketched(request: SketchRequest, _: Budget) -> Reply:
 
 async def _draw(call: Call, options: _Options, payload: Payload | None) -> Reply:
     version = await call.version(call.path["ref"])
+    # Browsers list SVG among many types, and should still get the default.
+    if "format" not in options.model_fields_set and (asked := _FORMATS.get(call.header(b"accept"))):
+        options = options.model_copy(update={"format": asked})
     name = f"{version.name}@{version.number}"
     identity = {"model": version.name, "version": version.number}
     # Reduced to two axes here, a large model need not be copied to the helper.

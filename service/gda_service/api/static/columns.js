@@ -1,66 +1,107 @@
-// Choose which column of a file is the label, and which are features.
+// Choose which column of a file is the label, and how the others are used.
 
 import { fill, h } from "./dom.js";
-import { count } from "./format.js";
-import { field, hint, named, select, table, tableRow } from "./widgets.js";
+import { count, counted } from "./format.js";
+import { button, field, hint, named, select, table, tableRow } from "./widgets.js";
 
 const MOST_COUNTED = 1000;
+const MOST_CLASSES = 50;
 const LIKELY_LABEL = /^(label|class|target|species|category|outcome|y)$/i;
+const NO_LABEL = "";
 
-/** A telling name, or else the last text column with few values, or else the last column. */
-const guessLabel = (columns) =>
-  columns.find((column) => LIKELY_LABEL.test(column.name)) ??
-  columns.findLast((column) => !column.numeric && column.n_distinct > 1 && column.n_distinct <= 50) ??
-  columns.at(-1);
+/** Of the columns that have few values: one with a telling name, or at either end, or the fewest. */
+export function guessLabel(columns, nRows) {
+  const hasAtMost = (most) => (column) => !column.reason && column.n_distinct > 1 && column.n_distinct <= most;
+  const few = columns.filter(hasAtMost(Math.min(MOST_CLASSES, Math.max(nRows / 2, 2))));
+  return (
+    columns.filter(hasAtMost(Math.min(nRows / 2, MOST_COUNTED - 1))).find((column) => LIKELY_LABEL.test(column.name)) ??
+    [columns.at(-1), columns[0]].find((column) => few.includes(column)) ??
+    few.toReversed().toSorted((a, b) => a.n_distinct - b.n_distinct)[0]
+  );
+}
 
-const hasStrayText = (column) => column.kind === "number" && !column.numeric;
+/** What is chosen for a file, by its columns' names, so that it outlasts reading the file again. */
+export const noChoices = () => ({ label: null, used: new Map(), categories: new Set() });
 
-export function columnPicker(columns, onchange) {
-  const options = columns.map((column, j) => [j, column.name]);
-  const label = select(options, columns.indexOf(guessLabel(columns)));
-  const wanted = columns.map((column) => !column.reason && !hasStrayText(column));
-  const boxes = columns.map((_, j) =>
-    h("input", { type: "checkbox", onchange: (event) => (wanted[j] = event.target.checked) }));
-  const roles = columns.map(() => h("span"));
-  const gaps = hint();
-  const target = () => columns[label.value];
-  const features = () => columns.filter((_, j) => boxes[j].checked);
+export function columnPicker({ columns, n_rows: nRows }, choices, source, onchange) {
+  const names = (chosen) => chosen.map((column) => column.name);
+  const options = [...names(columns).map((name) => [name, name]), [NO_LABEL, "None: these are normal rows, to watch for others"]];
+  const isStillThere = options.some(([name]) => name === choices.label);
+  const label = select(options, isStillThere ? choices.label : (guessLabel(columns, nRows)?.name ?? NO_LABEL), {
+    onchange: () => (choices.label = label.value),
+  });
+  const target = () => columns.find((column) => column.name === label.value);
+  const isUsed = (column) => column !== target() && (choices.used.get(column.name) ?? !column.reason);
+  const isCoded = (column) => column.kind === "number" && choices.categories.has(column.name);
+  const remarks = h("div", { class: "stack" });
 
-  function refresh() {
-    columns.forEach((column, j) => {
-      boxes[j].disabled = column === target();
-      boxes[j].checked = wanted[j] && !boxes[j].disabled;
-      const unused = column.reason ?? (hasStrayText(column) ? "text among numbers" : "left out");
-      fill(roles[j], column === target() ? h("strong", {}, "label") : boxes[j].checked ? column.kind : unused);
+  const lines = columns.map((column) => {
+    const box = h("input", { type: "checkbox", onchange: () => choices.used.set(column.name, box.checked) });
+    const kind = select([["number", "number"], ["category", "category"]], null, {
+      "aria-label": `Kind of ${column.name}`,
+      onchange: () => choices.categories[kind.value === "category" ? "add" : "delete"](column.name),
     });
-    fill(gaps, target().n_missing > 0 && "Some rows have no label, so all rows with a gap will be left out.");
-  }
-
-  function query() {
-    const names = (chosen) => chosen.map((column) => column.name);
-    const used = features();
-    const others = columns.filter((column, j) => !boxes[j].checked && column !== target() && !column.reason);
-    // An address holds only so many names, so send the shorter list. An empty one would mean "all".
-    const byExclusion = !used.length || (others.length < used.length && !used.some((column) => column.reason));
-    return {
-      target: target().name,
-      ...(byExclusion ? { ignore: names(others) } : { features: names(used) }),
-      missing: target().n_missing ? "drop" : null,
+    const role = h("span");
+    const update = () => {
+      Object.assign(box, { disabled: column === target(), checked: isUsed(column) });
+      kind.value = isCoded(column) ? "category" : "number";
+      const shown = !box.checked ? (column.reason ?? "left out") : column.kind === "number" ? kind : column.kind;
+      if (role.firstChild !== shown || box.disabled) fill(role, box.disabled ? h("strong", {}, "label") : shown);
     };
-  }
-
-  const rows = columns.map((column, j) =>
-    tableRow([
-      h("label", { class: "choice" }, boxes[j], named(column.name)),
-      roles[j],
+    const element = tableRow([
+      h("label", { class: "choice" }, box, named(column.name)),
+      role,
       count(column.n_distinct) + (column.n_distinct >= MOST_COUNTED ? "+" : ""),
       count(column.n_missing),
       h("span", { class: "examples" }, column.examples.join(", ")),
-    ]));
-  const element = h("div", { class: "stack", onchange: () => (refresh(), onchange()) },
+    ]);
+    return { element, update };
+  });
+
+  function strayCell({ name, stray }) {
+    const choose = (text, change) => button(text, () => (change(), changed()));
+    return h("div", { class: "caution stack" },
+      h("p", {}, named(name), ` holds numbers, but ${stray.place} has “`, named(stray.value), "”. Correct the file, or:"),
+      h("div", { class: "actions" },
+        choose("Treat that as a gap", () => source.addMarker(stray.value)),
+        choose("Use the column as a category", () => choices.categories.add(name)),
+        choose("Leave the column out", () => choices.used.set(name, false))));
+  }
+
+  function refresh() {
+    for (const line of lines) line.update();
+    const unsettled = (column) => column.stray && isUsed(column) && !isCoded(column) && !source.markers().includes(column.stray.value);
+    const unlabelled = target()?.n_missing;
+    fill(remarks,
+      columns.filter(unsettled).map(strayCell),
+      unlabelled > 0
+        ? h("p", { class: "caution" }, `There is no label in ${counted(unlabelled, "row")}, so every row with a gap will be left out.`)
+        : columns.some((column) => isUsed(column) && column.n_missing) && hint("Rows with gaps are kept: the model learns what a gap says about the class."));
+  }
+
+  function changed() {
+    refresh();
+    onchange();
+  }
+
+  function query() {
+    const used = columns.filter(isUsed);
+    const others = columns.filter((column) => !isUsed(column) && column !== target() && !column.reason);
+    // An address holds only so many names, so send the shorter list. An empty one would mean "all".
+    const byExclusion = !used.length || (others.length < used.length && !used.some((column) => column.reason));
+    return {
+      ...(target() ? { target: target().name } : { label: "normal", novelty: 0.01 }),
+      ...(byExclusion ? { ignore: names(others) } : { features: names(used) }),
+      categorical: names(used.filter(isCoded)),
+      na_values: source.markers(),
+      missing: target()?.n_missing ? "drop" : null,
+    };
+  }
+
+  const element = h("div", { class: "stack", onchange: changed },
     h("div", { class: "actions" }, field("Label to predict", label)),
-    table("Columns", ["Column", "Used as", "Distinct", "Missing", "Examples"], rows),
-    gaps);
+    table("Columns", ["Column", "Used as", "Distinct", "Gaps", "Examples"], lines.map((line) => line.element)),
+    remarks);
   refresh();
-  return { element, query };
+  return { element, query, features: () => names(columns.filter(isUsed)) };
 }

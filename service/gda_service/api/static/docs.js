@@ -2,7 +2,11 @@
 
 import { root, send } from "./api.js";
 import { h } from "./dom.js";
-import { storedKey } from "./key.js";
+import { keepKey, storedKey } from "./key.js";
+
+const forgetsOnLogout = () => ({
+  statePlugins: { auth: { wrapActions: { logout: (logout) => (names) => (keepKey(null), logout(names)) } } },
+});
 
 try {
   const spec = await send({ url: new URL("openapi.json", location.href) });
@@ -10,6 +14,7 @@ try {
   const ui = SwaggerUIBundle({
     dom_id: "#swagger",
     spec: { ...spec, servers: [{ url: root.replace(/\/$/, "") }] },
+    plugins: [forgetsOnLogout],
     validatorUrl: null,
     deepLinking: true,
     displayRequestDuration: true,

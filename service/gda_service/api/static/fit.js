@@ -1,71 +1,59 @@
 // From a file to a model: choose its columns, compare the variants, and fit one.
 
 import { get, send } from "./api.js";
-import { columnPicker } from "./columns.js";
+import { columnPicker, noChoices } from "./columns.js";
 import { comparison } from "./comparison.js";
 import { curl } from "./curl.js";
 import { fill, h } from "./dom.js";
 import { counted } from "./format.js";
-import { fitAndOpen, fitCall } from "./training.js";
-import { card, field, hint, named, select, show } from "./widgets.js";
+import { nameField, nameFor } from "./naming.js";
+import { fileSource } from "./source.js";
+import { fit, fitCall, opened } from "./training.js";
+import { button, card, field, hint, named, select } from "./widgets.js";
+
+// Made once, so that coming back to it finds the file and the choices as they were left.
+let view = null;
+let onreturn = null;
 
 export async function fitView() {
-  const { items: variants } = await get("variants");
+  view ??= newView((await get("variants")).items);
+  onreturn?.();
+  return view;
+}
+
+function newView(variants) {
+  let choices = null;
   const place = h("div");
-  const [sheet, charset] = ["the only one", "utf-8"].map((placeholder) => h("input", { placeholder }));
-  const open = () => {
-    const [file] = input.files;
-    if (!file) return;
-    const source = { file, query: { sheet: sheet.value || null, charset: charset.value || null } };
-    const steps = h("div", { class: "view" });
-    fill(place, steps);
-    show(steps, async () => stepsFor(source, await send({ path: "columns", ...source }), variants));
+  const steps = (table, source) => {
+    const { file } = source.call();
+    if (choices?.file !== file.name) choices = { ...noChoices(), file: file.name, name: nameFor(file), variant: "auto" };
+    return stepsFor(table, source, choices, variants);
   };
-  const input = h("input", { type: "file", onchange: open });
-  const zone = h("label", {
-    class: "drop",
-    ondragover: (event) => {
-      event.preventDefault();
-      zone.classList.add("over");
-    },
-    ondragleave: () => zone.classList.remove("over"),
-    ondrop: (event) => {
-      event.preventDefault();
-      zone.classList.remove("over");
-      input.files = event.dataTransfer.files;
-      open();
-    },
-  }, h("strong", {}, "Drop a file here, or choose one"), input);
   return [
     h("h1", {}, "Fit a model"),
-    card("1. Rows", zone,
-      hint("CSV, Excel, Parquet, Arrow, NDJSON or NumPy: one row for each example, with a column that names its class. The service keeps the model, never the rows."),
-      h("details", { onchange: open },
-        h("summary", {}, "Sheet and encoding"),
-        h("div", { class: "actions" }, field("Sheet", sheet), field("Encoding (charset)", charset)))),
+    card("1. Rows",
+      hint("CSV, Excel, Parquet, Arrow, NDJSON or NumPy: one row for each example. Text and gaps are welcome. The service keeps the model, never the rows."),
+      fileSource("Drop a file here, or choose one", place, steps, { takesMarkers: true })),
     place,
   ];
 }
 
-function stepsFor({ file, query }, { n_rows: nRows, columns }, variants) {
+function stepsFor(table, source, choices, variants) {
   const [results, command, outcome] = [h("div"), h("div"), h("div")];
-  const picker = columnPicker(columns, () => {
+  const picker = columnPicker(table, choices, source, () => {
     fill(results);
+    name.check();
     showCommand();
   });
-  const name = h("input", {
-    required: true,
-    pattern: "[A-Za-z0-9][A-Za-z0-9_.\\-]{0,63}",
-    title: "Up to 64 letters, digits, dots, dashes and underscores",
-    value: file.name.replace(/\.[^.]*$/, "").replace(/[^\w.-]+/g, "-").replace(/^[_.-]+/, "").slice(0, 64) || "model",
-  });
-  const choices = variants.map((item) => [item.name, `${item.name}: ${item.title}`]);
-  const variant = select([["auto", "auto: choose by cross-validation"], ...choices], "auto");
-  const sending = (options) => ({ file, query: { ...query, ...options } });
-  const call = () => sending({ ...picker.query(), variant: variant.value });
-  const showCommand = () => fill(command, curl(fitCall(name.value, call())));
+  const name = nameField(choices.name, picker.features);
+  const titles = variants.map((item) => [item.name, `${item.name}: ${item.title}`]);
+  const variant = select([["auto", "auto: choose by cross-validation"], ...titles], choices.variant);
+  const call = () => source.call({ ...picker.query(), variant: variant.value });
+  const showCommand = () => fill(command, curl(fitCall(name.input.value, call())));
+  onreturn = name.check;
 
   const choose = (chosen) => {
+    Object.assign(choices, { variant: chosen, name: name.input.value });
     variant.value = chosen;
     results.querySelectorAll("[type=radio]").forEach((radio) => (radio.checked = radio.value === chosen));
     showCommand();
@@ -74,30 +62,41 @@ function stepsFor({ file, query }, { n_rows: nRows, columns }, variants) {
     // Results for columns that have since changed land in an element that is no longer shown.
     const place = h("div");
     fill(results, place);
-    return show(place, async () => {
-      const compared = await send({ path: "compare", ...sending(picker.query()) });
-      if (place.isConnected) choose(compared.best);
+    return source.show(place, async () => {
+      const compared = await compareAll(source.call(picker.query()), variants);
+      if (results.contains(place)) choose(compared.best);
       return comparison(compared, variants, choose);
     });
   };
   const onsubmit = (event) => {
     event.preventDefault();
     if (outcome.ariaBusy) return;
-    show(outcome, () => fitAndOpen(name.value, call(), sending({ target: picker.query().target })));
+    const { target, label } = picker.query();
+    source.show(outcome, async () => opened(await fit(name.input.value, call(), source.call({ target, label })), outcome));
   };
   showCommand();
   return [
     card("2. Columns",
-      hint(named(file.name), ` has ${counted(nRows, "row")} and ${counted(columns.length, "column")}.`),
+      hint(named(choices.file), ` has ${counted(table.n_rows, "row")} and ${counted(table.columns.length, "column")}.`),
       picker.element),
-    card("3. Compare",
+    card("3. Compare, if you like",
       hint("Each variant is tested on rows that it was not fitted to. Nothing is stored."),
-      h("div", {}, h("button", { onclick: compare }, "Compare the variants")),
+      h("div", {}, button("Compare the variants", compare)),
       results),
     card("4. Fit",
       h("form", { class: "actions", onsubmit, oninput: () => choose(variant.value) },
-        field("Name", name), field("Variant", variant), h("button", { class: "primary" }, "Fit the model")),
-      hint("If the name is taken, this becomes its newest version."),
-      outcome, command),
+        field("Name", name.input), field("Variant", variant), h("button", { class: "primary" }, "Fit the model")),
+      name.warning, outcome, command),
   ];
+}
+
+/** If that is over a limit, the service compares those plain variants that are within it. */
+function compareAll(call, variants) {
+  const all = ["auto", ...variants.map((item) => item.name)];
+  return send({ ...call, path: "compare", query: { ...call.query, variants: all } }).catch(async (error) => {
+    if (error.status !== 413) throw error;
+    const compared = await send({ ...call, path: "compare" });
+    compared.notes.push({ message: "This table is too large to compare auto and flexible, though either may be fitted." });
+    return compared;
+  });
 }

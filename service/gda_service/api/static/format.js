@@ -14,9 +14,14 @@ export function percent(share) {
   return share < 1 && share > 0.999 ? ">99.9%" : `${(100 * share).toFixed(1)}%`;
 }
 
-export const count = (value) => value.toLocaleString("en");
+export const count = (value) => value.toLocaleString("en", { maximumFractionDigits: 1 });
 
 export const counted = (value, noun, plural = `${noun}s`) => `${count(value)} ${value === 1 ? noun : plural}`;
+
+export const listed = (names, most = 8) =>
+  names.slice(0, most).join(", ") + (names.length > most ? ` and ${count(names.length - most)} more` : "");
+
+export const bytes = (size) => (size < 1e6 ? `${number(size / 1e3, 2)} kB` : `${number(size / 1e6, 2)} MB`);
 
 export const rowCount = (summary) => summary.counts?.reduce((sum, rows) => sum + rows);
 

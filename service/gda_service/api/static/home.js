@@ -1,16 +1,18 @@
 // The first view: ways to begin, and the stored models.
 
-import { get } from "./api.js";
-import { h } from "./dom.js";
-import { count, date, rowCount } from "./format.js";
-import { fitAndOpen, modelLink } from "./training.js";
-import { card, hint, pagedTable, show, tableRow } from "./widgets.js";
+import { get, modelPath, write } from "./api.js";
+import { fill, h } from "./dom.js";
+import { count, date, percent, rowCount } from "./format.js";
+import { nameField, nameFor } from "./naming.js";
+import { dropZone } from "./source.js";
+import { fit, go, modelLink, opened } from "./training.js";
+import { card, field, form, hint, pagedTable, show, tableRow } from "./widgets.js";
 
 export async function homeView() {
   const page = await get("models");
   const outcome = h("div");
-  const onclick = () => show(outcome, () => openLeaves(page.items));
-  const heads = ["Name", "Variant", "Classes", "Features", "Rows", "Version", "Stored"];
+  const onclick = () => show(outcome, () => openLeaves(page.items, outcome));
+  const heads = ["Name", "Variant", "Accuracy", "Classes", "Features", "Rows", "Version", "Stored"];
   return [
     h("div", { class: "welcome" },
       h("h1", {}, "A bell curve for every class"),
@@ -23,7 +25,8 @@ export async function homeView() {
     card("Models",
       page.items.length
         ? pagedTable("Models", heads, page, (after) => get("models", { after }), modelRow)
-        : hint("None yet. The example fits one to the width and height of seven oak and maple leaves.")),
+        : hint("None yet. The example fits one to the width and height of seven oak and maple leaves."),
+      importer()),
   ];
 }
 
@@ -31,6 +34,7 @@ const modelRow = (model) =>
   tableRow([
     h("a", { href: modelLink(model.name) }, model.name),
     model.variant,
+    model.validation && model.classes.length > 1 ? percent(model.validation.accuracy) : "–",
     count(model.classes.length),
     count(model.features.length),
     count(rowCount(model) ?? "–"),
@@ -38,15 +42,26 @@ const modelRow = (model) =>
     date(model.created_at),
   ]);
 
+function importer() {
+  const place = h("div", { class: "stack" });
+  const zone = dropZone("Drop an exported model here, or choose one", (bytes) => {
+    // An export's name ends in its version.
+    const name = nameField(nameFor(bytes).replace(/(?<=.)-\d+$/, ""));
+    const store = async () => opened(await write({ method: "PUT", path: modelPath(name.input.value, "import"), bytes }), place);
+    fill(place, form("Import", store, field("Name", name.input)), name.warning);
+  });
+  return h("details", {}, h("summary", {}, "Import a model"), h("div", { class: "stack" }, zone, place));
+}
+
 /** A model that already has the name is opened, never replaced. */
-async function openLeaves(listed) {
+async function openLeaves(listed, place) {
   if (!listed.some((model) => model.name === "leaves")) {
     const { paths } = await get("openapi.json");
     const { example } = paths["/models/{ref}"].put.requestBody.content["application/json"];
     const rows = { json: { rows: example.rows, labels: example.labels } };
-    await fitAndOpen("leaves", { json: example, headers: { "If-None-Match": "*" } }, rows).catch((error) => {
+    await fit("leaves", { json: example, headers: { "If-None-Match": "*" } }, rows).catch((error) => {
       if (error.status !== 412) throw error;
     });
   }
-  location.hash = modelLink("leaves");
+  if (place.isConnected) go(modelLink("leaves"));
 }

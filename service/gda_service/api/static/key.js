@@ -1,5 +1,6 @@
-// Ask for the service's key, and keep it until this tab closes.
+// Ask for the service's key, and keep it until it is forgotten or this tab closes.
 
+import { ask } from "./dialog.js";
 import { h } from "./dom.js";
 
 const ITEM = `gda-key ${new URL("..", import.meta.url).pathname}`;
@@ -9,29 +10,19 @@ export const needsKey = document.documentElement.dataset.key === "needed";
 
 export const storedKey = () => sessionStorage.getItem(ITEM);
 
-/** Resolves to whether a key was given. Calls that are refused together share one prompt. */
+/** Null forgets it. */
+export function keepKey(key) {
+  if (key) sessionStorage.setItem(ITEM, key);
+  else sessionStorage.removeItem(ITEM);
+  dispatchEvent(new Event("keychange"));
+}
+
+/** Resolves to what was typed, or null. Calls that are refused together share one prompt. */
 export function askForKey(reason) {
-  asking ??= new Promise((resolve) => {
-    // A header can hold nothing but Latin-1.
-    const input = h("input", { type: "password", required: true, pattern: "[ -ÿ]+", autocomplete: "off" });
-    const onsubmit = (event) => {
-      event.preventDefault();
-      sessionStorage.setItem(ITEM, input.value.trim());
-      dialog.close("given");
-    };
-    const onclose = () => {
-      dialog.remove();
-      asking = null;
-      resolve(dialog.returnValue === "given");
-    };
-    const dialog = h("dialog", { class: "key", "aria-labelledby": "key-title", onclose },
-      h("form", { onsubmit },
-        h("h2", { id: "key-title" }, "This service needs a key"),
-        h("p", {}, reason),
-        h("label", {}, "API key", input),
-        h("button", {}, "Continue")));
-    document.body.append(dialog);
-    dialog.showModal();
-  });
+  // A header can hold nothing but Latin-1.
+  const input = h("input", { type: "password", required: true, pattern: "[ -ÿ]+", autocomplete: "off" });
+  asking ??= ask("This service needs a key", [h("p", {}, reason), h("label", {}, "API key", input)], "Continue")
+    .then((isGiven) => (isGiven ? input.value.trim() : null))
+    .finally(() => (asking = null));
   return asking;
 }

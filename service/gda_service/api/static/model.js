@@ -1,33 +1,38 @@
-// One model: its picture, a row to try, its notes, parameters and versions.
+// One model: how good it is, its picture, rows to try, and its parameters and versions.
 
-import { get, modelPath } from "./api.js";
+import { download, get, modelPath } from "./api.js";
+import { batchCard } from "./batch.js";
 import { h } from "./dom.js";
-import { count, counted, date, rowCount } from "./format.js";
+import { counted, rowCount } from "./format.js";
 import { parameters } from "./parameters.js";
 import { plot } from "./plot.js";
+import { columnUse, importance, quality } from "./quality.js";
 import { rowForm } from "./row.js";
-import { modelLink } from "./training.js";
+import { pinned } from "./training.js";
 import { verdict } from "./verdict.js";
-import { card, hint, notes, pagedTable, show, tableRow } from "./widgets.js";
+import { versions } from "./versions.js";
+import { button, card, hint, later, notes, show } from "./widgets.js";
 
 export async function modelView(ref) {
   const [summary, variants] = await Promise.all([get(modelPath(ref)), get("variants")]);
+  const newest = ref === summary.name ? summary : await get(modelPath(summary.name));
   const variant = variants.items.find((item) => item.name === summary.variant);
   // Pinned, so that a refit elsewhere cannot make the picture and the answers disagree.
   const model = {
     ...summary,
-    ref: `${summary.name}@${summary.version}`,
+    ref: pinned(summary),
     used: summary.features.filter((name) => !summary.ignored_features.includes(name)),
+    // What a write goes on from. The newest is left unnamed, so that no later update is passed over.
+    base: newest.version === summary.version ? null : summary.version,
   };
-  const [numbers, history] = [h("div", { class: "stack" }), h("div")];
   const answer = verdict(model);
-  const form = rowForm(model.columns.filter((column) => model.used.includes(column.name)), (row) => {
-    picture.mark(row);
+  const form = rowForm(model.columns.filter((column) => model.used.includes(column.name)), (row, isTyped) => {
+    if (isTyped) picture.mark(row);
     answer.classify(row, picture.colours());
   });
   const picture = plot(model, form.set);
-  show(numbers, () => parameters(model, variant));
-  show(history, () => versions(model));
+  const failure = h("div");
+  const save = () => show(failure, () => download({ path: modelPath(model.ref, "export") }, `${model.name}-${model.version}.gda`));
 
   const facts = [
     `${variant.title} (${variant.name})`,
@@ -35,27 +40,22 @@ export async function modelView(ref) {
     counted(model.features.length, "feature"),
     model.counts ? counted(rowCount(model), "row") : "given by its parameters",
   ];
+  const hasRivals = model.classes.length > 1 && model.used.length > 1;
   return [
     h("div", { class: "heading" },
       h("div", {}, h("h1", {}, model.name, " ", h("span", { class: "badge" }, `version ${model.version}`)), hint(facts.join(" · "))),
-      h("a", { class: "button", href: modelPath(ref, "docs") }, "This model's API")),
+      h("div", { class: "actions" },
+        button("Export", save),
+        h("a", { class: "button", href: modelPath(ref, "docs") }, "This model's API"))),
+    failure,
     notes(model.notes),
+    h("div", { class: "pair" },
+      card("How good it is", quality(model)),
+      card(hasRivals ? "Which features matter" : "Its columns", hasRivals && later(() => importance(model)), columnUse(model))),
     h("div", { class: "split" }, picture.element, card("Classify a row", form.element, answer.element)),
+    batchCard(model),
     card("The same call from a terminal", answer.command),
-    card("Parameters", numbers),
-    card("Versions", history),
+    !model.flexible && card("Parameters", later(() => parameters(model, variant))),
+    card("Versions", later(() => versions(model))),
   ];
-}
-
-async function versions(model) {
-  const after = (cursor) => get(modelPath(model.name, "versions"), { after: cursor });
-  const toRow = (item) =>
-    tableRow([
-      h("a", { href: modelLink(`${item.name}@${item.version}`) }, `Version ${item.version}`),
-      item.aliases.join(", ") || "–",
-      item.variant,
-      count(rowCount(item) ?? "–"),
-      date(item.created_at),
-    ], { "aria-current": item.version === model.version && "true" });
-  return pagedTable("Versions", ["Version", "Aliases", "Variant", "Rows", "Stored"], await after(null), after, toRow);
 }

@@ -14,10 +14,10 @@ const PRESETS = {
   Hyperbola: { variant: "qda", deviations: [[0.8, 1.8], [1.6, 0.8]], correlations: [0.3, 0.2] },
 };
 const preset = (name) => structuredClone({ prior: 0.5, means: [[-1.5, -0.5], [1.5, 0.5]], ...PRESETS[name] });
-const SHAPE_NAMES = { none: "none, as one class always wins", everywhere: "everywhere, as the classes are the same" };
+const SHAPE_NAMES = { none: "none, as one class always wins", touching: "none, as one class only just always wins", everywhere: "everywhere, as the classes are the same" };
 
 export async function playgroundView() {
-  const { items: variants } = await get("variants");
+  const variants = (await get("variants")).items.filter((item) => item.name !== "flexible");
   const state = { ...preset("Hyperbola"), dimensions: 2 };
   const [shape, equation, failure, constraint] = [h("strong"), h("p", { class: "equation" }), h("div"), hint()];
   const refreshers = [];
@@ -29,7 +29,8 @@ export async function playgroundView() {
     try {
       const reply = await send({ path: "playground", json });
       drawing.draw(reply.items, json.means);
-      const name = SHAPE_NAMES[reply.boundary.shape] ?? reply.boundary.shape.replace("_", " ");
+      const isHidden = reply.items.some((item) => !item.region.length);
+      const name = SHAPE_NAMES[reply.boundary.shape] ?? reply.boundary.shape.replace("_", " ") + (isHidden ? ", outside the picture" : "");
       if (shape.textContent !== name) fill(shape, name);
       fill(equation, describe(reply.boundary));
       fill(failure);
@@ -69,6 +70,7 @@ export async function playgroundView() {
   const presets = Object.keys(PRESETS).map((name) =>
     h("button", { onclick: () => change(() => Object.assign(state, preset(name), { dimensions: 2 })) }, name));
   const controls = card("The classes",
+    h("div", { class: "presets", role: "group", "aria-label": "Examples" }, presets),
     h("div", { class: "actions" },
       field("Variant", bind(select(variants.map((item) => [item.name, item.name])), () => state, "variant")),
       field("Dimensions", bind(select([[1, "One"], [2, "Two"]]), () => state, "dimensions"))),
@@ -80,9 +82,7 @@ export async function playgroundView() {
     h("div", {}, h("h1", {}, "Playground"), hint("Drag a mean or move a slider, and watch the boundary change. The ellipses hold 50% and 95% of a class. Nothing is stored.")),
     h("div", { class: "split playground" },
       h("section", { class: "card", "aria-label": "Picture" },
-        h("div", { class: "heading" },
-          h("p", { class: "shape", role: "status" }, "Boundary: ", shape),
-          h("div", { class: "presets", role: "group", "aria-label": "Examples" }, presets)),
+        h("p", { class: "shape", role: "status" }, "Boundary: ", shape),
         drawing.element, equation, failure),
       controls),
   ];
@@ -93,10 +93,20 @@ function constraintOf({ title, shared, structure }) {
   return `${title}: ${shared ? "the classes pool their spreads into one" : "each class has its own"} ${form[structure]}.`;
 }
 
+/** Enough that the rounded equation is still of the same curve, and not a parabola or a circle. */
+function digitsFor([[a, half], [, c]]) {
+  const traits = ([x, xy, y]) => [xy * xy - 4 * x * y, x - y];
+  const exact = [a, 2 * half, c];
+  const agrees = (digits) =>
+    traits(exact.map((factor) => Number(factor.toPrecision(digits))))
+      .every((rounded, at) => Math.abs(rounded - traits(exact)[at]) <= Math.abs(traits(exact)[at]) / 4 + 1e-12);
+  return [2, 3, 4, 5, 6, 7].find(agrees) ?? 8;
+}
+
 function describe({ quadratic: q, linear, constant, thresholds }) {
   if (thresholds) return thresholds.length > 0 && `x = ${thresholds.map((x) => number(Number(x.toFixed(3)), 3)).join(" and ")}`;
   const terms = [[q?.[0][0], "x²"], [q && 2 * q[0][1], "xy"], [q?.[1][1], "y²"], [linear[0], "x"], [linear[1], "y"], [constant, ""]]
     .filter(([factor]) => Math.abs(factor) > 1e-9)
-    .map(([factor, power]) => `${factor < 0 ? "−" : "+"} ${number(Math.abs(factor), 2)}${power}`);
+    .map(([factor, power]) => `${factor < 0 ? "−" : "+"} ${number(Math.abs(factor), q ? digitsFor(q) : 2)}${power}`);
   return `${terms.join(" ").replace(/^\+ /, "").replace(/^− /, "−") || 0} = 0`;
 }

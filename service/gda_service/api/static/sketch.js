@@ -28,6 +28,8 @@ export function sketch(onmove) {
         dragged = k;
         event.currentTarget.setPointerCapture(event.pointerId);
       },
+      // Browsers ignore `touch-action` on the parts of an SVG, and the rest of it must scroll.
+      ontouchstart: (event) => event.preventDefault(),
       onlostpointercapture: () => (dragged = null),
       onpointermove: (event) => dragged === k && onmove(k, pointAt(event).slice(0, dimensions)),
     }, svg("circle", { r: 12 }), svg("text", {}, name)));

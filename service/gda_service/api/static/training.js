@@ -1,20 +1,34 @@
-// Fit a model and open it. The service keeps no rows, so this tab holds on to them for the plot.
+// Store a version and open it. The service keeps no rows, so this tab holds on to them for the plot.
 
-import { modelPath, send } from "./api.js";
+import { modelPath, write } from "./api.js";
+import { h } from "./dom.js";
 
 const LARGEST_REDRAWN_FILE = 20e6;
 let last = null;
 
 export const modelLink = (ref) => `#/models/${ref}`;
 
+export const pinned = ({ name, version }) => `${name}@${version}`;
+
 export const fitCall = (name, call) => ({ ...call, method: "PUT", path: modelPath(name) });
 
 /** `rows` is the part of a call that sends the labelled rows again. */
-export async function fitAndOpen(name, call, rows) {
-  const summary = await send(fitCall(name, call));
+export async function fit(name, call, rows) {
+  const summary = await write(fitCall(name, call));
   last = rows.file?.size > LARGEST_REDRAWN_FILE ? null : { summary, rows };
-  location.hash = modelLink(summary.name);
+  return summary;
 }
 
-export const trainingRows = ({ name, version }) =>
-  last?.summary.name === name && last.summary.version === version ? last.rows : null;
+export const trainingRows = (model) => (last && pinned(last.summary) === pinned(model) ? last.rows : null);
+
+/** Show a view, or draw the present one again. */
+export function go(link) {
+  if (location.hash === link) dispatchEvent(new Event("hashchange"));
+  else location.hash = link;
+}
+
+/** Open a new version, unless the user has left the view that holds `place`. Gives a link to it. */
+export function opened(summary, place) {
+  if (place.isConnected) go(modelLink(summary.name));
+  return h("p", {}, "Stored ", h("a", { href: modelLink(pinned(summary)) }, pinned(summary)), ".");
+}

@@ -4,14 +4,10 @@ import { modelPath, send } from "./api.js";
 import { curl } from "./curl.js";
 import { fill, h } from "./dom.js";
 import { counted, number, percent } from "./format.js";
-import { bar, hint, latest, named, notes, show } from "./widgets.js";
+import { bar, barList, hint, latest, named, notes, show } from "./widgets.js";
 
 const MOST_BARS = 6;
 const UNUSUAL = 0.01;
-
-const barList = (name, lines) =>
-  h("ul", { class: "bars", "aria-label": name },
-    lines.map(([label, drawn, value]) => h("li", {}, label, drawn, h("span", {}, value))));
 
 /** The positions of the largest few. */
 const leading = (sizes) => [...sizes.keys()].sort((a, b) => sizes[b] - sizes[a]).slice(0, MOST_BARS);
@@ -22,41 +18,39 @@ export function verdict(model) {
   const headline = h("p", { class: "verdict", role: "status" });
   const [details, command] = [h("div", { class: "stack" }), h("div")];
   const classify = latest((row, colours) => show(details, async () => {
+    if (row instanceof Error) {
+      fill(headline);
+      throw row;
+    }
     const json = bodyFor(model, row);
+    const nBlank = model.used.filter((name) => !row.has(name)).length;
     const call = { path: modelPath(model.ref, "posterior"), json: { ...json, include: ["typicality"] } };
     fill(command, curl(call));
     const [posterior, explained] = await Promise.all([
       send(call),
-      model.classes.length > 1 && send({ path: modelPath(model.ref, "explain"), json }),
+      send({ path: modelPath(model.ref, "explain"), json }),
     ]).catch((error) => {
       fill(headline);
       throw error;
     });
-    const { labels: [label], probabilities: [shares], n_missing: [nBlank] = [0], classes } = posterior;
+    const { labels: [label], probabilities: [shares], classes } = posterior;
     const colourOf = (name) => colours?.[classes.indexOf(name)] ?? "var(--accent)";
     fill(headline, named(label), " ", h("span", {}, percent(shares[classes.indexOf(label)])));
     return [
-      barList("Posterior", leading(shares).map((k) => [named(classes[k]), bar(0, shares[k], colourOf(classes[k])), percent(shares[k])])),
+      classes.length > 1 && barList("Posterior", leading(shares).map((k) => [named(classes[k]), bar(0, shares[k], colourOf(classes[k])), percent(shares[k])])),
+      shares[classes.indexOf(label)] < Math.max(...shares) && hint("This version's decision rule picks a class that is not the most probable."),
       nBlank > 0 && hint(`Decided without ${counted(nBlank, "unknown feature")}.`),
       typicality(posterior),
-      explained && reasons(explained, colourOf),
+      classes.length > 1 ? reasons(explained, colourOf) : oddities(explained),
     ];
   }));
   return { element: [headline, details], command, classify };
 }
 
-function bodyFor(model, row) {
-  // An ignored feature must be sent, though its value has no effect.
-  const placeholder = (name) => {
-    const { levels, size } = model.columns.find((column) => column.name === name);
-    return levels ? (levels[0] ?? null) : size ? Array(size).fill(0) : 0;
-  };
-  const valueOf = (name) => row.get(name) ?? (model.ignored_features.includes(name) ? placeholder(name) : null);
-  return {
-    rows: [Object.fromEntries(model.features.map((name) => [name, valueOf(name)]))],
-    ...(row.size < model.used.length && { missing: "marginalize" }),
-  };
-}
+const bodyFor = ({ features }, row) => ({
+  rows: [Object.fromEntries(features.map((name) => [name, row.get(name) ?? null]))],
+  ...(features.some((name) => !row.has(name)) && { missing: "marginalize" }),
+});
 
 const typicality = ({ labels: [label], typicality: [share], notes: remarks }) => [
   h("h3", {}, "Typicality"),
@@ -65,6 +59,16 @@ const typicality = ({ labels: [label], typicality: [share], notes: remarks }) =>
     share < UNUSUAL && " This one is unlike them, so doubt the answer."),
   notes(remarks),
 ];
+
+function oddities({ features, items: [{ contributions }] }) {
+  const most = Math.max(...contributions) || 1;
+  const line = (j) => [named(features[j]), bar(0, contributions[j] / most, "var(--accent)"), number(Number(contributions[j].toFixed(2)), 3)];
+  return [
+    h("h3", {}, "What is unusual"),
+    barList("Explanation", leading(contributions).map(line)),
+    hint("How far the row's squared distance would fall without each."),
+  ];
+}
 
 function reasons({ features, items: [item] }, colourOf) {
   const shown = leading(item.contributions.map(Math.abs));

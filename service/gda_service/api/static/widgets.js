@@ -11,6 +11,8 @@ export const hint = (...children) => h("p", { class: "hint" }, children);
 
 export const field = (label, control) => h("label", { class: "field" }, h("span", {}, label), control);
 
+export const button = (title, onclick, attributes = {}) => h("button", { type: "button", onclick, ...attributes }, title);
+
 export const problem = (error) => h("p", { class: "problem", role: "alert" }, error.message);
 
 export const notes = (items) =>
@@ -35,6 +37,16 @@ export const bar = (from, to, colour) =>
   h("span", { class: "bar", "aria-hidden": "true" },
     h("span", { style: { left: `${100 * from}%`, width: `${100 * (to - from)}%`, background: colour } }));
 
+/** `lines` are [label, bar, value]. */
+export const barList = (name, lines) =>
+  h("ul", { class: "bars", "aria-label": name },
+    lines.map(([label, drawn, value]) => h("li", {}, label, drawn, h("span", {}, value))));
+
+/** `items` are [name, value, remark]. */
+export const figures = (items) =>
+  h("div", { class: "figures" }, items.filter(Boolean).map(([name, value, remark]) =>
+    h("p", {}, h("span", { class: "hint" }, name), " ", h("span", { class: "figure" }, value), remark && [" ", h("span", { class: "hint" }, remark)])));
+
 /** Fill `place` with what `work` gives, or with why it failed. */
 export async function show(place, work) {
   place.setAttribute("aria-busy", "true");
@@ -45,6 +57,23 @@ export async function show(place, work) {
   } finally {
     place.removeAttribute("aria-busy");
   }
+}
+
+/** An element that `work` fills when it is ready. */
+export function later(work) {
+  const place = h("div", { class: "stack" });
+  show(place, work);
+  return place;
+}
+
+/** Fields and a button. What `work` gives, or why it failed, is shown underneath. */
+export function form(action, work, ...fields) {
+  const outcome = h("div");
+  const onsubmit = (event) => {
+    event.preventDefault();
+    if (!outcome.ariaBusy) show(outcome, work);
+  };
+  return h("form", { class: "stack", onsubmit }, h("div", { class: "actions" }, fields, h("button", {}, action)), outcome);
 }
 
 /** Run one call at a time. Of those made meanwhile only the last follows, so a drag never queues. */

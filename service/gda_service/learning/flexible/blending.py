@@ -8,8 +8,8 @@ from gda_service.core.indicators import measured
 from gda_service.core.statistics import Statistics
 from gda_service.core.types import Note
 from gda_service.errors import listing
+from gda_service.prediction.calibration import offsets_of
 from gda_service.schemas.flexible import Flexible, Part
-from gda_service.tables.labels import label_text
 
 _OUTGROWN = 5
 # From this many rows, more would hardly change the choice.
@@ -22,7 +22,7 @@ def blend_of(statistics: Statistics, choice: Flexible | None) -> Blend | None:
     """None unless it has parts besides the plain Gaussians."""
     if choice is None or statistics.basis is None:
         return None
-    heights = np.array([choice.offsets.get(label_text(label), 0.0) for label in statistics.classes])
+    heights = offsets_of(choice.offsets, statistics.classes)
     chosen, slopes = {part.name: part for part in choice.parts}, {}
     for name, of_part in statistics.parts.items():
         weight = chosen[name].weight
