@@ -49,7 +49,10 @@ $(BIN)/python:
 	@touch $@
 
 .venv/.develop: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[postgres,dask,test,develop]'
+	@# pip takes minutes over this many packages.
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
+		--constraint constraints.txt --editable '.[postgres,dask,test,develop]'
 	@touch $@ .venv/.serve
 
 .venv/.bench: .venv/.develop

@@ -138,3 +138,43 @@ def test_a_model_without_statistics_says_so(api):
         == api.refused(409, "GET", "/models/typed/report")["code"]
         == "no_statistics"
     )
+
+
+@pytest.mark.parametrize("change", ["step", "ramp", "stuck"])
+def test_a_change_in_time_does_not_pass_for_slow_noise(api, change):
+    series = lfilter([1], [1, -0.5], np.random.default_rng(0).normal(size=(1200, 5)), axis=0)
+    api.fit(series[:1000], label="ok")
+    time, batch = np.arange(200), series[1000:]
+    batch[:, 1] = {
+        "step": batch[:, 1] + 100 * (time > 99),
+        "ramp": batch[:, 1] + time / 4,
+        "stuck": 10,
+    }[change]
+    worst = api.post("drift", batch)["features"][0]
+    assert worst["feature"] == "x2" and worst["p_value"] < 1e-4
+
+
+@pytest.mark.parametrize("variant", ["auto", "qda"])
+def test_one_slow_sensor_and_outages_raise_few_false_alarms(api, variant):
+    rows = (rng := np.random.default_rng(0)).normal(size=(7000, 8))
+    rows[:, 0] = lfilter([1], [1, -0.95], rows[:, 0])
+    rows[(rng.random(350) < 0.15).repeat(20), 1] = np.nan
+    found = api.fit(rows[:1000], label="ok", variant=variant)["autocorrelations"]
+    assert found.keys() == {"x1", "x2=(missing)"}
+    assert sum(api.post("drift", batch)["drifted"] for batch in np.split(rows[1000:], 30)) <= 2
+
+
+@pytest.mark.parametrize("how", ["decay", "weights"])
+def test_light_rows_count_for_little(api, how):
+    rng, verdicts = np.random.default_rng(0), []
+    for _ in range(8):
+        rows, weights = rng.normal(size=(1030, 4)), np.where(np.arange(1030) < 1000, 0.01, 1)
+        if how == "decay":
+            api.fit(rows[:1000], label="ok")
+            api.update(rows[1000:], label="ok", decay=0.01)
+        else:
+            api.fit(rows, label="ok", weights=weights)
+        api.merge("m", api.get("/models/m/statistics"), replace=True)
+        assert api.get("/models/m")["effective_rows"] == pytest.approx(40**2 / (weights @ weights))
+        verdicts += (api.post("drift", rng.normal(size=(200, 4)))["drifted"] for _ in range(3))
+    assert sum(verdicts) <= 2

@@ -54,7 +54,7 @@ def prefixed(server):
 
 @pytest.fixture
 def refusals():
-    """The statuses and network errors that a test provokes on purpose, which Chromium logs as errors."""
+    """The statuses and network errors that a test provokes, which Chromium logs."""
     return set()
 
 

@@ -27,7 +27,7 @@ def test_one_click_fits_the_leaves_behind_a_prefix(page, server, prefixed):
     classify(page, width=12, height=16)
     expect(page.get_by_role("status")).to_have_text("oak 91.0%")
     expect(page.get_by_role("heading", name="Why oak and not maple")).to_be_visible()
-    expect(page.get_by_text("of new oak rows")).to_be_visible()
+    expect(page.get_by_text("of new rows of class oak")).to_be_visible()
     expect(page.get_by_role("group", name="Covariance")).to_contain_text("18.75")
 
     page.get_by_role("link", name="Models").click()

@@ -280,3 +280,21 @@ def test_a_summary_gives_the_size_of_its_version(stored):
     assert written == stored.get("/models")["items"][0]["stored_bytes"]
     assert written == pytest.approx(len(stored.send("GET", "/models/m/export").content), abs=40)
     assert written == pytest.approx(8 * 2 * 100**2, rel=0.06)
+
+
+def test_a_version_is_not_taken_out_of_a_class_that_was_dropped_since(api):
+    api.fit([1, 2, 8, 9], list("SSLL"))
+    api.update([3, 7], list("SL"))
+    api.merge("m", "m", drop_classes=["L"])
+    api.update([5, 6, 8, 9, 10], label="L")
+    assert refused(api, versions=[2]) == "classes_dropped"
+
+
+def test_weights_that_happen_to_average_one_are_still_weights(api):
+    api.fit(ROWS[:20], label=0, weights=[0.5] * 20, variant="qda")
+    api.update(ROWS[20:30], label=0, weights=[2] * 10)
+    assert remove(api, ROWS[20:30], label=0, weights=[2] * 10)["effective_rows"] == pytest.approx(
+        20
+    )
+    found = (api.post("posterior", QUERY, ref, include=["typicality"]) for ref in ("m", "m@1"))
+    assert_allclose(*(each["typicality"] for each in found))

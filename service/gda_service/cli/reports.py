@@ -32,7 +32,7 @@ def fitted(summary: Summary) -> Iterator[RenderableType]:
     sizes = list(map(_count, counts)) or ["-"] * len(summary.classes)
     rows = zip(summary.classes, sizes, map(_share, summary.priors), strict=True)
     yield _table(["Class", "Rows", "Prior"], rows)
-    if found := summary.validation:
+    if (found := summary.validation) and len(summary.classes) > 1:
         yield _text(
             f"In cross-validation: accuracy {_share(found.accuracy)}, log-loss "
             f"{found.log_loss:.4f}. The base rates give {_share(found.baseline_accuracy)} and "

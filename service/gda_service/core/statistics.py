@@ -50,6 +50,8 @@ class Statistics:
     basis: Basis | None = None
     parts: Mapping[PartName, Statistics] = field(default_factory=dict)
     is_decayed: bool = False  # whether some rows now weigh less than they were sent with
+    # The sum of the squared weights, if it is not `total`. A whole weight is that many rows of 1.
+    squared_weights: float | None = None
 
     @classmethod
     def of_rows(
@@ -87,7 +89,10 @@ class Statistics:
                         waiting, n_waiting = [], 0
         labels = tuple(classes[code] for code in present.tolist())
         n_rows = sizes[present].astype(np.float64)
-        return cls(encoding, labels, level, counts, n_rows, means, squares, scatter)
+        arrays, squared = (counts, n_rows, means, squares, scatter), None
+        if weights is not None and (is_fraction := weights != np.rint(weights)).any():
+            squared = float(weights @ np.where(is_fraction, weights, 1))
+        return cls(encoding, labels, level, *arrays, squared_weights=squared)
 
     @property
     def features(self) -> tuple[str, ...]:
@@ -111,6 +116,11 @@ class Statistics:
     def size(self) -> float:
         """N, the sample size of all the classes."""
         return float(self.sizes.sum())
+
+    @property
+    def effective_size(self) -> float:
+        """As many rows of equal weight would give a mean as precisely (Kish 1965)."""
+        return self.total * (self.total / (self.squared_weights or self.total))
 
     @property
     def unit_weights(self) -> Floats:
@@ -162,8 +172,17 @@ class Statistics:
                 scatter += other.scatter + spread.T @ spread
         arrays = counts, n_rows, means, squares, scatter
         parts = {name: part.merged(other.parts[name]) for name, part in self.parts.items()}
-        rest = self.basis, parts, self.is_decayed or other.is_decayed
+        rest = self.basis, parts, self.is_decayed or other.is_decayed, self.squared_with(other, 1)
         return Statistics(self.encoding, tuple(position), level, *arrays, *rest)
+
+    def squared_with(self, other: Statistics, sign: int) -> float | None:
+        """The `squared_weights` of their sum, or of their difference."""
+        if self.squared_weights is None and other.squared_weights is None:
+            return None
+        first, second = (
+            e.total if e.squared_weights is None else e.squared_weights for e in (self, other)
+        )
+        return max(first + sign * second, 0)
 
     def reduced(self, level: ScatterLevel) -> Self:
         """Keep no more than `level`."""
@@ -177,6 +196,8 @@ class Statistics:
         """As if every weight had been multiplied by `factor`."""
         sums = {name: factor * getattr(self, name) for name in ("counts", "squares", "scatter")}
         parts = {name: part.scaled(factor) for name, part in self.parts.items()}
+        squared = self.total if self.squared_weights is None else self.squared_weights
+        sums["squared_weights"] = self.squared_weights if factor == 1 else factor * factor * squared
         return replace(self, parts=parts, **sums)
 
     def decayed(self, factor: float | None) -> Self:
@@ -222,6 +243,9 @@ class Statistics:
         return replace(
             source,
             classes=tuple(classes),
+            # Those of the classes that go are not known apart, so this is their share.
+            squared_weights=self.squared_weights
+            and self.squared_weights * float(self.counts[at].sum() / self.total),
             parts={name: part.with_classes(classes) for name, part in self.parts.items()},
             counts=self.counts[at],
             n_rows=self.n_rows[at],
@@ -246,6 +270,10 @@ class Statistics:
                     f"The values of {names} are too {size} to square in double precision. "
                     "Rescale them, or remove any placeholder values.",
                 )
+
+
+def squared_weights_for(counts: Floats, effective_size: float | None) -> float | None:
+    return effective_size and float(counts.sum() * (counts.sum() / effective_size))
 
 
 def whole_where_possible(counts: Floats) -> list[int | float]:

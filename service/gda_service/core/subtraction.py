@@ -42,6 +42,12 @@ def subtracted(
     if strangers := [label for label in part.classes if label not in whole.classes]:
         raise _never_learnt(f"the model has no class {listing(strangers)}")
     part = _with_classes_of(whole, part)
+    lacking = (part.counts @ part.means > 0) & (whole.counts @ whole.means == 0)
+    lacking[whole.encoding.numbers] = False
+    if lacking.any():
+        raise _never_learnt(
+            f"no row has {listing(whole.features[j] for j in np.flatnonzero(lacking))}"
+        )
     counts = whole.counts - part.counts
     if (overdrawn := counts < -_ROUNDING * whole.counts).any():
         names = listing(whole.classes[k] for k in np.flatnonzero(overdrawn))
@@ -67,11 +73,12 @@ def subtracted(
         _check_precision(whole, counts * kept, means, squares, rounding)
     if len(scatter):
         scatter = _without_rounding(whole, scatter, rounding.squares)
-    is_unweighted = whole.n_rows == whole.counts
+    is_unweighted = (whole.n_rows == whole.counts) & (whole.squared_weights is None)
     rest = replace(
         whole,
         classes=tuple(whole.classes[k] for k in np.flatnonzero(kept)),
         counts=counts[kept],
+        squared_weights=whole.squared_with(part, -1),
         n_rows=np.where(is_unweighted, counts, np.maximum(whole.n_rows - part.n_rows, 1))[kept],
         means=means[kept],
         squares=squares[kept],
@@ -149,9 +156,9 @@ def _check_precision(
     if is_drowned.any():
         raise ConflictError(
             "removal_too_inexact",
-            f"These rows lie so far out in {_named(whole, is_drowned)} that rounding has lost the "
-            'spread of the others. Send the later rows again, in an update whose "base" is a '
-            "version from before these; or fit again.",
+            f"These rows lie so far out in {_named(whole, is_drowned)} that rounding hides what "
+            "spread the others have. Fit again; or, if an update brought them, send the later rows "
+            'again with a "base" from before it.',
         )
 
 
@@ -202,5 +209,6 @@ def _never_learnt(evidence: str) -> ConflictError:
     return ConflictError(
         "rows_not_in_model",
         f"The model cannot hold these rows: {evidence}. Nothing was removed. Send rows that it "
-        "learned from and still has, with the labels and weights that they had.",
+        "learned from and still has, with the labels and weights that they had. If they have "
+        'a level that was pooled then, remove them by "versions".',
     )

@@ -22,6 +22,7 @@ from gda_service.learning.inheritance import still_valid
 from gda_service.learning.reservoir import Reservoir
 from gda_service.learning.trained import Trained
 from gda_service.learning.tuning import UNTUNED, Tuning
+from gda_service.learning.validation.blocks import autocorrelations
 from gda_service.learning.validation.distances import held_out_ranks
 from gda_service.learning.validation.losses import WORSE_THAN_BASE_RATES, base_rate_notes
 from gda_service.learning.validation.selection import MOST_ROWS
@@ -131,6 +132,8 @@ def build_version(
         calibration=_with_absent_classes(calibration_document(model.calibration, classes), tuning),
         validation=tuning.validation,
         distance_ranks=ranks,
+        effective_rows=statistics.effective_size if statistics.squared_weights else None,
+        autocorrelations=autocorrelations(reservoir.head) if reservoir else tuning.autocorrelations,
         forgetting=_forgetting(forgetting or Forgetting(), statistics),
         dropped_rows=dropped_rows,
         notes=list(map(vars, notes)),
@@ -175,7 +178,9 @@ def _with_absent_classes(own: Calibration | None, tuning: Tuning) -> Calibration
 
 
 def _forgetting(by_this_write: Forgetting, statistics: Statistics) -> Forgetting | None:
-    if not (statistics.is_decayed or by_this_write.removed_versions):
+    if not (
+        statistics.is_decayed or by_this_write.removed_versions or by_this_write.dropped_classes
+    ):
         return None
     return by_this_write.model_copy(update={"is_decayed": statistics.is_decayed})
 

@@ -8,7 +8,12 @@ import numpy as np
 from gda_service.core.basis import PartName
 from gda_service.core.encoding import Encoding
 from gda_service.core.linalg import diagonals, eigenvalues_exceed
-from gda_service.core.statistics import ScatterLevel, Statistics, whole_where_possible
+from gda_service.core.statistics import (
+    ScatterLevel,
+    Statistics,
+    squared_weights_for,
+    whole_where_possible,
+)
 from gda_service.core.structures import SMALLEST_VARIANCE
 from gda_service.core.types import Bools, Floats
 from gda_service.errors import Cause, InvalidError, listing
@@ -84,6 +89,8 @@ def statistics_document(
     }
     if (statistics.n_rows != statistics.counts).any():
         document["n_rows"] = whole_where_possible(statistics.n_rows)
+    if statistics.squared_weights:
+        document["effective_rows"] = statistics.effective_size
     if statistics.is_decayed:
         document["is_decayed"] = True
     encoding = statistics.encoding
@@ -124,7 +131,10 @@ def statistics_from(document: StatisticsDocument, limits: Limits) -> Statistics:
         scatter = shaped(document.scatter, (*per_class, n_features), "scatter")
         squares = diagonals(scatter).copy()
     arrays = counts, n_rows, means, squares, scatter
-    statistics = Statistics(encoding, classes, level, *arrays, is_decayed=document.is_decayed)
+    squared = squared_weights_for(counts, document.effective_rows)
+    statistics = Statistics(
+        encoding, classes, level, *arrays, is_decayed=document.is_decayed, squared_weights=squared
+    )
     if names := part_names(document.flexible):
         statistics = _with_parts(statistics, names, document.expansion, limits)
     check_statistics(statistics)

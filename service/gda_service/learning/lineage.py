@@ -17,6 +17,7 @@ class Step(NamedTuple):
     weight: float  # of all the rows that it holds
     decay: float
     removed: Sequence[int]  # versions
+    drops_classes: bool
 
 
 def terms_without(
@@ -35,8 +36,8 @@ def terms_without(
         if number is None or number < max(waiting):
             raise ConflictError(
                 "version_not_in_history",
-                f"Version {base} does not go on from version {max(waiting)}, so it does not have "
-                'its rows. Follow each summary\'s "parent" to find those that it does go on from.',
+                f"Version {max(waiting)} is not among the parents of version {base}. If its rows "
+                "came in through a merge, they cannot be traced: send the rows instead.",
             )
         step = _required(step_of, number)
         # An imported version's record is of another server's numbers.
@@ -45,6 +46,12 @@ def terms_without(
                 "already_removed",
                 f"Version {number} took out the rows of version {listing(sorted(again))} already. "
                 'Leave that out of "versions".',
+            )
+        if step.parent and step.drops_classes:
+            raise ConflictError(
+                "classes_dropped",
+                f"Version {number} dropped a class, which may have had some of those rows. Send "
+                "the others instead.",
             )
         if number in waiting:
             waiting.remove(number)

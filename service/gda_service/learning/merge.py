@@ -19,7 +19,7 @@ from gda_service.learning.decay import without_faded
 from gda_service.learning.documents import statistics_from
 from gda_service.learning.sizes import check_size, statistics_bytes, trimmed
 from gda_service.learning.trained import Trained
-from gda_service.learning.tuning import UNTUNED, Tuning
+from gda_service.learning.tuning import Tuning
 from gda_service.schemas.fitting import ModelOptions
 from gda_service.schemas.merging import MergeOptions, StatisticsDocument
 from gda_service.schemas.summary import Description, Forgetting
@@ -83,7 +83,9 @@ def merge(
         budget,
         tuning=tuning,
         earlier=earlier,
-        forgetting=Forgetting(decay=given.decay if first.earlier else None),
+        forgetting=Forgetting(
+            decay=given.decay if first.earlier else None, dropped_classes=bool(given.drop_classes)
+        ),
     )
 
 
@@ -141,7 +143,7 @@ def _tuning(leader: Part, given: MergeOptions, options: ModelOptions) -> tuple[T
             'Leave those out, or fit again from the rows, or name a plain "variant".',
         )
     is_refit |= bool(given.variant and leader.tuning.flexible)
-    tuning = UNTUNED if is_refit else leader.tuning
+    tuning = Tuning(autocorrelations=leader.tuning.autocorrelations) if is_refit else leader.tuning
     if given.variant:
         tuning = tuning._replace(selection=None)
     if given.calibrate and not tuning.calibration:

@@ -19,6 +19,7 @@ from gda_service.learning.validation.folds import Sample
 _MOST_CELLS = 2_000_000
 # Small arrays that outlive many batches fragment the heap.
 _MOST_PARTS = 8
+_HEAD_ROWS = 1000
 _Part = tuple[Batch, Floats]  # with each row's key
 
 
@@ -28,11 +29,15 @@ class Reservoir:
     seed: int = 0
     _parts: list[_Part] = field(default_factory=list)
     _n_batches: int = 0
+    head: Batch | None = None  # the first rows, which unlike the others are neighbours
 
     def add(self, batch: Batch, seen: Statistics) -> None:
         """`seen` covers every row so far, these included."""
         keys = np.random.default_rng([self.seed, self._n_batches]).random(len(batch.values))
         self._n_batches += 1
+        self.head = self.head or batch.only(
+            np.arange(len(keys)) < min(self._room(seen), _HEAD_ROWS)
+        )
         self._parts += _thinned([(batch, keys)], seen, self._room(seen))
         n_held = sum(len(keys) for _, keys in self._parts)
         if n_held > 2 * self._room(seen) or len(self._parts) > _MOST_PARTS:

@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple, Self
 
+from pydantic_core import to_jsonable_python
+
 from gda_service.learning.flexible.blending import uncalibrated
 from gda_service.schemas.calibration import Calibration, DistanceRanks, Validation
 from gda_service.schemas.flexible import Flexible
@@ -15,6 +17,7 @@ class Tuning(NamedTuple):
     validation: Validation | None = None
     distance_ranks: DistanceRanks | None = None
     flexible: Flexible | None = None
+    autocorrelations: dict[str, float] | None = None
 
     @classmethod
     def of(cls, source: Description | StatisticsDocument) -> Self:
@@ -27,7 +30,7 @@ class Tuning(NamedTuple):
 
     def fields(self) -> dict[str, Any]:
         """As plain data, without the parts that it lacks."""
-        return {name: part.model_dump() for name, part in self._asdict().items() if part}
+        return {name: to_jsonable_python(part) for name, part in self._asdict().items() if part}
 
 
 UNTUNED = Tuning()

@@ -42,6 +42,9 @@ class DistanceRanks(Schema):
         return self
 
 
+Autocorrelations = Annotated[dict[str, Annotated[float, Field(gt=0, lt=1)]], FAIL_FAST]
+
+
 class Validation(Schema):
     """What to expect on new rows, with the classes mixed as the priors say. It is from
     cross-validation in the fit, corrected for having picked the best candidate."""

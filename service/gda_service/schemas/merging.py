@@ -10,11 +10,12 @@ from gda_service.schemas.base import (
     GivenLabels,
     Matrices,
     Matrix,
+    Positive,
     Positives,
     Schema,
     example,
 )
-from gda_service.schemas.calibration import Calibration, DistanceRanks, Validation
+from gda_service.schemas.calibration import Autocorrelations, Calibration, DistanceRanks, Validation
 from gda_service.schemas.columns import ModelColumns, NaValues
 from gda_service.schemas.fitting import DecayOption, ModelOptions, RefitOptions
 from gda_service.schemas.flexible import Expansion, Flexible
@@ -54,6 +55,8 @@ class StatisticsDocument(Schema):
     """Rows (or their weights) in each class."""
     n_rows: Positives | None = None
     """With weights: the rows that each class's weights were on. Otherwise they are `counts`."""
+    effective_rows: Positive | None = None
+    """As in the summary."""
     is_decayed: bool = False
     """Whether `decay` has lowered the weights that the rows were sent with."""
     means: Matrix
@@ -76,6 +79,8 @@ class StatisticsDocument(Schema):
     """What cross-validation found, if the fit used it."""
     distance_ranks: DistanceRanks | None = None
     """What typicality is read from, where no exact law holds."""
+    autocorrelations: Autocorrelations | None = None
+    """As in the summary."""
     flexible: Flexible | None = None
     """A `flexible` model's parts."""
     expansion: Expansion | None = None

@@ -9,12 +9,13 @@ from gda_service.schemas.base import (
     NAME_PATTERN,
     AnyVariantName,
     Label,
+    Positive,
     Schema,
     VariantName,
     VersionNumber,
     example,
 )
-from gda_service.schemas.calibration import Calibration, DistanceRanks, Validation
+from gda_service.schemas.calibration import Autocorrelations, Calibration, DistanceRanks, Validation
 from gda_service.schemas.columns import ModelColumns, NaValues
 from gda_service.schemas.fitting import ModelOptions
 from gda_service.schemas.flexible import Flexible
@@ -62,6 +63,8 @@ class Forgetting(Schema):
     """That of the write which made this version."""
     removed_versions: Annotated[list[VersionNumber], Field(max_length=1000)] | None = None
     """The versions whose rows that write took out."""
+    dropped_classes: bool = False
+    """Whether that write had `drop_classes`."""
     is_decayed: bool = False
     """Whether that write or any before it had `decay`."""
 
@@ -83,6 +86,8 @@ class Description(Schema):
     """The labels, in the order of every per-class list."""
     counts: Annotated[list[int | float], FAIL_FAST] | None
     """Rows (or their weights) in each class. Null for a model given by its parameters."""
+    effective_rows: Positive | None = None
+    """With fractional weights or `decay`: as many rows of equal weight would be as informative."""
     priors: Annotated[list[float], FAIL_FAST]
     """The prior probability of each class."""
     n_parameters: int
@@ -99,11 +104,13 @@ class Description(Schema):
     """How good the model is, if the fit cross-validated."""
     distance_ranks: DistanceRanks | None = None
     """What typicality is read from, where no exact law holds."""
+    autocorrelations: Autocorrelations | None = None
+    """Of each feature in which neighbouring training rows were alike, for `/drift` to allow for."""
     flexible: Flexible | None = None
     """A `flexible` model's parts. `options`, `selection`, `calibration` and `log_likelihood` are
     then those of its plain Gaussian part."""
     forgetting: Forgetting | None = None
-    """Null unless there has been `decay`, or this version took others out."""
+    """Null unless there has been `decay`, or this version took out others, or classes."""
     dropped_rows: int
     """Rows that the write which made this version dropped, under `missing: "drop"`."""
     notes: Annotated[list[Note], _FEW]

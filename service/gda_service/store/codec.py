@@ -16,7 +16,7 @@ from gda_service.core.blend import Blend
 from gda_service.core.encoding import Encoding
 from gda_service.core.mixed import model_type
 from gda_service.core.relations import Relations
-from gda_service.core.statistics import ScatterLevel, Statistics
+from gda_service.core.statistics import ScatterLevel, Statistics, squared_weights_for
 from gda_service.core.types import Floats, Ints
 from gda_service.core.variants import VARIANTS
 from gda_service.features.documents import encoding_from
@@ -138,6 +138,7 @@ class Stored:
             name: {each: sums.pop(f"{name}.{each}") for each in PART_ARRAYS}
             for name in part_names(description.flexible)
         }
+        sums["squared_weights"] = squared_weights_for(counts, description.effective_rows)
         sums["is_decayed"] = bool(description.forgetting and description.forgetting.is_decayed)
         statistics = Statistics(self.encoding, classes, self.level, counts, means=means, **sums)
         return with_expansion(statistics, self._basis, parts) if self._basis else statistics

@@ -25,7 +25,7 @@ _HEAD_BYTES = len(_HEAD % 0)
 _OPTIONS = ("priors", "classes", "estimator", "pooling", "shrinkage", "singular", "missing")
 _COLUMN = ("name", "kind", "levels", "gaps", "reason", "pooled", "size", "fill")
 _RULE = ("costs", "threshold", "novelty")
-_FORGETTING = ("decay", "removed_versions", "is_decayed")
+_FORGETTING = ("decay", "removed_versions", "dropped_classes", "is_decayed")
 _CALIBRATION = ("scale", "offsets")
 _VALIDATION = ("n_rows", "accuracy", "log_loss", "auc", "baseline_accuracy", "baseline_log_loss")
 _PART = ("name", "weight", "shrinkage")
@@ -116,6 +116,8 @@ def public_fields(manifest: Manifest) -> dict[str, Any]:
         "calibration": _named(manifest.get("calibration"), _CALIBRATION),
         "validation": _named(training.get("validation"), _VALIDATION),
         "distance_ranks": _named(training.get("distance_ranks"), _RANKS),
+        "effective_rows": training.get("effective_rows"),
+        "autocorrelations": training.get("autocorrelations"),
         "forgetting": _named(training.get("forgetting"), _FORGETTING),
         "dropped_rows": training.get("dropped_rows", 0),
         "notes": [{"code": code, "message": message} for code, message in manifest["notes"]],
@@ -151,6 +153,8 @@ def _training(description: Description, level: ScatterLevel) -> dict[str, object
         "options": {name: getattr(description.options, name) for name in _OPTIONS},
         "rule": {name: getattr(description.options, name) for name in _RULE},
         "search": search,
+        "effective_rows": description.effective_rows,
+        "autocorrelations": description.autocorrelations,
         "forgetting": _values(description.forgetting, _FORGETTING),
         "validation": _values(description.validation, _VALIDATION),
         "distance_ranks": _values(description.distance_ranks, _RANKS),

@@ -12,6 +12,7 @@ import sqlalchemy as sa
 
 from gda_service.errors import NotFoundError, UnavailableError, VanishedError, quote
 from gda_service.learning.lineage import Step
+from gda_service.schemas.summary import Forgetting
 from gda_service.store.codec import DECODING_ERRORS, FORMAT, Encoded, Stored, summary_fields
 from gda_service.store.schema import aliases, models, replies, versions
 from gda_service.store.versions import Ref, Stamp, Version, no_statistics
@@ -120,10 +121,9 @@ class Reader:
             return None
         with _decoding(name, number, row.format):
             fields = summary_fields(row.format, row.description)
-        found, weight = fields["forgetting"] or {}, math.fsum(fields["counts"] or ())
-        return Step(
-            row.parent, weight, found.get("decay") or 1, found.get("removed_versions") or ()
-        )
+        found = Forgetting.model_validate(fields["forgetting"] or {})
+        changes = found.decay or 1, found.removed_versions or (), found.dropped_classes
+        return Step(row.parent, math.fsum(fields["counts"] or ()), *changes)
 
     def summary(self, name: str, stamp: Stamp) -> bytes:
         return self._summaries([self._one(_SUMMARY, name, stamp)])[0]

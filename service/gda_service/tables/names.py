@@ -63,8 +63,8 @@ def find_columns(wanted: Sequence[str], columns: Sequence[str]) -> list[int | No
 
     Letter case and surrounding spaces are ignored, unless two names would then be the same.
     """
-    if tuple(wanted) == tuple(columns) and len(set(columns)) == len(columns):
-        return list(range(len(columns)))
+    if not wanted or (tuple(wanted) == tuple(columns) and len(set(columns)) == len(columns)):
+        return list(range(len(wanted)))
     rivals = Counter(map(fold, set(wanted)))
     alike: dict[str, list[int]] = {folded: [] for folded in rivals}
     for position, folded in enumerate(map(fold, columns)):

@@ -22,7 +22,7 @@ class NumberSums:
         self.is_constant = training.deviations == 0
         magnitudes = np.where(training.means == 0, 1, np.abs(training.means))
         self.units = np.where(self.is_constant, magnitudes, training.deviations)
-        self.counts, self._lagged = np.zeros((2, size))
+        self.counts, self._lagged, self._gap_changes = np.zeros((3, size))
         self._powers = np.zeros((3, size))
 
     @np.errstate(over="ignore")
@@ -31,6 +31,7 @@ class NumberSums:
         deviations /= self.units
         gaps = np.isnan(deviations)
         self.counts += len(gaps) - gaps.sum(axis=0)
+        self._gap_changes += np.count_nonzero(np.diff(gaps, axis=0), axis=0)
         deviations[gaps] = 0
         deviations[:, self.is_constant] *= (
             np.abs(deviations[:, self.is_constant]) > _SINGLE_PRECISION
@@ -45,16 +46,18 @@ class NumberSums:
         """(3, numbers): the means of the first, second and fourth powers."""
         return self._powers / np.maximum(self.counts, 1)
 
-    def independent_shares(self) -> Floats:
-        """What a reading is worth beside an independent one, if each follows on from the last.
-
-        That is (1 - r) / (1 + r), where r is the correlation between neighbours.
-        """
+    def autocorrelations(self, n_rows: int) -> Floats:
+        """(2, numbers): of each one's values, and of its gaps."""
         means, squares, _ = self.moments
-        spread = 4 * np.maximum(self.counts - 1, 1) * (squares - means**2)
-        steps = np.divide(self._lagged, spread, out=np.ones_like(spread), where=spread > 0)
-        steps = np.clip(steps, 1e-12, 0.5)
-        return np.asarray(steps / (1 - steps))
+        by_chance = 2 * np.maximum(self.counts - 1, 1) * np.maximum(squares - means**2, 0)
+        gap_changes = _of_runs(self._gap_changes, np.array([self.counts, n_rows - self.counts]))
+        return np.array([1 - self._lagged / np.maximum(by_chance, 1e-300), gap_changes])
+
+
+def _of_runs(n_changes: Floats, counts: Floats) -> Floats:
+    """Like a correlation: how much more seldom an outcome changes than it would by chance."""
+    by_chance = counts.sum(axis=0) - (counts**2).sum(axis=0) / counts.sum(axis=0)
+    return np.asarray(1 - n_changes / np.maximum(by_chance, 1e-9))
 
 
 class LevelCounts:
@@ -79,12 +82,8 @@ class LevelCounts:
     def of(self, at: int) -> Floats:
         return self._counts[self._starts[at] : self._starts[at + 1]]
 
-    def independent_share(self, at: int) -> float:
-        """As for a number, from how much more seldom the level changes than it would by chance."""
-        counts = self.of(at)
-        by_chance = counts.sum() - counts @ counts / counts.sum()
-        steps = min((self._changes[at] + 1) / (by_chance + 1), 1)
-        return float(steps / (2 - steps))
+    def autocorrelation(self, at: int) -> Floats:
+        return _of_runs(self._changes[at, ...], self.of(at))
 
 
 class ClassMixture:

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gda_service.analysis.drift.batch import LevelCounts, NumberSums
-from gda_service.analysis.drift.significance import p_of_excess, p_of_shares
+from gda_service.analysis.drift.significance import p_of_excess, p_of_shares, worth_of_a_row
+from gda_service.core.encoding import Encoding
 from gda_service.core.indicators import Overall
 from gda_service.core.statistics import Statistics
-from gda_service.core.types import Label
+from gda_service.core.types import Floats, Label
 
 _OF_A_NUMBER = "mean", "deviation", "gaps"
 
@@ -27,8 +28,18 @@ class Change(NamedTuple):
     element: int | None = None
 
 
+def worths_of_numbers(encoding: Encoding, serial: Floats, sums: NumberSums, n_rows: int) -> Floats:
+    """(2, numbers): of values and of gaps. `serial` has the training autocorrelations."""
+    in_training = np.zeros((2, len(serial)))
+    in_training[0], in_training[1, encoding.fills.features] = (
+        serial,
+        serial[encoding.fills.indicators],
+    )
+    return worth_of_a_row(in_training[:, encoding.numbers], sums.autocorrelations(n_rows))
+
+
 def number_changes(
-    statistics: Statistics, training: Overall, sums: NumberSums, n_rows: int, in_time_order: bool
+    statistics: Statistics, training: Overall, sums: NumberSums, n_rows: int, worths: Floats
 ) -> Iterator[Change]:
     """Skew is met by taking the larger of the two variances.
 
@@ -37,8 +48,8 @@ def number_changes(
     rows' fourth moments, it cannot be told from drawing no outlier.
     """
     means, squares, fourths = sums.moments
-    worth = sums.independent_shares() if in_time_order else 1.0
-    sizes = sums.counts * worth, statistics.size * training.shares * worth
+    n_old = statistics.effective_size
+    sizes = sums.counts * worths[0], n_old * training.shares * worths[0]
     own = np.maximum(squares - means**2, 0)
     variances = np.where(sums.is_constant, squares, np.maximum(own, 1))
     # The square of a Gaussian has a variance of 2; a smaller estimate is not to be trusted.
@@ -48,7 +59,7 @@ def number_changes(
         [
             2 * p_of_excess(np.abs(means), variances, *sizes),
             p_of_excess(own - 1, of_squares, *sizes),
-            p_of_shares(gaps, usual_gaps, n_rows, statistics.size),
+            p_of_shares(gaps, usual_gaps, n_rows * worths[1], n_old * worths[1]),
         ]
     )
     p_values[1:] = np.where(p_values[1:] < 0.5, p_values[1:], 1)
@@ -74,7 +85,7 @@ def number_changes(
 
 
 def level_changes(
-    statistics: Statistics, counts: LevelCounts, n_rows: int, in_time_order: bool
+    statistics: Statistics, counts: LevelCounts, n_rows: int, serial: Floats
 ) -> Iterator[Change]:
     encoding = statistics.encoding
     shares = np.clip(statistics.counts @ statistics.means / statistics.total, 0, 1)
@@ -83,8 +94,11 @@ def level_changes(
         expected, n_levels = np.zeros(len(observed)), len(column.levels)
         is_learnt = np.array([True] * n_levels + [column.is_pooled, column.has_gaps])
         expected[is_learnt] = shares[encoding.starts[j] : encoding.starts[j + 1]]
-        worth = counts.independent_share(at) if in_time_order else 1
-        p_values = p_of_shares(observed, expected, n_rows * worth, statistics.size * worth)
+        own = serial[encoding.starts[j] : encoding.starts[j + 1]].max()
+        worth = worth_of_a_row(own, counts.autocorrelation(at))
+        p_values = p_of_shares(
+            observed, expected, n_rows * worth, statistics.effective_size * worth
+        )
         # Of levels that are equally clear, as the two of a pair are, the one that has grown.
         worst = int(np.lexsort((expected - observed, p_values.astype(np.float32)))[0])
         yield Change(

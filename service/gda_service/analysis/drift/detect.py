@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gda_service.analysis.drift.batch import ClassMixture, LevelCounts, NumberSums
-from gda_service.analysis.drift.columns import level_changes, number_changes
+from gda_service.analysis.drift.columns import level_changes, number_changes, worths_of_numbers
 from gda_service.analysis.drift.significance import p_of_more
 from gda_service.budget import Budget
 from gda_service.core.indicators import overall
@@ -58,10 +58,12 @@ def detect_drift(
         typicalities = predictor.typicalities(values, table.may_lack_values, law, budget, best)
         n_below += np.count_nonzero(typicalities[:, None] < levels, axis=0)
 
-    n_rows, in_time_order = dataset.n_read, bool(ranks and ranks.in_time_order)
+    n_rows, learnt = dataset.n_read, predictor.description.autocorrelations or {}
+    serial = np.array([learnt.get(feature, 0.0) for feature in encoding.features])
+    worths = worths_of_numbers(encoding, serial, sums, n_rows)
     changes = [
-        *number_changes(statistics, training, sums, n_rows, in_time_order),
-        *level_changes(statistics, counts, n_rows, in_time_order),
+        *number_changes(statistics, training, sums, n_rows, worths),
+        *level_changes(statistics, counts, n_rows, serial),
     ]
     changes.sort(key=lambda change: (change.p_value, -abs(change.shift or 0)))
     # Bonferroni's correction, with as much weight on the novel rows as on all the columns.
@@ -69,8 +71,8 @@ def detect_drift(
     of_rows = 1.0
     # A named variant's typicality rests on its classes being Gaussian, which nothing has checked.
     if ranks or predictor.description.selection:
-        worth = float(np.median(sums.independent_shares())) if in_time_order else 1
-        n_old = min(statistics.size, statistics.n_rows.sum()) * worth
+        worth = float(np.median(worths[0])) if worths.size else 1
+        n_old = min(statistics.effective_size, statistics.n_rows.sum()) * worth
         new, old = np.array([[n_below[1] * worth], [_TOLERATED_NOVEL_SHARE * n_old]])
         of_rows = 2 * p_of_more(new, old, n_rows * worth, n_old).item()
     p_value = min(of_columns[0], of_rows)

@@ -5,6 +5,15 @@ import numpy as np
 from gda_service.core.types import Floats
 
 
+def worth_of_a_row(in_training: Floats | float, in_batch: Floats) -> Floats:
+    """Beside an independent one, if each row follows on from the last with those correlations.
+
+    The lower counts: a step or a ramp raises the batch's, and grouped rows the training rows'.
+    """
+    correlation = np.clip(in_batch, 0, in_training)
+    return np.asarray((1 - correlation) / (1 + correlation))
+
+
 def p_of_excess(excess: Floats, variance: Floats, n_new: Floats, n_old: Floats) -> Floats:
     """One-sided: that a batch's mean is so far above the training mean. `variance` is a row's."""
     from scipy.special import stdtr  # Too slow an import for start-up.

@@ -67,11 +67,11 @@ def _best_match(predictor: Predictor, view: View, at: Floats, budget: Budget) ->
     costs[_BLENDS:] += _HANDICAP
     # Levels alone may be unable to reach the point.
     costs += view.model.factor.distances(view.coordinates(rows[:, view.columns]) - at, k).round(2)
-    return rows[np.lexsort((costs, best != k))[:1]]
+    return np.asarray(rows[np.lexsort((costs, best != k))[:1]])
 
 
 def _candidates(predictor: Predictor, k: int, rival: int) -> Floats:
-    """Blends of the two classes' means with the first's commonest levels, then rows drawn from it."""
+    """Blends of two classes' means with the commonest levels of `k`, then rows drawn from it."""
     model, generator = predictor.model, np.random.default_rng(0)
     rows = np.tile(central_row(model, predictor.relations), (_BLENDS + _DRAWS, 1))
     noise = generator.standard_normal((_DRAWS, len(model.used)))

@@ -80,7 +80,7 @@ async def plot_rows(call: Call) -> Reply:
     reply=PlotRow,
 )
 async def get_plot_row(call: Call) -> Reply:
-    """A row that lands on that point, and that the whole model classifies as the point is shaded."""
+    """A row that lands on that point, and that the model classifies as the point is shaded."""
     options, version = call.options(PlotRowOptions), await call.version(call.path["ref"])
     return reply_of(version, await call.run(pick_row, version.predictor, options))
 

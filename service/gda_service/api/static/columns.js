@@ -11,11 +11,12 @@ const NO_LABEL = "";
 
 /** Of the columns that have few values: one with a telling name, or at either end, or the fewest. */
 export function guessLabel(columns, nRows) {
-  const hasAtMost = (most) => (column) => !column.reason && column.n_distinct > 1 && column.n_distinct <= most;
-  const few = columns.filter(hasAtMost(Math.min(MOST_CLASSES, Math.max(nRows / 2, 2))));
+  const usable = columns.filter((column) => !column.reason);
+  const hasAtMost = (most) => (column) => column.n_distinct > 1 && column.n_distinct <= most;
+  const few = usable.filter(hasAtMost(Math.min(MOST_CLASSES, Math.max(nRows / 2, 2))));
   return (
-    columns.filter(hasAtMost(Math.min(nRows / 2, MOST_COUNTED - 1))).find((column) => LIKELY_LABEL.test(column.name)) ??
-    [columns.at(-1), columns[0]].find((column) => few.includes(column)) ??
+    usable.filter(hasAtMost(Math.min(nRows / 2, MOST_COUNTED - 1))).find((column) => LIKELY_LABEL.test(column.name)) ??
+    [usable.at(-1), usable[0]].find((column) => few.includes(column)) ??
     few.toReversed().toSorted((a, b) => a.n_distinct - b.n_distinct)[0]
   );
 }

@@ -7,7 +7,7 @@ import { bar, hint, notes } from "./widgets.js";
 export function comparison(compared, variants, onchoose) {
   const tile = (item) => {
     const about = variants.find((variant) => variant.name === item.variant);
-    const advice = about ? `${about.title}. ${about.when_to_choose}` : "Picks a plain variant and its regularisation, and calibrates it.";
+    const advice = about ? `${about.title}. Choose it when ${about.when_to_choose.replace(/^./, (first) => first.toLowerCase())}` : "Picks a plain variant and its regularisation, and calibrates it.";
     const isBest = item.variant === compared.best;
     const facts = { Errors: count(item.errors), "Log-loss": number(item.log_loss, 3), Parameters: count(item.n_parameters) };
     return h("label", { class: "tile" },
@@ -23,7 +23,7 @@ export function comparison(compared, variants, onchoose) {
       item.notes.map((note) => h("span", { class: "caution" }, note.message)));
   };
   return h("div", { class: "stack" },
-    h("div", { class: "tiles", role: "radiogroup", "aria-label": "Variants" }, compared.items.map(tile)),
+    h("div", { class: "tiles", role: "radiogroup", "aria-label": "Variants" }, compared.items.toSorted((a, b) => a.log_loss - b.log_loss).map(tile)),
     hint(`The large figure is the accuracy. The best has the lowest log-loss, or is qda if that is within noise of it. Always answering the largest class would score ${percent(compared.baseline_accuracy)}.`),
     notes(compared.notes));
 }

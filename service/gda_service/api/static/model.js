@@ -13,6 +13,8 @@ import { verdict } from "./verdict.js";
 import { versions } from "./versions.js";
 import { button, card, hint, later, notes, show } from "./widgets.js";
 
+const SHOWN_WITH_THE_COLUMNS = ["left_out_columns", "constant_features", "dependent_features"];
+
 export async function modelView(ref) {
   const [summary, variants] = await Promise.all([get(modelPath(ref)), get("variants")]);
   const newest = ref === summary.name ? summary : await get(modelPath(summary.name));
@@ -48,13 +50,13 @@ export async function modelView(ref) {
         button("Export", save),
         h("a", { class: "button", href: modelPath(ref, "docs") }, "This model's API"))),
     failure,
-    notes(model.notes),
+    notes(model.notes.filter((note) => !SHOWN_WITH_THE_COLUMNS.includes(note.code))),
     h("div", { class: "pair" },
       card("How good it is", quality(model)),
       card(hasRivals ? "Which features matter" : "Its columns", hasRivals && later(() => importance(model)), columnUse(model))),
     h("div", { class: "split" }, picture.element, card("Classify a row", form.element, answer.element)),
-    batchCard(model),
     card("The same call from a terminal", answer.command),
+    batchCard(model),
     !model.flexible && card("Parameters", later(() => parameters(model, variant))),
     card("Versions", later(() => versions(model))),
   ];

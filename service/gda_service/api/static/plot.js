@@ -6,6 +6,7 @@ import { trainingRows } from "./training.js";
 import { field, hint, latest, problem, select, show } from "./widgets.js";
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
+const NARROW = matchMedia("(max-width: 600px)");
 const KEY_STEP = 0.025;
 const clamp = (share) => Math.min(Math.max(share, 0), 1);
 
@@ -43,7 +44,7 @@ export function plot(model, onpick) {
   const draw = latest(() => show(place, async () => {
     upField.hidden = kindOf.get(across.value) !== "number";
     features = across.value ? [...new Set([across.value, !upField.hidden && up.value])].filter(Boolean) : null;
-    const layout = matchMedia("(max-width: 600px)").matches ? "narrow" : "wide";
+    const layout = NARROW.matches ? "narrow" : "wide";
     const sent = (rows) => send({ ...rows, path: modelPath(model.ref, "plot"), query: { ...rows?.query, features, layout, format: "json" } });
     drawn = await sent(trainingRows(model)).catch((error) => {
       if (error.code !== "file_changed") throw error;
@@ -100,6 +101,8 @@ export function plot(model, onpick) {
   }
 
   draw();
+  // Only one plot is shown at a time.
+  NARROW.onchange = () => place.isConnected && draw();
   const axes = h("div", { class: "actions", onchange: draw }, field("Across", across), upField);
   const element = h("section", { class: "card", "aria-label": "Picture" }, place, model.used.length > 1 && axes);
   return { element, mark, colours: () => drawn?.colours };

@@ -40,13 +40,13 @@ export function dropZone(title, onfile) {
 export function fileSource(title, place, viewOf, { takesMarkers = false } = {}) {
   let file = null;
   const controls = {
-    header_row: ["Header row", h("input", { type: "number", min: 0, placeholder: "automatic; 0 for none" })],
+    header_row: ["Header row", h("input", { type: "number", min: 0, placeholder: "0 for none" })],
     decimal: ["Decimal mark", select([AUTOMATIC, [".", "Point: 1.5"], [",", "Comma: 1,5"]])],
     delimiter: ["Delimiter", select([AUTOMATIC, ...DELIMITERS.map((name) => [name, name])])],
     charset: ["Encoding", h("input", { placeholder: "utf-8" })],
     sheet: ["Sheet", h("input", { placeholder: "the only one" })],
   };
-  const markers = h("input", { placeholder: "such as -9999; unknown" });
+  const markers = h("input", { placeholder: "-9999; unknown" });
   const noMarkers = h("input", { type: "checkbox" });
   const fields = { ...controls, ...(takesMarkers && { na_values: ["Gap markers", markers] }) };
   const options = h("details", { onchange: read },

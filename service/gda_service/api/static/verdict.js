@@ -55,7 +55,7 @@ const bodyFor = ({ features }, row) => ({
 const typicality = ({ labels: [label], typicality: [share], notes: remarks }) => [
   h("h3", {}, "Typicality"),
   h("p", { class: share < UNUSUAL && "caution" },
-    `${percent(share)} of new `, named(label), " rows would lie at least this far out.",
+    `${percent(share)} of new rows of class `, named(label), " would lie at least this far out.",
     share < UNUSUAL && " This one is unlike them, so doubt the answer."),
   notes(remarks),
 ];

@@ -4,38 +4,69 @@ Such a row resembles its neighbours, which vouch for it if it is left out alone.
 no such help, and would be called novel far too often.
 """
 
+import math
+
 import numpy as np
 
 from gda_service.budget import Budget
 from gda_service.core.fitting import Fit
-from gda_service.core.grouping import rows_by_code
+from gda_service.core.grouping import Run, rows_by_code
 from gda_service.core.statistics import Statistics
 from gda_service.core.structures import Structure
-from gda_service.core.types import Floats
+from gda_service.core.types import Bools, Floats, Ints
+from gda_service.features.batches import Batch
 from gda_service.learning.validation.folds import Sample
 
 _BLOCKS = 10
-# Of each number with the one before it, on average; and in standard errors.
+# Of a number with the one before it; and in standard errors.
 _LEAST_AUTOCORRELATION, _LEAST_EVIDENCE = 0.1, 4
+_MOST_AUTOCORRELATION = 0.999
 _SMALLEST_REMAINDER = 1e-9
 
 
 def is_in_time_order(statistics: Statistics, sample: Sample) -> bool:
     """A table that was sorted by one of its numbers is not."""
-    numbers, n_rows = statistics.encoding.numbers, len(sample.codes)
-    order = sample.codes.argsort(kind="stable")
-    codes = sample.codes[order]
-    deviations = (sample.values[order] - statistics.means[codes]).take(numbers, axis=1)
-    squares = np.einsum("nd,nd->d", deviations, deviations)
-    if not (varies := squares > 0).any():
-        return False
-    lagged = np.einsum("nd,nd->d", deviations[1:], deviations[:-1])[varies] / squares[varies]
-    if lagged.mean() < max(_LEAST_AUTOCORRELATION, _LEAST_EVIDENCE / n_rows**0.5):
-        return False
-    steps = np.diff(deviations[:, varies], axis=0)[codes[1:] == codes[:-1]]
-    is_sorted = (steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)
+    numbers = statistics.encoding.numbers
+    found, is_sorted = _serial_correlations(sample.values.take(numbers, axis=1), sample.codes)
+    found = found[np.isfinite(found)]
+    return bool(len(found) and found.mean() > _least(len(sample.codes)) and not is_sorted.any())
+
+
+def autocorrelations(head: Batch | None) -> dict[str, float] | None:
+    """By feature, those that are clear in some consecutive rows, and are not from sorting."""
+    if head is None or _least(len(head.values)) >= _MOST_AUTOCORRELATION:
+        return None
+    found, is_sorted = _serial_correlations(head.values, head.labels.codes)
+    clear = np.flatnonzero((found > _least(len(head.values))) & ~is_sorted)
+    return {
+        head.encoding.features[j]: min(round(found[j].item(), 3), _MOST_AUTOCORRELATION)
+        for j in clear
+    } or None
+
+
+def _least(n_rows: int) -> float:
+    return max(_LEAST_AUTOCORRELATION, _LEAST_EVIDENCE / math.sqrt(n_rows))
+
+
+@np.errstate(all="ignore")
+def _serial_correlations(values: Floats, codes: Ints) -> tuple[Floats, Bools]:
+    """(D,) each: of a row with the one before in its class, or NaN; and whether that is sorting."""
+    order = codes.argsort(kind="stable")
+    deviations, is_first = values[order], np.diff(codes[order], prepend=-1) != 0
+    starts = np.flatnonzero(is_first)
+    run = Run(deviations, None, np.diff(starts, append=len(codes)))
+    run.centre()
+    deviations = run.rows
+    found = np.einsum("nd,nd->d", deviations[1:], deviations[:-1]) / np.einsum(
+        "nd,nd->d", deviations, deviations
+    )
+    is_sorted = found > _LEAST_AUTOCORRELATION
+    steps = np.diff(deviations[:, is_sorted], axis=0)[~is_first[1:]]
     # A setting that was changed once or twice only rises too.
-    return not (is_sorted & (np.count_nonzero(steps, axis=0) > 2)).any()
+    is_sorted[is_sorted] = ((steps >= 0).all(0) | (steps <= 0).all(0)) & (
+        np.count_nonzero(steps, axis=0) > 2
+    )
+    return found, is_sorted
 
 
 def can_spare_a_block(fitted: Fit, statistics: Statistics) -> bool:
