@@ -17,11 +17,12 @@ test: .venv/.develop  ## Run the tests
 lint: .venv/.develop  ## Check style, types and the direction of imports
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(BIN)/mypy --num-workers 2
 	$(BIN)/lint-imports
 
-soak: .venv/.develop  ## Kill the server 100 times during writes
-	GDA_SOAK_KILLS=100 $(BIN)/pytest tests/processes/test_durability.py
+soak: .venv/.develop  ## Run the crash, concurrency and fuzzing tests at full size
+	GDA_SOAK=1 $(BIN)/pytest tests/processes/test_durability.py tests/processes/test_replicas.py \
+		tests/api/openapi/test_document.py
 
 bench: .venv/.bench  ## Measure beside the peers; name suites in ARGS, or add --quick
 	$(BIN)/python -m benchmarks $(ARGS)

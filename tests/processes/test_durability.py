@@ -1,6 +1,5 @@
 """Crashes and full disks. `make soak` raises the number of crashes to 100."""
 
-import os
 import random
 import sqlite3
 import sys
@@ -15,8 +14,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from tests.support.data import LEAVES, blobs
+from tests.support.soak import IS_SOAKING
 
-KILLS = int(os.environ.get("GDA_SOAK_KILLS", 3))
+KILLS = 100 if IS_SOAKING else 3
 ROWS, LABELS = blobs(300, 40, 3)  # A version then spans many pages.
 
 

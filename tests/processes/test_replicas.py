@@ -9,6 +9,7 @@ from gda_service.api import metrics
 from tests.support.api import in_process, metric_total
 from tests.support.data import LEAVES, blobs
 from tests.support.processes import eventually
+from tests.support.soak import IS_SOAKING
 
 ROW = {"rows": [12, 16]}
 
@@ -29,11 +30,12 @@ def test_the_next_request_on_another_server_sees_every_change(serve):
 
 
 @pytest.mark.parametrize("database", ["sqlite", "postgres"], indirect=True)
-def test_a_thousand_updates_through_two_workers_all_count(serve, database):
+def test_racing_updates_through_two_workers_all_count(serve, database):
     server = serve("--workers", "2", database=database)
     eventually(lambda: server.log().count("startup complete") == 2)
-    rows, labels = blobs(1030, 3, 3)
-    server.fit(rows[1000:], labels[1000:], variant="qda")
+    n = 1000 if IS_SOAKING else 200
+    rows, labels = blobs(n + 30, 3, 3)
+    server.fit(rows[n:], labels[n:], variant="qda")
 
     def update(i):
         reply = server.fresh("POST", "/models/m/update", {"rows": rows[[i]], "labels": labels[[i]]})
@@ -41,11 +43,11 @@ def test_a_thousand_updates_through_two_workers_all_count(serve, database):
         return reply.json()["version"]
 
     with ThreadPoolExecutor(8) as clients:
-        assert sorted(clients.map(update, range(1000))) == list(range(2, 1002))
+        assert sorted(clients.map(update, range(n))) == list(range(2, n + 2))
     whole = server.fit(rows, labels, "whole", variant="qda")
-    assert server.get("/models/m@1001")["counts"] == whole["counts"]
+    assert server.get(f"/models/m@{n + 1}")["counts"] == whole["counts"]
     assert_allclose(
-        server.posterior(rows, "m@1001"), server.posterior(rows, "whole"), atol=1e-9, rtol=0
+        server.posterior(rows, f"m@{n + 1}"), server.posterior(rows, "whole"), atol=1e-9, rtol=0
     )
     writers = {
         line.split('"pid":')[1].split(",")[0]
@@ -54,11 +56,11 @@ def test_a_thousand_updates_through_two_workers_all_count(serve, database):
     }
     assert len(writers) == 2
     route = "/models/{name}/update"
-    assert metric_total(server, "gda_requests_total", route=route, status="200") == 1000
-    assert metric_total(server, "gda_request_duration_seconds_count", route=route) == 1000
-    assert metric_total(server, "gda_rows_total", route=route) == 1000
-    assert metric_total(server, "gda_predictions_total", model="whole") == 1030
-    assert metric_total(server, "gda_store_bytes") > 100_000
+    assert metric_total(server, "gda_requests_total", route=route, status="200") == n
+    assert metric_total(server, "gda_request_duration_seconds_count", route=route) == n
+    assert metric_total(server, "gda_rows_total", route=route) == n
+    assert metric_total(server, "gda_predictions_total", model="whole") == n + 30
+    assert metric_total(server, "gda_store_bytes") > 100 * n
 
 
 def test_builds_that_overtake_each_other_all_count(tmp_path):

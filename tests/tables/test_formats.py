@@ -50,7 +50,7 @@ def without_index(value):
 def assert_close(found, expected):
     if isinstance(expected, dict):
         assert found.keys() == expected.keys()
-        for key in expected.keys() - {"created_at", "version", "parent"}:
+        for key in expected.keys() - {"created_at", "version", "parent", "stored_bytes"}:
             assert_close(without_index(found[key]), expected[key])
     elif isinstance(expected, list):
         for pair in zip(found, expected, strict=True):

@@ -28,7 +28,7 @@ def draw_jointly(
     """Deviations (N, D) from the means of `classes`, and by column each row's outcome."""
     assert model.frequencies is not None
     deviations = np.zeros((len(classes), len(model.used)))
-    slices = dict(model.encoding.outcomes.slices())
+    slices = model.encoding.outcomes_by_column
     drawn = {j: np.empty(len(classes), dtype=np.intp) for j in slices}
     loadings = _loadings(model, relations)
     for group, rows in rows_by_code(classes * (not model.variant.shared), len(model.classes)):
@@ -72,7 +72,7 @@ def _to_measured_means(model: Model, loadings: Floats) -> Floats:
     """(K, D). A pooled covariance has one slope of a number on its gaps, where each class has its
     own, so alone it would pull the measured cells towards the fill."""
     encoding, corrections = model.encoding, np.zeros(model.means.shape)
-    slices = dict(encoding.outcomes.slices())
+    slices = encoding.outcomes_by_column
     for feature, _, fill in zip(*encoding.fills, strict=True):
         if feature in model.used:
             at, column = model.used.searchsorted(feature), int(encoding.owners[feature])
@@ -96,7 +96,6 @@ def _noise(
     noise[:, numbers] = generator.standard_normal((len(classes), len(numbers))) @ root.T
     for at in np.flatnonzero(np.isin(model.used, encoding.fills.features)).tolist():
         seen = model.frequencies_of(int(encoding.owners[model.used[at]]))[:, 0]
-        noise[:, at] /= np.sqrt(
-            (seen @ model.priors if model.variant.shared else seen[classes[0]]) or 1
-        )
+        share = float(seen @ model.priors if model.variant.shared else seen[classes[0]])
+        noise[:, at] /= np.sqrt(share or 1)
     return noise

@@ -1,5 +1,6 @@
 """Run the application under uvicorn."""
 
+import logging
 import os
 import signal
 from functools import partial
@@ -43,6 +44,8 @@ def serve(settings: Settings) -> None:
 def application(counters: SharedCounters | None = None) -> ASGIApp:
     from gda_service.api.app import create_app
 
+    # A library's warning would otherwise be plain text among the lines of JSON.
+    logging.captureWarnings(True)
     app = create_app(counters=counters)
     tune_memory()
     return app

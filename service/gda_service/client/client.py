@@ -165,11 +165,13 @@ class Client:
         estimator: object,
         features: list[str] | None = None,
         keep_versions: int | None = None,
+        retain_versions: int | None = None,
     ) -> Summary:
         """Store a fitted scikit-learn LDA, QDA or GaussianNB, to give the same posteriors."""
         from gda_service.client.sklearn_import import parameters_of
 
-        return self.put_parameters(name, parameters_of(estimator, features), keep_versions)
+        parameters = parameters_of(estimator, features)
+        return self.put_parameters(name, parameters, keep_versions, retain_versions)
 
     def export(self, ref: str, path: str | os.PathLike[str]) -> None:
         """Write a whole version to a file, for `import_model` or `gda_service.load`."""

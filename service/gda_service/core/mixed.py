@@ -63,8 +63,8 @@ class MixedModel(Model):
         """(N, M): for rows of `classes`, were `removed` rows with that outcome taken out."""
         outcomes = self.encoding.outcomes
         totals = sizes[classes, None] + outcomes.sizes.repeat(outcomes.sizes)
-        counts = np.maximum(self.frequencies[classes] * totals - removed[:, None], 1)
-        return np.asarray(counts / (totals - removed[:, None]))
+        counts: Floats = self.frequencies[classes] * totals - removed[:, None]
+        return np.asarray(counts.clip(min=1) / (totals - removed[:, None]))
 
     def log_commonest(self) -> Floats:
         """(K, M): the log-frequency of the commonest outcome of each outcome's column."""
@@ -97,8 +97,8 @@ class MixedModel(Model):
             return *self._distances(numbers), self.factor.log_determinants[:, None]
         step, parts = max(_NUMBERS_AT_ONCE // self.means.size, 1), []
         for at in (slice(start, start + step) for start in range(0, len(numbers), step)):
-            deviations = np.where(missing[at], 0, numbers[at] - self.means[:, None])
-            parts.append(self.factor.marginal(deviations, missing[at]))
+            deviations, gaps = numbers[at] - self.means[:, None], missing[at]
+            parts.append(self.factor.marginal(np.where(gaps, 0, deviations), gaps))
         distances, log_determinants = map(np.hstack, zip(*parts, strict=True))
         self._check_finite([numbers], distances)
         return distances, None, log_determinants

@@ -158,7 +158,8 @@ class Relations:
             relations = self.without(patterns[pattern])[0]
             broken = relations._broken(values[rows], missing[rows])
             if len(features := np.concatenate([self.constants, relations.dependents])):
-                found[rows] = np.where(broken.any(axis=1), features[broken.argmax(1)], UNBROKEN)
+                first, is_broken = features[broken.argmax(axis=1)], broken.any(axis=1)
+                found[rows] = np.where(is_broken, first, UNBROKEN)
         return found
 
     def _broken(self, values: Floats, missing: Bools) -> Bools:
@@ -193,7 +194,8 @@ def _equations(statistics: Statistics, redundant: Bools) -> tuple[Floats, Floats
     def noise() -> Floats:
         squares = np.vecdot(equations @ within, equations) + ((between @ equations.T) ** 2).sum(0)
         rounding = ROUNDING_EIGENVALUE * np.vecdot(equations, equations)
-        return np.asarray(np.sqrt(np.maximum(squares, rounding)))
+        variances: Floats = np.maximum(squares, rounding)
+        return np.sqrt(variances)
 
     # A coefficient within a few standard errors of zero is no part of its equation.
     smallest = noise() * np.clip(5 / np.sqrt(statistics.n_rows.sum()), _SMALLEST_TERM, 3)

@@ -63,7 +63,9 @@ class Scores:
         """Of one class for each row."""
         shifted = self._relative - self._top
         chosen = shifted[classes, np.arange(len(classes))]
-        return np.asarray(chosen - np.log(np.add.reduce(np.exp(shifted, out=shifted))))
+        np.exp(shifted, out=shifted)
+        totals: Floats = np.add.reduce(shifted)
+        return np.asarray(chosen - np.log(totals))
 
     def score_of(self, classes: Ints) -> Floats:
         """Of one class for each row, as it was given: z itself only if nothing was left out."""
@@ -135,9 +137,11 @@ class AbsoluteScores(Scores):
 def _logistic(scores: Floats) -> Floats:
     """Two classes need one exponential a row, and those take most of the time."""
     against = np.empty_like(scores)
-    np.exp(np.subtract(scores[0], scores[1], out=against[1]), out=against[1])
+    odds: Floats = against[1]
+    np.subtract(scores[0], scores[1], out=odds)
+    np.exp(odds, out=odds)
     # `divide` uses the processor's widest instructions, and `reciprocal` does not.
-    np.divide(1, against[1], out=against[0])
+    np.divide(1, odds, out=against[0])
     against += 1
     return np.divide(1, against, out=against).T
 

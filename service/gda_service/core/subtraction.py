@@ -59,7 +59,7 @@ def subtracted(
     # The pairwise update, solved for one side: the scatter loses shift shift' n m / (n - m).
     growth = np.divide(whole.counts, counts, out=np.ones_like(counts), where=kept)[:, None]
     shift = whole.means - part.means
-    spread = shift * np.sqrt(part.counts[:, None] * growth)
+    spread: Floats = shift * np.sqrt(part.counts[:, None] * growth)
     means = whole.means + shift * (part.counts / whole.counts)[:, None] * growth
     squares = whole.squares - part.squares - spread**2
     between = spread[:, :, None] * spread[:, None] if _is_per_class(whole) else None

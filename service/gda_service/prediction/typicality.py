@@ -173,7 +173,7 @@ def _tail_of_squared_t_sum(sums: Floats, dimensions: Floats, freedom: Floats) ->
     for pair in set(zip(dimensions[~matched].tolist(), freedom[~matched].tolist(), strict=True)):
         rows = ~matched & (dimensions == pair[0]) & (freedom == pair[1])
         logs, log_odds = _tail_table(*pair)
-        at = np.log(np.maximum(sums[rows], 1e-300))
+        at = np.log(sums[rows].clip(min=1e-300))
         # Past the table, one huge term makes the sum, and the tail falls as that term's does.
         beyond = np.maximum(at - logs[-1], 0) * pair[1] / 2
         tails[rows] = np.exp(-np.logaddexp(0, -np.interp(at, logs, log_odds)) - beyond)

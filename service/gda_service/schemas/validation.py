@@ -134,6 +134,8 @@ def _message(detail: ErrorDetails) -> str:
             return "unknown field"
         case "dict_type" | "model_type" | "model_attributes_type":
             return "should be an object"
+        case "string_pattern_mismatch":  # Only the names of models and aliases have patterns.
+            return 'should be a name of up to 64 letters, digits, "_", "." and "-"'
     return detail["msg"].removeprefix("Input ")
 
 

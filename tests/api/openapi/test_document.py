@@ -15,10 +15,14 @@ from gda_service.tables.files import Format
 from tests.support.data import LEAVES
 from tests.support.files import MEDIA_TYPES
 from tests.support.processes import Server
+from tests.support.soak import IS_SOAKING
 
 FILE = Path(__file__).parents[3] / "openapi" / "openapi.json"
 DOCUMENT = json.loads(FILE.read_text())
 SCHEMA = schemathesis.openapi.from_dict(DOCUMENT)
+if not IS_SOAKING:
+    # Every bound of a valid request is still tried. Invalid requests are only sampled.
+    SCHEMA.config.phases.coverage.generation.update(modes=[schemathesis.GenerationMode.POSITIVE])
 for media_type in (*MEDIA_TYPES.values(), Format.XLS.value, Format.ODS.value):
     schemathesis.serializer.alias(media_type, "application/octet-stream")
 CHECKS = [

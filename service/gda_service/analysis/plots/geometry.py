@@ -64,7 +64,8 @@ def regions(model: Model, scorer: Scorer | None = None) -> dict[int, list[Floats
     for k in map(int, np.unique(best)):
         rows, columns = (slice(max(at.min() - 1, 0), at.max() + 2) for at in np.nonzero(best == k))
         # The lead over the runner-up passes smoothly through zero, so it interpolates well.
-        height = np.where(best[rows, columns] == k, 1, -1) * lead[rows, columns]
+        is_inside, gap = best[rows, columns] == k, lead[rows, columns]
+        height = np.where(is_inside, gap, -gap)
         tracer = contour_generator(x[columns], y[rows], height, fill_type=FillType.OuterOffset)
         outlines, offsets = cast("tuple[list[Floats], list[Ints]]", tracer.filled(0, np.inf))
         found[k] = [

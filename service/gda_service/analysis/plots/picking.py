@@ -81,7 +81,8 @@ def _candidates(predictor: Predictor, k: int, rival: int) -> Floats:
     outcomes = model.encoding.outcomes
     for j, span in outcomes.slices():
         # The Gumbel trick draws by frequency. A number is always measured, so that it can be moved.
-        lots = np.log(np.maximum(model.frequencies_of(j)[k], 1e-300)) + np.zeros((len(rows), 1))
+        frequencies: Floats = model.frequencies_of(j)[k].clip(min=1e-300)
+        lots = np.tile(np.log(frequencies), (len(rows), 1))
         lots[_BLENDS:] += generator.gumbel(size=lots[_BLENDS:].shape)
         chosen = lots.argmax(axis=1) * (not model.encoding.columns[j].size)
         is_chosen = chosen[:, None] == np.arange(lots.shape[1])
@@ -101,7 +102,8 @@ def _landed(rows: Floats, model: Model, view: View, k: int, at: Floats) -> Float
     else:
         pulled = structure.variances(covariance, len(weights)).T * weights
     # In each axis's own units, which may be of very different sizes.
-    units = np.sqrt(np.maximum(np.vecdot(weights.T, pulled.T), 1e-300))
+    variances: Floats = np.vecdot(weights.T, pulled.T)
+    units = np.sqrt(variances.clip(min=1e-300))
     steps = np.linalg.pinv(weights.T @ pulled / units / units[:, None]) @ (pulled / units).T
     rows[:, model.used] += (at - view.coordinates(rows[:, view.columns])) / units @ steps
     return rows

@@ -121,6 +121,7 @@ class _HelperBudget(Budget):
 def _serve(connection: socket.socket) -> None:
     tune_memory()
     logging.config.dictConfig(logging_config("error"))
+    logging.captureWarnings(True)
     # Where they share a core, the server's small requests go first.
     os.nice(5)
     when_parent_exits(lambda: os._exit(1))

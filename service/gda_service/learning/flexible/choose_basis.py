@@ -80,9 +80,9 @@ def _deviations(numbers: Floats, weights: Floats) -> Floats:
     counted = weights * np.isfinite(numbers)
     counted /= np.maximum(counted.sum(axis=1, keepdims=True), 1e-300)
     numbers = np.nan_to_num(numbers)
-    return np.asarray(
-        np.sqrt(np.vecdot(counted, (numbers - np.vecdot(counted, numbers)[:, None]) ** 2))
-    )
+    means: Floats = np.vecdot(counted, numbers)
+    variances: Floats = np.vecdot(counted, (numbers - means[:, None]) ** 2)
+    return np.sqrt(variances)
 
 
 def _waves(variances: Floats, n_waves: int) -> tuple[Floats, Floats]:

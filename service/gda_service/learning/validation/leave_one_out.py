@@ -197,7 +197,8 @@ class _Downdates:
         before = self._model.covariance.reshape(len(self._model.covariance), 1, -1)
         change = repeats * _sum_of_logs(variances / before)
         log_determinants = self._model.factor.log_determinants[:, None] + change
-        return np.vecdot(deviations, deviations / variances), log_determinants
+        scaled = deviations / variances
+        return np.vecdot(deviations, scaled), log_determinants
 
     def _pooled_share(self, removal: _Removal) -> Floats:
         """What is left of the pooled divisor. N - K is unchanged when a class goes too."""

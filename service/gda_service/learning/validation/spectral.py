@@ -192,7 +192,8 @@ def _deviances(
 ) -> Floats:
     """(S, N), under (1 - s) growth (diag(eigenvalues) - pull r r') + s I for each shrinkage s."""
     kept = (1 - shrinkages[:, None]) * growth
-    variances = np.maximum(kept * eigenvalues + shrinkages[:, None], _SMALLEST_EIGENVALUE)
+    shrunk: Floats = kept * eigenvalues + shrinkages[:, None]
+    variances = np.maximum(shrunk, _SMALLEST_EIGENVALUE)
     inverse = 1 / variances
     deviances: Floats = inverse @ (deviations**2).T + np.log(variances).sum(axis=1, keepdims=True)
     if residuals is not None:
