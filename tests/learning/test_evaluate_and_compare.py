@@ -274,3 +274,12 @@ def test_auto_judges_large_data_by_a_sample_that_keeps_rare_classes(api):
     assert selection["chosen"]["accuracy"] == pytest.approx(
         api.post("evaluate", rows, labels=labels)["accuracy"], abs=0.02
     )
+
+
+def test_a_comparison_in_which_no_row_has_a_chance_is_refused(api):
+    rows = [{"x": i % 7, "kind": "abc"[i % 3], "site": i % 3} for i in range(30)]
+    for body in (
+        {"rows": rows, "target": "kind", "groups": "site", "folds": 3},
+        {"rows": [[1], [2], [4]], "labels": ["a", "b", "c"]},
+    ):
+        assert api.refused(422, "POST", "/compare", body)["code"] == "nothing_to_compare"

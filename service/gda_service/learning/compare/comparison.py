@@ -1,5 +1,6 @@
 """Score each variant on the same held-out rows, and pick the best."""
 
+import math
 from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
@@ -64,6 +65,12 @@ def compare(dataset: Dataset, options: CompareOptions, budget: Budget) -> dict[s
         budget,
         notes,
     )
+    if all(math.isclose(entry.tally.unwinnable, entry.tally.total) for entry in entries):
+        raise InvalidError(
+            "nothing_to_compare",
+            "No held-out row has another row of its class to learn from. Check that the labels are "
+            'classes and not identifiers, and that each class is in more than one of the "groups".',
+        )
     candidates = {entry.candidate(): entry for entry in entries}
     plain = next((each for each, entry in candidates.items() if entry.name == QDA.name), None)
     best = candidates[contest.winner(list(candidates), plain)]
