@@ -1,15 +1,20 @@
 """Rules that turn scores into classes when mistakes are not all alike."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from gda_service.core.scores import Scores, last_maximum
-from gda_service.core.types import Ints, Label
+from gda_service.core.types import Floats, Ints, Label
 from gda_service.errors import InvalidError
 from gda_service.schemas.scoring import RuleOptions
 from gda_service.settings import Limits
 from gda_service.tables.labels import by_class, label_text
+
+# Smooth scores whose best is a rule's decision, so that its boundary can be traced.
+type Merits = Callable[[Scores], Scores]
+_TINY = 1e-300  # keeps a logarithm finite
 
 
 def decision_rule(
@@ -62,10 +67,18 @@ class LeastCost:
                 self._costs[column[predicted], true] = cost
 
     def __call__(self, scores: Scores) -> Ints:
+        gains = self._gains(scores)
+        return last_maximum(gains, gains.max(axis=0))
+
+    def merits(self, scores: Scores) -> Scores:
+        costs = -self._gains(scores)
+        return Scores(-np.log(costs.clip(min=_TINY)))
+
+    def _gains(self, scores: Scores) -> Floats:
         probabilities = scores.probabilities().T
         gains = probabilities - 1
         gains[self._named] = -(self._costs @ probabilities)
-        return last_maximum(gains, gains.max(axis=0))
+        return gains
 
 
 class Threshold:
@@ -77,3 +90,16 @@ class Threshold:
     def __call__(self, scores: Scores) -> Ints:
         probable = scores.probabilities()[:, self._position] >= self._least
         return np.where(probable, self._position, scores.best_except(self._position))
+
+    def merits(self, scores: Scores) -> Scores:
+        merits = scores.by_class.copy()
+        others = np.delete(merits, self._position, axis=0)
+        log_odds = merits[self._position] - np.logaddexp.reduce(others)
+        needed = math.log(self._least + _TINY) - math.log(1 - self._least + _TINY)
+        merits[self._position] = others.max(axis=0) + log_odds - needed
+        return Scores(merits)
+
+
+def merits_under(decide: Callable[[Scores], Ints]) -> Merits | None:
+    """None if it just picks the most probable class."""
+    return decide.merits if isinstance(decide, LeastCost | Threshold) else None

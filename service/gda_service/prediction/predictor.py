@@ -201,13 +201,13 @@ class Predictor:
         if blend := self.blend:
             evidence = np.hstack([blend.evidence(block) for block in blocks])
             scores = blend.blended(scores, evidence, self.model.priors)
-        return self._stored_decision(scores), scores
+        return self.stored_decision(scores), scores
 
     def decision(self, options: RuleOptions, limits: Limits) -> Callable[[Scores], Ints]:
         """What picks each row's class: the call's rule if it has one, and else the version's."""
         if options.states_rule:
             return decision_rule(self.classes, options, limits)
-        return self._stored_decision
+        return self.stored_decision
 
     @property
     def stored_rule(self) -> RuleOptions:
@@ -315,7 +315,7 @@ class Predictor:
         )
 
     @cached_property
-    def _stored_decision(self) -> Callable[[Scores], Ints]:
+    def stored_decision(self) -> Callable[[Scores], Ints]:
         return decision_rule(self.classes, self.stored_rule, Limits.unbounded())
 
     @cached_property

@@ -19,6 +19,12 @@ CASES = {
     "two of many": (*load_breast_cancer(return_X_y=True), {"variant": "qda"}, ["x1", "x2"]),
     "categories": (records(CLIENTS), None, {"target": "y", "variant": "qda"}, None),
     "gaps": (records(CLIENTS), None, {"target": "y", "variant": "gnb"}, ["age", "spend"]),
+    "threshold": (records(CLIENTS), None, {"target": "y", "threshold": {"b": 0.05}}, None),
+    "costs": (
+        *load_breast_cancer(return_X_y=True),
+        {"variant": "lda", "costs": {"0": {"1": 5000}}},
+        None,
+    ),
     "flexible": (
         np.c_[MOONS[0], np.sin(np.arange(300))],
         MOONS[1],

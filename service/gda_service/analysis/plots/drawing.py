@@ -53,7 +53,7 @@ class _Drawing(Canvas):
     def _map(self) -> None:
         axes = self._panel(0, 1)
         axes.set_ylim(0, 1)
-        regions = geometry.regions(self.model, self.picture.scorer)
+        regions = geometry.regions(self.model, self.picture.scorer, self.picture.merits)
         paths = [
             Path.make_compound_path(*(Path(ring, closed=True) for ring in rings))
             for rings in regions.values()
@@ -87,7 +87,7 @@ class _Drawing(Canvas):
         self._scale(axes.yaxis, 1)
 
     def _curves(self) -> None:
-        found = geometry.curves(self.model, self.picture.scorer)
+        found = geometry.curves(self.model, self.picture.scorer, self.picture.merits)
         upper, lower = self._panel(0, 0.62), self._panel(0.67, 1)
         peak = found.densities.max() or 1
         for axes, heights in ((upper, found.densities / peak), (lower, found.posteriors)):

@@ -10,6 +10,7 @@ from gda_service.analysis.boundaries import boundary
 from gda_service.analysis.plots.sheets import Scorer
 from gda_service.core.model import Model
 from gda_service.core.types import Floats, Ints
+from gda_service.prediction.decisions import Merits
 
 # With many classes the grid coarsens, so that the work stays about the same.
 _SCORES_PER_PICTURE = 8_000_000
@@ -22,11 +23,11 @@ class Curves(NamedTuple):
     positions: Floats  # (N,)
     densities: Floats  # (K, N), each times its prior
     posteriors: Floats  # (K, N)
-    winners: list[int]  # the most probable class in each stretch, from the left
+    winners: list[int]  # the class that is chosen in each stretch, from the left
     thresholds: list[float]  # where one stretch meets the next
 
 
-def curves(model: Model, scorer: Scorer | None = None) -> Curves:
+def curves(model: Model, scorer: Scorer | None = None, merits: Merits | None = None) -> Curves:
     """The densities are the model's. The rest follows `scorer`, if there is one."""
     n_points = int(np.clip(_SCORES_PER_PICTURE / 64 / len(model.classes), 60, 500))
     positions = _grid(model, 0, n_points, around_means=np.linspace(-4, 4, 33))
@@ -34,20 +35,27 @@ def curves(model: Model, scorer: Scorer | None = None) -> Curves:
     densities = np.exp(np.vstack([scores.log_likelihoods() for scores in blocks])) * model.priors
     decided = [scores for _, scores in scorer(positions[:, None])] if scorer else blocks
     posteriors = np.vstack([scores.probabilities() for scores in decided])
-    best = np.concatenate([scores.best() for scores in decided])
+    best = np.concatenate(
+        [scores.best() for scores in (map(merits, decided) if merits else decided)]
+    )
+    is_traced = scorer or merits  # The roots of the Gaussians' own equation would not do.
     changes = np.flatnonzero(np.diff(best))
     thresholds = []
     for at in changes:
         left, right = positions[at : at + 2]
         roots = (
-            [(left + right) / 2] if scorer else boundary(model, *best[at : at + 2]).thresholds or []
+            [(left + right) / 2]
+            if is_traced
+            else boundary(model, *best[at : at + 2]).thresholds or []
         )
         thresholds.append(float(next((root for root in roots if left <= root <= right), left)))
     winners = [int(best[0]), *best[changes + 1].tolist()]
     return Curves(positions, densities.T, posteriors.T, winners, thresholds)
 
 
-def regions(model: Model, scorer: Scorer | None = None) -> dict[int, list[Floats]]:
+def regions(
+    model: Model, scorer: Scorer | None = None, merits: Merits | None = None
+) -> dict[int, list[Floats]]:
     """Where each class wins: closed rings (N, 2), with holes running the other way round.
 
     The rings close just outside the window, so all that shows of them is the decision boundary.
@@ -58,7 +66,8 @@ def regions(model: Model, scorer: Scorer | None = None) -> dict[int, list[Floats
     x, y = (_grid(model, axis, n_points, np.zeros(1), margin=0.02) for axis in (0, 1))
     points = np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)
     best, lead = (
-        part.reshape(len(y), len(x)) for part in _winners(model, points, scorer or model.score)
+        part.reshape(len(y), len(x))
+        for part in _winners(model, points, scorer or model.score, merits)
     )
     found = {}
     for k in map(int, np.unique(best)):
@@ -84,10 +93,13 @@ def ellipses(model: Model, coverage: float) -> Floats:
     return model.means[:, None] + np.array(outlines)
 
 
-def _winners(model: Model, points: Floats, scorer: Scorer) -> tuple[Ints, Floats]:
+def _winners(
+    model: Model, points: Floats, scorer: Scorer, merits: Merits | None
+) -> tuple[Ints, Floats]:
     best, lead = np.zeros(len(points), dtype=np.intp), np.ones(len(points))
     if len(model.classes) > 1:
-        for at, scores in scorer(points):
+        for at, block in scorer(points):
+            scores = merits(block) if merits else block
             best[at] = scores.best()
             lead[at] = scores.log_odds(best[at], scores.best_except(best[at]))
     # A tie still has a winner.

@@ -53,16 +53,16 @@ def pick_row(predictor: Predictor, options: PlotRowOptions, budget: Budget) -> d
 
 
 def _best_match(predictor: Predictor, view: View, at: Floats, budget: Budget) -> Floats:
-    model = predictor.model
+    model, decide = predictor.model, predictor.stored_decision
     ((_, shading),) = view.model.score(at)
-    k = int(shading.best()[0])
+    k = int(decide(shading)[0])
     rows = _candidates(predictor, k, int(shading.best_except(k)[0]))
     # Far from every class, a row that only comes near the point may be all that agrees.
     rows = _rounded(model, np.vstack([_landed(rows.copy(), model, view, k, at), rows]))
     blocks = predictor.scores(
         with_dependents(rows, model, predictor.relations), False, None, budget
     )
-    best, probabilities = collect(blocks, [Scores.best, Scores.probabilities], len(rows))
+    best, probabilities = collect(blocks, [decide, Scores.probabilities], len(rows))
     costs = np.abs(probabilities[:, k] - shading.probabilities()[0, k]).round(2)
     costs[_BLENDS:] += _HANDICAP
     # Levels alone may be unable to reach the point.

@@ -22,6 +22,7 @@ from gda_service.core.model import Model
 from gda_service.core.types import Floats, Ints, Label
 from gda_service.errors import InvalidError, counted
 from gda_service.features.encoder import Encoder
+from gda_service.prediction.decisions import Merits, merits_under
 from gda_service.prediction.predictor import Predictor
 from gda_service.schemas.plots import Axes, PlotOptions, PlotRowsOptions
 from gda_service.tables.dataset import Dataset, Meter
@@ -47,6 +48,7 @@ class Subject(NamedTuple):
     title: str
     remarks: list[str]
     section: Section | None = None
+    merits: Merits | None = None
 
 
 @dataclass
@@ -106,20 +108,21 @@ def choose_subject(
         view = View.of_projection(model, fisher_projection(predictor, budget))
         kind = "plane" if len(view.steps) == 2 else "axis"
         shown = f"the Fisher {kind} of {counted(_n_features(model, gaussian=True), 'feature')}"
-    remarks, title = [about], f"{name}: {shown}"
+    remarks, section, merits = [about], None, merits_under(predictor.stored_decision)
     if predictor.blend:
         budget.spend(_MOST_GRID_ROWS * predictor.operations_per_row(), "Plot a smaller model.")
         remarks.append("Regions are its own, and outlines its Gaussian part's.")
         remarks += ["Other directions are held at the mean."] * (len(view.columns) > 2)
         section = Section(model, predictor.blend, predictor.relations)
-        return Subject(encoding, model.classes, view, bool(names), title, remarks, section)
-    if len(view.columns) > 2:
-        remarks.append("Other directions are marginalised.")
-    if isinstance(model, MixedModel):
-        remarks.append("Levels and gaps are marginalised.")
-    if len(model.classes) == 2:
+    else:
+        remarks += ["Other directions are marginalised."] * (len(view.columns) > 2)
+        remarks += ["Levels and gaps are marginalised."] * isinstance(model, MixedModel)
+    if merits:
+        remarks.append("Regions follow the stored decision rule.")
+    elif len(model.classes) == 2 and not section:
         remarks.append(_boundary_remark(view))
-    return Subject(encoding, model.classes, view, bool(names), title, remarks)
+    title = f"{name}: {shown}"
+    return Subject(encoding, model.classes, view, bool(names), title, remarks, section, merits)
 
 
 def _n_features(model: Model, *, gaussian: bool = False) -> int:
@@ -168,7 +171,9 @@ def plot(
         remarks = " ".join([*subject.remarks, *_row_remarks(scatter, int((~inside).sum()))])
         texts, rows = (subject.title, wrap(remarks)), (points[inside], scatter.classes[inside])
         scorer = partial(subject.section.scores, view, window) if subject.section else None
-        picture = Picture(in_window(view.model, window), window, sheet, *texts, *rows, scorer)
+        picture = Picture(
+            in_window(view.model, window), window, sheet, *texts, *rows, scorer, subject.merits
+        )
         image, n_rows = draw(picture, labels, file_format), scatter.n_rows
         mapping = _mapping(subject.encoding, view, window)
     if options.format != "json":

@@ -9,6 +9,7 @@ from gda_service.analysis.plots.views import Window
 from gda_service.core.model import Model
 from gda_service.core.scores import Scores
 from gda_service.core.types import Floats, Ints
+from gda_service.prediction.decisions import Merits
 
 # Okabe and Ito's colours, which suit every kind of colour blindness; their yellow is too faint.
 _SAFEST_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#4d4d4d")
@@ -81,3 +82,4 @@ class Picture:
     points: Floats  # (N, A): the positions of rows
     point_classes: Ints  # (N,), NO_CLASS where a row has none of the model's
     scorer: Scorer | None = None  # what decides the regions, if `model` does not
+    merits: Merits | None = None  # of a stored decision rule
