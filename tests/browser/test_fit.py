@@ -71,7 +71,7 @@ def test_an_option_that_an_error_names_is_unfolded_and_a_new_file_resets_it(page
     encoding.fill("cp1252")
     encoding.press("Enter")
     expect(page.get_by_role("row", name="kind label")).to_contain_text("chêne")
-    choose_file(page, FIT_ZONE, LEAVES_CSV.replace("oak", "épicéa"), "new.csv")
+    choose_file(page, FIT_ZONE, LEAVES_CSV.replace("oak", "épicéa"), "old.csv")
     expect(page.get_by_role("row", name="kind label")).to_contain_text("épicéa")
     expect(encoding).to_have_value("")
 
@@ -135,3 +135,31 @@ def test_a_fit_that_ends_leaves_the_user_where_they_are(page, server):
     expect(page.get_by_role("status")).to_have_text("Boundary: line")
     page.go_back()
     expect(page.get_by_role("link", name="slow@1")).to_be_visible()
+
+
+def test_each_stray_word_is_offered_in_turn_but_a_formatted_number_is_no_gap(page, server):
+    text = LEAVES_CSV.replace("10,18", "torn,18").replace("13,11", "tbd,11")
+    start_fit(page, server.url, text.replace("9,14", "9,14 cm"), "strays.csv")
+    for word in ("torn", "tbd"):
+        expect(page.get_by_text(f"has “{word}”")).to_be_visible()
+        press(page, "Treat that as a gap")
+    expect(page.get_by_text("holds numbers")).to_contain_text("“14 cm”. Set the decimal mark")
+    expect(page.get_by_role("button", name="Treat that as a gap")).to_have_count(0)
+
+
+def test_a_named_variant_shows_its_accuracy_and_only_unlabelled_rows_are_lost(page, server):
+    rows = customers(200)
+    start_fit(
+        page,
+        server.url,
+        rows.assign(y=rows.y.where(rows.index > 0)).to_csv(index=False),
+        "named.csv",
+    )
+    expect(page.get_by_text("1 row with no label")).to_be_visible()
+    page.get_by_role("combobox", name="Variant").select_option("lda")
+    summary = fitted(page, server, "named")
+    assert rows.isna().any(axis=None) and sum(summary["counts"]) == 199
+    expect(page.get_by_role("main")).to_contain_text(
+        f"Accuracy {summary['validation']['accuracy']:.1%}"
+    )
+    expect(page.get_by_role("application")).to_be_visible()

@@ -91,6 +91,7 @@ def test_a_file_is_checked_for_drift_and_then_learned(page, server):
     expect(page.get_by_role("heading", name="have drifted")).to_be_visible()
     expect(page.get_by_role("row", name="drifted")).to_contain_text("spend")
     press(page, "Add to the model")
+    press(page, "Add them")
     expect(page.get_by_role("heading", name="learner version 2")).to_be_visible()
     assert sum(server.get("/models/learner")["counts"]) == 500
 
@@ -130,3 +131,39 @@ def test_an_alias_is_pointed_and_deleting_needs_confirming(page, server):
     press(page, "Delete")
     expect(page.get_by_role("heading", name="A bell curve")).to_be_visible()
     server.refused(404, "GET", "/models/aged")
+
+
+def test_an_unrelated_column_is_not_taken_for_the_label(page, server):
+    open_clients(page, server, "careful")
+    rows = clients(1200, 1).drop(columns=["y", "id"]).assign(site=["north", "south"] * 600)
+    choose_file(
+        page, ROWS_ZONE, rows.assign(who=[f"C{i}" for i in range(1200)]).to_csv(index=False)
+    )
+    label = page.get_by_role("combobox", name="Label")
+    expect(label).to_have_value("")
+    press(page, "Classify")
+    assert downloaded(page, "Download as CSV").startswith(b"who,label")
+    label.select_option("site")
+    expect(page.get_by_role("heading", name="Predictions")).to_have_count(0)
+    press(page, "Add to the model")
+    expect(page.get_by_role("dialog")).to_contain_text("new classes, such as north, south")
+    press(page, "Cancel")
+    assert server.versions("careful") == [1]
+
+
+def test_unlabelled_rows_are_skipped_and_old_figures_and_versions_are_called_so(page, server):
+    open_clients(page, server, "grown", costs={"left": {"stayed": 3}})
+    rows = clients(100, 1)
+    choose_file(page, ROWS_ZONE, rows.assign(y=rows.y.where(rows.id > 1)).to_csv(index=False))
+    press(page, "Add to the model")
+    press(page, "Add them")
+    expect(page.get_by_text("an earlier version's figures")).to_be_visible()
+    assert sum(server.get("/models/grown")["counts"]) == 398
+    page.get_by_role("link", name="Version 1").click()
+    expect(page.get_by_role("heading", name="grown version 1")).to_be_visible()
+    choose_file(page, ROWS_ZONE, rows.assign(y=rows.y.where(rows.id > 1)).to_csv(index=False))
+    press(page, "Evaluate")
+    for text in ("On 98 rows", "Version 1 is not the newest", "replaces this model's costs"):
+        expect(page.get_by_role("main")).to_contain_text(text)
+    page.get_by_role("link", name="Models").click()
+    expect(page.get_by_role("row", name="grown")).to_contain_text("was ")

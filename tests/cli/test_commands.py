@@ -232,3 +232,13 @@ def test_a_models_whole_life_needs_no_curl(run, server):
     assert server.versions("life") == [2, 3]
     run("delete life")
     run("report life", 4)
+
+
+def test_errors_name_commands_and_old_figures_are_called_so(run):
+    customers(90).to_csv("people.csv", index=False)
+    assert "In cross-validation:" in run("fit people people.csv --target y")
+    assert "of an earlier fit, to 90 rows" in run("update people people.csv --target y")
+    assert "gda-service models NAME" in run("alias people live 9", 4)
+    assert "alias NAME ALIAS --remove" in run("delete people@live", 3)
+    assert '{"oak": 0.5}' in run("patch people --threshold 0.3", 3)
+    run("delete people")

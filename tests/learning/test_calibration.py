@@ -233,3 +233,16 @@ def test_text_embeddings_beat_logistic_regression(per_class, accuracy, log_loss)
     assert np.mean(model.classes_[outputs["probabilities"].argmax(axis=1)] == truth) >= accuracy
     assert metrics.log_loss(truth, outputs["probabilities"]) < log_loss
     assert np.mean(outputs["typicality"] < 0.01) <= 0.025
+
+
+def test_a_named_variant_is_cross_validated_on_request_and_stays_the_same(api, variant):
+    rows, labels = blobs(90, 3)
+    rows = rows + np.random.default_rng(0).normal(scale=3, size=rows.shape)
+    assert api.fit(rows, labels, "plain", variant=variant)["validation"] is None
+    summary = api.fit(rows, labels, variant=variant, cross_validate=True)
+    assert summary["calibration"] is None
+    assert_allclose(api.posterior(rows), api.posterior(rows, "plain"), rtol=0, atol=0)
+    body = {"rows": rows, "labels": labels, "variant": variant, "folds": "loo"}
+    [held_out] = api.ok("POST", "/compare", body)["items"]
+    for name in ("accuracy", "log_loss"):
+        assert summary["validation"][name] == pytest.approx(held_out[name])

@@ -12,7 +12,9 @@ import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 
-from tests.support.data import LEAVES
+from tests.support.api import notes
+from tests.support.business import customers, records
+from tests.support.data import LEAVES, blobs
 from tests.support.files import upload, written
 
 FRAME = pd.DataFrame(LEAVES["rows"], columns=LEAVES["features"]).assign(y=LEAVES["labels"])
@@ -151,3 +153,40 @@ def test_files_joined_end_to_end_are_refused(api, kind, copies):
     frames = [pd.concat([FRAME] * n, ignore_index=True) for n in copies]
     parts = [written(f, kind) if kind == "xlsx" else arrow_bytes(pa.table(f), kind) for f in frames]
     api.refused(400, "PUT", "/models/m", **upload(b"".join(parts), kind.split()[0], target="y"))
+
+
+def test_unlabelled_rows_can_be_dropped_without_those_that_have_other_gaps(api):
+    frame = customers(120)
+    whole, holed = records(frame[2:]), records(frame.assign(y=frame.y.where(frame.index > 1)))
+    expected = api.fit(whole, target="y", variant="lda")
+    for method, path, options in [
+        ("PUT", "/models/n", {"variant": "lda"}),
+        ("POST", "/models/m@1/evaluate", {"missing": "marginalize"}),
+        ("POST", "/compare", {}),
+        ("POST", "/models/m/update", {}),
+    ]:
+        body = {"rows": holed, "target": "y"} | options
+        assert 'set "unlabelled" to "drop"' in api.refused(422, method, path, body)["detail"]
+        assert api.ok(method, path, body | {"unlabelled": "drop"})["dropped_rows"] == 2
+    assert api.get("/models/n")["columns"] == expected["columns"]
+    assert api.get("/models/n/statistics") == api.get("/models/m@1/statistics")
+    body = {"rows": holed, "target": "y", "unlabelled": "drop", "missing": "error"}
+    assert api.refused(422, "PUT", "/models/n", body)["code"] == "missing_value"
+
+
+def test_a_line_of_totals_is_named(api):
+    rows, labels = blobs(60, 2)
+    summary = api.fit([*rows.tolist(), rows.sum(axis=0).tolist()], [*map(str, labels), "Total"])
+    assert '"Total"' in notes(summary)["single_row_class"]
+
+
+def test_columns_are_described_under_the_given_markers(api):
+    rows = [
+        {"x": x, "k": k}
+        for x, k in zip([1, 2, 4, 7, 9, "tbd", -99], ["a"] * 6 + ["tbd"], strict=True)
+    ]
+    found = api.ok("POST", "/columns", {"rows": rows, "na_values": ["tbd", -99]})["columns"]
+    assert [(c["stray"], c["n_missing"], c["n_distinct"]) for c in found] == [
+        (None, 2, 5),
+        (None, 1, 1),
+    ]

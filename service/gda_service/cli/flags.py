@@ -21,7 +21,7 @@ _LISTS = (
     "na_values",
     "versions",
 )
-_CHOICES = ("missing", "delimiter", "singular", "variants")
+_CHOICES = ("missing", "unlabelled", "delimiter", "singular", "variants")
 # The routes' own descriptions of these speak of JSON bodies.
 _HELP = {
     "features": "A column to use. The default is all that have no other role.",
@@ -34,6 +34,7 @@ _HELP = {
     "variant": "qda, lda, gnb, diagonal_lda, isotropic, shared_isotropic, flexible, or auto to "
     "choose by cross-validation. The default is auto, or qda for under 30 rows of one or two "
     "numeric features.",
+    "unlabelled": "What to do with a row that has no label or weight. The default is error.",
     "include": "More columns: typicality, log_density, log_odds, mahalanobis, scores, "
     "log_probabilities or log_likelihoods.",
 }

@@ -1,5 +1,6 @@
 """Replies as tables for people to read."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 
 from rich import box
@@ -33,8 +34,10 @@ def fitted(summary: Summary) -> Iterator[RenderableType]:
     rows = zip(summary.classes, sizes, map(_share, summary.priors), strict=True)
     yield _table(["Class", "Rows", "Prior"], rows)
     if (found := summary.validation) and len(summary.classes) > 1:
+        is_current = math.isclose(found.n_rows, sum(counts))
+        when = "" if is_current else f" of an earlier fit, to {counted(found.n_rows, 'row')}"
         yield _text(
-            f"In cross-validation: accuracy {_share(found.accuracy)}, log-loss "
+            f"In cross-validation{when}: accuracy {_share(found.accuracy)}, log-loss "
             f"{found.log_loss:.4f}. The base rates give {_share(found.baseline_accuracy)} and "
             f"{found.baseline_log_loss:.4f}."
         )

@@ -39,6 +39,13 @@ _BY_STATUS = {
     404: Exit.NOT_FOUND,
     **dict.fromkeys((408, 503), Exit.UNAVAILABLE),
 }
+# For the errors whose own remedy is a route.
+_REMEDIES = {
+    "version_in_use": "--force",
+    "delete_by_alias": "gda-service alias NAME ALIAS --remove",
+    "model_not_found": "gda-service models",
+    **dict.fromkeys(("version_not_found", "alias_not_found"), "gda-service models NAME"),
+}
 
 
 @contextmanager
@@ -53,8 +60,8 @@ def connected(
         hint = ""
         if flags := [spelt(name) for name in options if f'"{name}"' in error.detail]:
             hint = f"\nOn the command line: {', '.join(flags)}."
-        if error.code == "version_in_use":
-            hint = "\nOn the command line: --force."
+        if remedy := _REMEDIES.get(error.code):
+            hint = f"\nOn the command line: {remedy}."
         if isinstance(error, ServiceError) and error.status == 401:
             hint = "\nOn the command line, the key is read from GDA_API_KEY or GDA_READ_API_KEY."
         raise _failure(printable(error.detail) + hint, _status(error)) from None

@@ -14,8 +14,9 @@ from gda_service.errors import counted, listing
 # Below this many rows per feature, a full covariance exists but its inverse is mostly noise.
 _BARELY_ENOUGH_ROWS = 3
 _FEWEST_NUMBERED_ROWS = 6
+_ROWS_IN_A_USUAL_CLASS = 10
 # These notes are about the rows, whatever the variant.
-DATA_CODES = frozenset({"label_leakage", "row_number", "similar_labels"})
+DATA_CODES = frozenset({"label_leakage", "row_number", "similar_labels", "single_row_class"})
 
 
 def diagnose(statistics: Statistics, spec: CovarianceSpec, model: Model) -> Iterator[Note]:
@@ -40,6 +41,14 @@ def diagnose(statistics: Statistics, spec: CovarianceSpec, model: Model) -> Iter
             "row_number",
             f"{listing(statistics.features[j] for j in np.flatnonzero(consecutive))} looks like a "
             'row number. If it is one, name it in "id" or "ignore".',
+        )
+
+    alone = [model.classes[k] for k in np.flatnonzero(statistics.n_rows == 1).tolist()]
+    if alone and statistics.n_rows.mean() >= _ROWS_IN_A_USUAL_CLASS:
+        yield Note(
+            "single_row_class",
+            f"Only one row has the class {listing(alone)}. If that is a line of totals, or a slip, "
+            "correct it and fit again.",
         )
 
     if alike := _alike_labels(model.classes):

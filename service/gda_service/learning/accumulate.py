@@ -72,7 +72,8 @@ class Reading(NamedTuple):
     basis: Basis | None = None  # whose parts to sum too
 
     def tables(self, dataset: Dataset, gaps: GapFilter, budget: Budget) -> Iterator[Table]:
-        for table in gaps.complete(dataset.labelled(Meter(budget), self.encoding, self.classes)):
+        read = dataset.labelled(Meter(budget), self.encoding, self.classes)
+        for table in gaps.complete(read, drops_unlabelled=dataset.drops_unlabelled):
             if self.refuses_markers and table.encoding.na_values not in ((), ("",)):
                 refuse_markers(table)
             yield table

@@ -24,10 +24,15 @@ def priors_of(statistics: Statistics, options: ClassOptions) -> Floats:
     return statistics.counts / statistics.total if priors is None else priors
 
 
-def calibrate(
-    statistics: Statistics, spec: CovarianceSpec, sample: Sample, priors: Floats, budget: Budget
+def try_variant(
+    statistics: Statistics,
+    spec: CovarianceSpec,
+    sample: Sample,
+    priors: Floats,
+    budget: Budget,
+    calibrates: bool,
 ) -> Tuning:
-    """For a variant that was named. Empty if the rows are too few."""
+    """Cross-validate a variant that was named. Empty if the rows are too few."""
     scores = _held_out_scores(statistics, spec, sample, priors, budget)
     # A row whose class has no other row gets a score of -inf, and is left out.
     rows = np.flatnonzero(np.isfinite(scores[sample.codes, np.arange(len(sample.codes))]))
@@ -37,7 +42,8 @@ def calibrate(
     held_out = HeldOut(scores, priors, sample.codes, sample.averaging(priors))
     if not held_out.can_calibrate:
         return UNTUNED
-    return tuned(Scored.of(held_out, held_out.calibration()), [], statistics)
+    calibration = held_out.calibration() if calibrates else None
+    return tuned(Scored.of(held_out, calibration), [], statistics)
 
 
 def tuned(winner: Scored, rivals: Sequence[Scored], statistics: Statistics) -> Tuning:

@@ -15,7 +15,7 @@ from gda_service.learning.build_version import (
     ESTIMATION_FIELDS,
     build_version,
 )
-from gda_service.learning.calibrate import calibrate, priors_of
+from gda_service.learning.calibrate import priors_of, try_variant
 from gda_service.learning.classes import in_class_order
 from gda_service.learning.flexible.blending import gaussians_alone
 from gda_service.learning.flexible.choose_basis import MOST_WAVES, choose_basis
@@ -104,7 +104,8 @@ def read_totals(
     reading = Reading(options.missing or "learn", encoding, refuses_markers=not named, basis=basis)
 
     def read() -> Totals:
-        reservoir = Reservoir(_CHECKED_ROWS if named and not options.calibrate else MOST_ROWS, seed)
+        is_tried = not named or options.calibrate or options.cross_validate
+        reservoir = Reservoir(MOST_ROWS if is_tried else _CHECKED_ROWS, seed)
         return accumulate(dataset, reading, variants, budget, reservoir)
 
     return dataset.inferring_label_type(read)
@@ -142,10 +143,10 @@ def settle(
             settled |= selection.chosen.model_dump(include={"variant", "pooling", "shrinkage"})
     model_options = ModelOptions.model_validate(settled | {"missing": options.missing or "learn"})
     variant = VARIANTS[model_options.variant]
-    if options.calibrate and not tuning.selection:
+    if (options.calibrate or options.cross_validate) and not tuning.selection:
         spec, priors = covariance_spec(model_options, variant), priors_of(statistics, options)
         rows = reservoir.sample(statistics, MOST_ROWS)
-        tuning = calibrate(statistics, spec, rows, priors, budget)
+        tuning = try_variant(statistics, spec, rows, priors, budget, bool(options.calibrate))
     if options.variant == "flexible":
         tuning = tuning._replace(flexible=tuning.flexible or gaussians_alone(statistics))
         tuning = tuning.uncalibrated() if options.calibrate is False else tuning

@@ -28,6 +28,7 @@ class Template(NamedTuple):
         assert about.options is not None
         theirs = about.options.model_dump(include=set(_CHOSEN))
         allowed = theirs | {"variant": about.variant, "calibrate": about.calibration is not None}
+        allowed["cross_validate"] = about.validation is not None
         stated = given.model_fields_set & allowed.keys()
         stated -= (
             {"variant"}

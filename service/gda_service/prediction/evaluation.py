@@ -35,7 +35,8 @@ def evaluate(
     gaps = GapFilter(options.missing, 'Fill them in, or set "missing" to "drop" or "marginalize".')
     meter = Meter(budget, predictor.operations_per_row() + OPERATIONS_PER_CELL * len(classes))
     unseen = UnseenLevels()
-    tables = gaps.complete(dataset.labelled(meter, predictor.encoding, classes), as_learned=True)
+    read = dataset.labelled(meter, predictor.encoding, classes)
+    tables = gaps.complete(read, drops_unlabelled=dataset.drops_unlabelled, as_learned=True)
     for table, values in predictor.read(tables, unseen, options.missing):
         assert table.labels is not None
         if unknown := set(table.labels.present).difference(classes):

@@ -14,14 +14,14 @@ from gda_service.schemas.base import (
     Vector,
 )
 from gda_service.schemas.fitting import EstimationOptions, TrainingOptions, VariantOption
-from gda_service.schemas.rows import LabelledRows, LabelOptions
+from gda_service.schemas.rows import LabelledRows, LabelOptions, UnlabelledOption
 from gda_service.schemas.scoring import DecisionOptions, ModelReply, Note
 
 Count = int | float
 _Compared = AnyVariantName | Literal["auto"]
 
 
-class EvaluateOptions(DecisionOptions, LabelOptions):
+class EvaluateOptions(DecisionOptions, UnlabelledOption, LabelOptions):
     missing: Literal["error", "marginalize", "drop"] = "error"
     """What to do with a gap in a column that had none in training: refuse the request (the
     default), score the row without it, or drop the row."""

@@ -17,7 +17,7 @@ from gda_service.schemas.base import (
     VersionNumber,
 )
 from gda_service.schemas.columns import NaValues
-from gda_service.schemas.rows import AnyRows, LabelledRows, LabelOptions
+from gda_service.schemas.rows import AnyRows, LabelledRows, LabelOptions, UnlabelledOption
 from gda_service.schemas.scoring import NoveltyOption, RuleOptions
 
 _Missing = Literal["learn", "drop", "error"]
@@ -89,11 +89,10 @@ class WriteOptions(Schema):
         return Retention(self.keep_versions, self.retain_versions)
 
 
-class TrainingOptions(LabelOptions):
+class TrainingOptions(UnlabelledOption, LabelOptions):
     missing: _Missing | None = None
     """What to do with a gap in a feature: `learn` from it, `drop` the row and say so, or refuse the
-    request (`error`). The default is `learn` at fit, and the fit's choice in an update. A row with
-    no label or weight needs `drop`."""
+    request (`error`). The default is `learn` at fit, and the fit's choice in an update."""
     categorical: ColumnNames | None = None
     """Columns that are categories although they hold numbers. Text is a category anyway."""
     na_values: NaValues | None = None
@@ -102,6 +101,9 @@ class TrainingOptions(LabelOptions):
 
 
 class FitOptions(WriteOptions, TrainingOptions, EstimationOptions, VariantOption):
+    cross_validate: bool | None = None
+    """Give a named variant a `validation` too, without changing the model. `auto`, `flexible` and
+    `calibrate` always give one."""
     like: Annotated[str, Field(pattern=f"^{REF_PATTERN}$")] | None = None
     """A model (`name`, `name@3` or `name@alias`) whose columns, variant, regularisation and
     calibration to reuse, so that the two merge. None of those is then chosen again."""

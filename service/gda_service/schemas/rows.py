@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from gda_service.schemas.base import FAIL_FAST, ColumnName, ColumnNames, Label, Schema
+from gda_service.schemas.columns import NaValues
 
 Cell = int | float | bool | str | list[float | None] | None
 Record = dict[str, object]
@@ -60,7 +61,18 @@ class LabelOptions(ColumnOptions):
     """Frequency weights, one per row, or their column: 3 is three copies of a row, 0 is none."""
 
 
-class ColumnsRequest(FileOptions, Rows):
+class UnlabelledOption(Schema):
+    unlabelled: Literal["error", "drop"] = "error"
+    """What to do with a row that has no label or weight: refuse the request (the default), or
+    `drop` the row and say so. `"missing": "drop"` drops it too."""
+
+
+class ColumnsOptions(FileOptions):
+    na_values: NaValues | None = None
+    """Further markers of a gap, as for a fit."""
+
+
+class ColumnsRequest(ColumnsOptions, Rows):
     """Rows whose columns to describe."""
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from functools import cache
+from types import NoneType
 from typing import Annotated, Any, get_args, get_origin
 
 import orjson
@@ -14,6 +15,7 @@ from gda_service.errors import MAX_CAUSES, Cause, InvalidError, listing, suggest
 type Query = Mapping[str, list[str]]
 type Loc = tuple[str | int, ...]
 _LONGEST_LOC_PART = 60
+_MAP = TypeAdapter(dict[str, Any])
 _TYPED_LABEL = re.compile("true|false|0|-?[1-9][0-9]{0,17}")
 
 
@@ -75,11 +77,11 @@ def _from_query(schema: type[BaseModel], name: str, texts: list[str]) -> object:
     value: object = texts if is_list else texts[0]
     if {str, int, bool} <= kinds and _TYPED_LABEL.fullmatch(texts[0]):
         value = orjson.loads(texts[0])  # A label has the type that it would have in a CSV file.
-    if dict in kinds and texts[0].lstrip().startswith("{"):
+    if dict in kinds and (texts[0].lstrip().startswith("{") or kinds <= {dict, NoneType}):
         try:
-            value = orjson.loads(texts[0])
-        except orjson.JSONDecodeError:
-            hint = 'a map in the query must be JSON text, such as {"oak": 0.5}'
+            value = _MAP.validate_json(texts[0])
+        except ValidationError:
+            hint = 'should be a map in JSON text, such as {"oak": 0.5}'
             raise invalid([Cause((name,), hint)]) from None
     try:
         return adapter.validate_python(value, strict=False)

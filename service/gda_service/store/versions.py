@@ -79,7 +79,7 @@ def bare_name(text: str) -> str:
     if not ref.is_bare:
         raise InvalidError(
             "invalid_name",
-            f"This route takes a model's name alone: use {quote(ref.name)}. A stored version "
+            f"Give the model's name alone here: {quote(ref.name)}. A stored version "
             'never changes; to go on from one, give "base" to an update.',
         )
     return ref.name

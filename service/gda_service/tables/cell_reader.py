@@ -27,18 +27,30 @@ def gap_texts(na_values: Sequence[Marker] | None) -> frozenset[str]:
     return frozenset(level_key(_level(marker, False)) for marker in na_values or ())
 
 
+def marker_numbers(na_values: Sequence[Marker] | None) -> list[float]:
+    return [float(text.replace(",", ".")) for text in map(str, na_values or ()) if is_number(text)]
+
+
+def unmarked(values: Floats, markers: Sequence[float]) -> Floats:
+    for marker in markers:
+        with np.errstate(over="ignore"):
+            found = (values == marker) | (values == float(np.float32(marker)))
+            if abs(marker) > _HUGE:
+                found |= np.abs(values / marker - 1) < 1e-5
+        values = np.where(found, np.nan, values) if found.any() else values
+    return values
+
+
 class CellReader:
     """Reads the columns of `encoding`, at the positions that `layout` has as its features."""
 
     def __init__(self, encoding: Encoding, layout: Layout, cells_are_text: bool) -> None:
         self._encoding, self._cells_are_text = encoding, cells_are_text
-        self._markers: list[float] = []
+        self._markers = marker_numbers(encoding.na_values)
         self._others: list[int] = []  # the columns that are read as `texts`
         self.layout = layout
         if encoding.na_values:
             self.layout = replace(layout, gap_texts=gap_texts(encoding.na_values))
-            texts = map(str, encoding.na_values)
-            self._markers = [float(text.replace(",", ".")) for text in texts if is_number(text)]
         if not encoding.is_plain:
             # With no label, such a line is what pandas writes for a row that this model can score.
             is_scorable = layout.target is None and all(c.has_gaps for c in encoding.columns)
@@ -66,7 +78,7 @@ class CellReader:
         """In place. Cells that cannot be read are added to its faults."""
         table.encoding = self._encoding
         if self._markers:
-            table.values = self._unmarked(table.values)
+            table.values = unmarked(table.values, self._markers)
         if self._others:
             self._add_others(table)
         if self._markers or self._others:
@@ -81,7 +93,8 @@ class CellReader:
             column, start = encoding.columns[j], starts[j]
             try:
                 if column.size:
-                    values[:, start : starts[j + 1]] = self._unmarked(_vectors(cells, column.size))
+                    vectors = _vectors(cells, column.size)
+                    values[:, start : starts[j + 1]] = unmarked(vectors, self._markers)
                 else:
                     values[:, start] = self._codes(cells, column, new_levels.setdefault(j, []))
             except _WrongCellError as wrong:
@@ -90,15 +103,6 @@ class CellReader:
                 table.faults, values[:, start : starts[j + 1]] = [*table.faults, fault], 0
         table.features, table.values, table.texts = encoding.cell_names, values, ()
         table.new_levels = {j: levels for j, levels in new_levels.items() if levels}
-
-    def _unmarked(self, values: Floats) -> Floats:
-        for marker in self._markers:
-            with np.errstate(over="ignore"):
-                found = (values == marker) | (values == float(np.float32(marker)))
-                if abs(marker) > _HUGE:
-                    found |= np.abs(values / marker - 1) < 1e-5
-            values = np.where(found, np.nan, values) if found.any() else values
-        return values
 
     def _codes(self, cells: Cells | Floats, column: Column, new: list[Label]) -> Floats:
         """Levels that the column lacks are added to `new`."""

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from gda_service.budget import FEWER_ROWS, OPERATIONS_PER_CELL_READ, Budget
+from gda_service.core.encoding import Marker
 from gda_service.core.types import Floats
+from gda_service.tables.cell_reader import gap_texts, marker_numbers, unmarked
 from gda_service.tables.column_kinds import INDEX, ROW_NUMBERS
 from gda_service.tables.csv.cells import MISSING_TEXTS
 from gda_service.tables.dataset import Dataset
@@ -23,27 +25,32 @@ _EXAMPLES = 3
 _LONGEST_EXAMPLE = 60
 
 
-def describe_columns(dataset: Dataset, budget: Budget) -> dict[str, Any]:
+def describe_columns(
+    dataset: Dataset, na_values: Sequence[Marker] | None, budget: Budget
+) -> dict[str, Any]:
     """Every column is read as numbers; those that turn out to be text are read again, as such."""
     source = dataset.open()
     budget.reserve(source.working_bytes)
     names = tuple(with_blanks_named(source.columns or default_names(source.width)))
     if not names:
         raise no_rows()
-    layout, has_names = Layout(names, range(len(names))), source.columns is not None
+    marks, markers = gap_texts(na_values), marker_numbers(na_values)
+    layout = Layout(names, range(len(names)), gap_texts=marks)
+    has_names = source.columns is not None
     verdicts = judge_columns(source, layout, (), has_names, budget)[0]
     missing, seen = np.zeros(len(names), dtype=int), [dict[Any, None]() for _ in names]
     text = {j for j, verdict in enumerate(verdicts) if verdict.column.kind != "number"}
     numeric = [j for j in range(len(names)) if j not in text]
     position_of = {names[j]: j for j in numeric}
     n_rows, strays = 0, dict[int, dict[str, str]]()
-    for table in source.tables(Layout(tuple(names[j] for j in numeric), numeric)):
+    for table in source.tables(Layout(tuple(names[j] for j in numeric), numeric, gap_texts=marks)):
         n_rows += len(table)
         budget.spend(len(table) * len(names) * OPERATIONS_PER_CELL_READ, FEWER_ROWS)
         for place, name, value, _ in table.faults:
             strays.setdefault(position_of[name], {"place": place.text, "value": _example(value)})
-        missing[numeric] += np.isnan(table.values).sum(axis=0)
-        for column, distinct in zip(table.values.T, (seen[j] for j in numeric), strict=True):
+        values = unmarked(table.values, markers)
+        missing[numeric] += np.isnan(values).sum(axis=0)
+        for column, distinct in zip(values.T, (seen[j] for j in numeric), strict=True):
             for start in range(0, len(column), _ROWS_AT_ONCE):
                 if len(distinct) >= MOST_DISTINCT:
                     break
@@ -54,7 +61,7 @@ def describe_columns(dataset: Dataset, budget: Budget) -> dict[str, Any]:
     text.update(strays)
     for j in (texts := sorted(text)):
         missing[j], seen[j] = 0, {}
-    gaps = MISSING_TEXTS if source.cells_are_text else ("",)
+    gaps = marks.union(MISSING_TEXTS if source.cells_are_text else ("",))
     for table in source.tables(Layout((), (), texts=texts)) if texts else ():
         budget.spend(len(table) * len(texts) * _OPERATIONS_PER_TEXT, FEWER_ROWS)
         for j, cells in zip(texts, table.texts, strict=True):

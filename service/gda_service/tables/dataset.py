@@ -56,6 +56,10 @@ class Dataset:
         return max(self._n_rows - self.n_read, 0)
 
     @property
+    def drops_unlabelled(self) -> bool:
+        return getattr(self.options, "unlabelled", None) == "drop"
+
+    @property
     def has_labels(self) -> bool:
         named = (getattr(self.options, name, None) for name in ("target", "label"))
         return any(each is not None for each in (self.labels, *named))

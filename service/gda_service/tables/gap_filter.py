@@ -6,12 +6,13 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from gda_service.core.types import Label, Note
+from gda_service.core.types import Bools, Label, Note
 from gda_service.errors import InvalidError, counted, listing, quote
 from gda_service.tables.labels import MISSING
 from gda_service.tables.table import Table
 
 _NAMED_ROWS = 5
+_DROP_THEM = 'Fill them in, or set "unlabelled" to "drop" to leave those rows out.'
 
 
 @dataclass
@@ -26,7 +27,9 @@ class GapFilter:
     _dropped_classes: set[Label] = field(default_factory=set)
     _first_dropped: list[str] = field(default_factory=list)
 
-    def complete(self, tables: Iterable[Table], *, as_learned: bool = False) -> Iterator[Table]:
+    def complete(
+        self, tables: Iterable[Table], *, drops_unlabelled: bool, as_learned: bool = False
+    ) -> Iterator[Table]:
         """`as_learned` lets pass the gaps in columns that had some in training."""
         for table in tables:
             assert table.labels is not None
@@ -45,8 +48,8 @@ class GapFilter:
                 gaps = np.column_stack([unmeasured, unlabelled, unweighted])
                 gaps &= keep[:, None]
                 columns = [*table.features, *table.role_names]
-                if gaps.any() and self.missing != "drop":
-                    raise table.gap_error(gaps, columns, self.remedy)
+                if self.missing != "drop":
+                    self._refuse(table, gaps, columns, drops_unlabelled)
                 dropped = gaps.any(axis=1)
                 self.n_dropped += int(dropped.sum())
                 # A feature may share its name with the label or the weight.
@@ -64,6 +67,16 @@ class GapFilter:
             self.n_kept += int(keep.sum())
             if keep.any():
                 yield table if keep.all() else table.rows(np.flatnonzero(keep))
+
+    def _refuse(
+        self, table: Table, gaps: Bools, columns: Sequence[str], drops_unlabelled: bool
+    ) -> None:
+        """The last two of the `columns` are the label and the weight."""
+        if drops_unlabelled:
+            gaps, columns = gaps[:, :-2], columns[:-2]
+        if gaps.any():
+            lacks_features = gaps[:, : len(table.features)].any()
+            raise table.gap_error(gaps, columns, self.remedy if lacks_features else _DROP_THEM)
 
     def merged(self, other: GapFilter) -> GapFilter:
         """As if one had seen the rows of both."""

@@ -39,7 +39,7 @@ from gda_service.schemas.evaluation import (
     EvaluateRequest,
     Evaluation,
 )
-from gda_service.schemas.rows import ColumnOptions, Columns, ColumnsRequest, FileOptions
+from gda_service.schemas.rows import ColumnOptions, Columns, ColumnsOptions, ColumnsRequest
 from gda_service.store.versions import Version
 from gda_service.tables.columns import describe_columns
 from gda_service.tables.payload import Payload
@@ -112,7 +112,7 @@ async def compare(call: Call) -> Reply:
     "/columns",
     Section.EXPLAIN,
     "Describe a table's columns",
-    options=FileOptions,
+    options=ColumnsOptions,
     body=ColumnsRequest,
     example={"rows": [{"width": 7, "height": 12, "species": "oak"}]},
     reply=Columns,
@@ -218,5 +218,6 @@ def _compared(payload: Payload, budget: Budget) -> Reply:
 
 
 def _columns(payload: Payload, budget: Budget) -> Reply:
-    options = ColumnOptions.model_validate(payload.options(FileOptions).model_dump())
-    return Reply(json_pieces(describe_columns(payload.dataset(options), budget)))
+    options = payload.options(ColumnsOptions)
+    dataset = payload.dataset(ColumnOptions(**options.model_dump(exclude={"na_values"})))
+    return Reply(json_pieces(describe_columns(dataset, options.na_values, budget)))

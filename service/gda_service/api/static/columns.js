@@ -4,13 +4,13 @@ import { fill, h } from "./dom.js";
 import { count, counted } from "./format.js";
 import { button, field, hint, named, select, table, tableRow } from "./widgets.js";
 
-const MOST_COUNTED = 1000;
+export const MOST_COUNTED = 1000;
 const MOST_CLASSES = 50;
 const LIKELY_LABEL = /^(label|class|target|species|category|outcome|y)$/i;
 const NO_LABEL = "";
 
 /** Of the columns that have few values: one with a telling name, or at either end, or the fewest. */
-export function guessLabel(columns, nRows) {
+function guessLabel(columns, nRows) {
   const usable = columns.filter((column) => !column.reason);
   const hasAtMost = (most) => (column) => column.n_distinct > 1 && column.n_distinct <= most;
   const few = usable.filter(hasAtMost(Math.min(MOST_CLASSES, Math.max(nRows / 2, 2))));
@@ -61,23 +61,25 @@ export function columnPicker({ columns, n_rows: nRows }, choices, source, onchan
 
   function strayCell({ name, stray }) {
     const choose = (text, change) => button(text, () => (change(), changed()));
+    // Something like "3,750" or "12 kg" is a measurement, and probably not the only one of its kind.
+    const isWord = !/\d/.test(stray.value);
+    const remedy = isWord ? "Correct the file" : "Set the decimal mark above, or take units and thousands separators out of the file";
     return h("div", { class: "caution stack" },
-      h("p", {}, named(name), ` holds numbers, but ${stray.place} has “`, named(stray.value), "”. Correct the file, or:"),
+      h("p", {}, named(name), ` holds numbers, but ${stray.place} has “`, named(stray.value), `”. ${remedy}, or:`),
       h("div", { class: "actions" },
-        choose("Treat that as a gap", () => source.addMarker(stray.value)),
+        isWord && button("Treat that as a gap", () => source.addMarker(stray.value)),
         choose("Use the column as a category", () => choices.categories.add(name)),
         choose("Leave the column out", () => choices.used.set(name, false))));
   }
 
   function refresh() {
     for (const line of lines) line.update();
-    const unsettled = (column) => column.stray && isUsed(column) && !isCoded(column) && !source.markers().includes(column.stray.value);
+    const unsettled = (column) => column.stray && isUsed(column) && !isCoded(column);
     const unlabelled = target()?.n_missing;
     fill(remarks,
       columns.filter(unsettled).map(strayCell),
-      unlabelled > 0
-        ? h("p", { class: "caution" }, `There is no label in ${counted(unlabelled, "row")}, so every row with a gap will be left out.`)
-        : columns.some((column) => isUsed(column) && column.n_missing) && hint("Rows with gaps are kept: the model learns what a gap says about the class."));
+      unlabelled > 0 && h("p", { class: "caution" }, `${counted(unlabelled, "row")} with no label will be left out.`),
+      columns.some((column) => isUsed(column) && column.n_missing) && hint("Rows with gaps are kept: the model learns what a gap says about the class."));
   }
 
   function changed() {
@@ -95,7 +97,7 @@ export function columnPicker({ columns, n_rows: nRows }, choices, source, onchan
       ...(byExclusion ? { ignore: names(others) } : { features: names(used) }),
       categorical: names(used.filter(isCoded)),
       na_values: source.markers(),
-      missing: target()?.n_missing ? "drop" : null,
+      unlabelled: target()?.n_missing ? "drop" : null,
     };
   }
 

@@ -5,7 +5,7 @@ import { chart, dot } from "./chart.js";
 import { fill, h, svg } from "./dom.js";
 import { count, counted, number, percent } from "./format.js";
 import { scores } from "./quality.js";
-import { opened } from "./training.js";
+import { opened, passedOver } from "./training.js";
 import { field, figures, form, hint, named, notes, select, table, tableRow } from "./widgets.js";
 
 const MOST_CLASSES_IN_A_MATRIX = 30;
@@ -73,6 +73,11 @@ function curves(model, { label, auc, curves: { roc, precision_recall: { precisio
       h("div", { class: "stack" },
         field(["Predict ", named(label), " when it is at least this probable"], slider),
         readout,
-        model.counts && [form("Store this threshold", store), hint("That makes a new version.")])),
+        model.counts && [
+          passedOver(model),
+          model.options.costs && h("p", { class: "caution" }, "A threshold replaces this model's costs."),
+          form("Store this threshold", store),
+          hint("That makes a new version."),
+        ])),
   ];
 }

@@ -48,7 +48,11 @@ function stepsFor(table, source, choices, variants) {
   const name = nameField(choices.name, picker.features);
   const titles = variants.map((item) => [item.name, `${item.name}: ${item.title}`]);
   const variant = select([["auto", "auto: choose by cross-validation"], ...titles], choices.variant);
-  const call = () => source.call({ ...picker.query(), variant: variant.value });
+  const call = () => {
+    const query = { ...picker.query(), variant: variant.value };
+    const isPlain = !["auto", "flexible"].includes(query.variant);
+    return source.call({ ...query, cross_validate: isPlain && query.target ? true : null });
+  };
   const showCommand = () => fill(command, curl(fitCall(name.input.value, call())));
   onreturn = name.check;
 
@@ -63,6 +67,7 @@ function stepsFor(table, source, choices, variants) {
     const place = h("div");
     fill(results, place);
     return source.show(place, async () => {
+      if (!picker.query().target) throw new Error("Variants are compared by how well they predict a label, so choose one above.");
       const compared = await compareAll(source.call(picker.query()), variants);
       if (results.contains(place)) choose(compared.best);
       return comparison(compared, variants, choose);

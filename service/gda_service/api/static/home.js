@@ -4,6 +4,7 @@ import { get, modelPath, write } from "./api.js";
 import { fill, h } from "./dom.js";
 import { count, date, percent, rowCount } from "./format.js";
 import { nameField, nameFor } from "./naming.js";
+import { hasLearnedSinceValidation } from "./quality.js";
 import { dropZone } from "./source.js";
 import { fit, go, modelLink, opened } from "./training.js";
 import { card, field, form, hint, pagedTable, show, tableRow } from "./widgets.js";
@@ -30,11 +31,16 @@ export async function homeView() {
   ];
 }
 
+function accuracyOf(model) {
+  if (!model.validation || model.classes.length === 1) return "–";
+  return `${hasLearnedSinceValidation(model) ? "was " : ""}${percent(model.validation.accuracy)}`;
+}
+
 const modelRow = (model) =>
   tableRow([
     h("a", { href: modelLink(model.name) }, model.name),
     model.variant,
-    model.validation && model.classes.length > 1 ? percent(model.validation.accuracy) : "–",
+    accuracyOf(model),
     count(model.classes.length),
     count(model.features.length),
     count(rowCount(model) ?? "–"),

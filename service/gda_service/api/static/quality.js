@@ -2,7 +2,7 @@
 
 import { modelPath, send } from "./api.js";
 import { h } from "./dom.js";
-import { count, counted, listed, number, percent } from "./format.js";
+import { count, counted, listed, number, percent, rowCount } from "./format.js";
 import { bar, barList, figures, hint, named } from "./widgets.js";
 
 const MOST_FEATURES = 8;
@@ -16,11 +16,25 @@ export const scores = (found) =>
     found.auc !== null && ["AUC", found.auc.toFixed(3), "baseline 0.5"],
   ]);
 
-export function quality({ validation, classes, options, selection, calibration, flexible }) {
+/** Updates, merges and removals keep the figures of the fit. */
+export const hasLearnedSinceValidation = (model) => Math.abs(model.validation.n_rows / rowCount(model) - 1) > 1e-9;
+
+function validated(model) {
+  const rows = counted(Math.round(model.validation.n_rows), "row");
+  return [
+    scores(model.validation),
+    hasLearnedSinceValidation(model) &&
+      h("p", { class: "caution" }, "These are an earlier version's figures. To measure this one, drop in labelled rows below."),
+    hint(`By cross-validation, in a fit of ${rows}. The baseline always answers with the classes' shares.`),
+  ];
+}
+
+export function quality(model) {
+  const { validation, classes, options, selection, calibration, flexible } = model;
   const measured = classes.length === 1
     ? hint("With one class, it says how ordinary a row is.")
     : validation
-      ? [scores(validation), hint(`By cross-validation, in a fit of ${counted(Math.round(validation.n_rows), "row")}. The baseline always answers with the classes' shares.`)]
+      ? validated(model)
       : hint("This version was not cross-validated. To measure it, drop in labelled rows below.");
   if (!options) return measured;
   const [[label, threshold] = []] = Object.entries(options.threshold ?? {});

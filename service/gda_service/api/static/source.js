@@ -67,6 +67,7 @@ export function fileSource(title, place, viewOf, { takesMarkers = false } = {}) 
     addMarker(text) {
       markers.value = [...source.markers().filter(Boolean), text].join("; ");
       options.open = true;
+      read();
     },
     /** Like `show`. An error that names one of the options unfolds them. */
     show: (target, work) => show(target, () => work().catch((error) => {
@@ -85,7 +86,7 @@ export function fileSource(title, place, viewOf, { takesMarkers = false } = {}) 
     // Each reading has its own element, so a slow one cannot overwrite the next.
     const view = h("div", { class: "view" });
     fill(place, view);
-    source.show(view, async () => viewOf(await send({ path: "columns", ...source.call() }), source));
+    source.show(view, async () => viewOf(await send({ path: "columns", ...source.call({ na_values: source.markers() }) }), source));
   }
 
   const zone = dropZone(title, (chosen) => {
@@ -93,6 +94,8 @@ export function fileSource(title, place, viewOf, { takesMarkers = false } = {}) 
       for (const [, control] of Object.values(fields)) control.value = "";
       noMarkers.checked = false;
     }
+    // Even under the same name: a wrong encoding can garble text without any error.
+    if (file) controls.charset[1].value = "";
     file = chosen;
     read();
   });

@@ -27,8 +27,13 @@ export function go(link) {
   else location.hash = link;
 }
 
-/** Open a new version, unless the user has left the view that holds `place`. Gives a link to it. */
+/** Open a new version. If the user has left the view that holds `place`, gives a link to it instead. */
 export function opened(summary, place) {
-  if (place.isConnected) go(modelLink(summary.name));
+  if (place.isConnected) return go(modelLink(summary.name));
   return h("p", {}, "Stored ", h("a", { href: modelLink(pinned(summary)) }, pinned(summary)), ".");
 }
+
+/** What a write that goes on from `model` would pass over. */
+export const passedOver = ({ name, base }) =>
+  base && h("p", { class: "caution" },
+    `Version ${base} is not the newest. The new one will lack what later versions learned, and will answer the callers of ${name}.`);
