@@ -98,7 +98,7 @@ def assert_holds(actual, recorded):
             assert repr(found) == repr(value)
 
 
-@pytest.mark.parametrize("name", ["format-1"])
+@pytest.mark.parametrize("name", ["format-1", "format-2"])
 def test_a_released_database_opens_and_answers_as_it_did(tmp_path, name):
     shutil.copy(RELEASED / f"{name}.sqlite", tmp_path / "gda.db")
     with in_process(tmp_path / "gda.db") as api:
