@@ -16,6 +16,7 @@ type Query = Mapping[str, list[str]]
 type Loc = tuple[str | int, ...]
 _LONGEST_LOC_PART = 60
 _MAP = TypeAdapter(dict[str, Any])
+_LONG_NUMBER = re.compile("(?<=than or equal to )-?[0-9]{21,}$")
 _TYPED_LABEL = re.compile("true|false|0|-?[1-9][0-9]{0,17}")
 
 
@@ -138,7 +139,8 @@ def _message(detail: ErrorDetails) -> str:
             return "should be an object"
         case "string_pattern_mismatch":  # Only the names of models and aliases have patterns.
             return 'should be a name of up to 64 letters, digits, "_", "." and "-"'
-    return detail["msg"].removeprefix("Input ")
+    # Pydantic writes a bound such as 1e300 with all its digits.
+    return _LONG_NUMBER.sub(lambda m: f"{float(m[0]):g}", detail["msg"].removeprefix("Input "))
 
 
 def _short(part: str | int) -> str | int:

@@ -197,6 +197,7 @@ def test_rows_with_gaps_are_dropped_only_on_request(api):
         ({"variant": "LDA"}, ["'lda'"]),
         ({"pooling": "0.5"}, ["pooling", "number"]),
         ({"shrinkage": 2}, ["less than or equal to 1", "auto"]),
+        ({"costs": {"0": {"1": 1e301}}}, ["less than or equal to 1e+300."]),
     ],
 )
 def test_a_bad_fit_names_its_cause_and_changes_nothing(leaves, change, words):
