@@ -34,6 +34,12 @@ def leaves(api):
     return api
 
 
+@pytest.fixture
+def templates(monkeypatch):
+    """Tables of a test's size are read as large ones are, by a template of their first record."""
+    monkeypatch.setattr("gda_service.tables.json.records._FEWEST_BYTES", 15_000)
+
+
 @pytest.fixture(params=VARIANTS)
 def variant(request):
     return request.param

@@ -15,6 +15,8 @@ from tests.support.business import (
 )
 from tests.support.data import blobs
 
+pytestmark = pytest.mark.usefixtures("templates")
+
 TRAIN, TEST = customers(), customers(60, seed=1)
 ROW = {"age": 41, "region": "east", "spend": 0.2, "plan": "gold"}
 

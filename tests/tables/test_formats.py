@@ -21,6 +21,8 @@ from tests.support.api import in_process
 from tests.support.data import LEAVES, blobs, posterior, textbook
 from tests.support.files import MEDIA_TYPES, NAMED_FORMATS, upload, written
 
+pytestmark = pytest.mark.usefixtures("templates")
+
 ROWS, LABELS = blobs(300, 3, 3)
 FRAME = pd.DataFrame(ROWS.round(6), columns=["a", "b", "c"]).assign(
     n=np.arange(300) % 7, kind=np.array(["x", "é", "None"])[LABELS]

@@ -23,7 +23,7 @@ from gda_service.tables.json.numbers import NotPlainError, numbers_of
 from gda_service.tables.table import Cells
 
 # Below these, parsing the records as Python objects is faster.
-_FEWEST_BYTES, _FEWEST_RECORDS = 16_384, 16
+_FEWEST_BYTES, _FEWEST_RECORDS = 50_000, 16
 _LONGEST_RECORD = 1 << 16
 _LONGEST_PIECE = 1 << 20
 _LONGEST_VALUE = 1000
