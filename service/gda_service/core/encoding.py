@@ -84,6 +84,11 @@ class Outcomes(NamedTuple):
         flags = values.take(self.features, axis=1)
         return np.subtract(1, flags, out=flags, where=self.is_complement)
 
+    def write(self, values: Floats, span: slice, chosen: Ints) -> None:
+        """In place: give rows (N, all features) the `chosen` among one column's outcomes."""
+        is_chosen = chosen[:, None] == np.arange(span.stop - span.start)
+        values[:, self.features[span]] = is_chosen ^ self.is_complement[span]
+
     def slices(self) -> Iterator[tuple[int, slice]]:
         """Each column's position, and its outcomes."""
         for column, start, size in np.column_stack(self[:3]).tolist():

@@ -179,10 +179,11 @@ class Statistics:
         """The `squared_weights` of their sum, or of their difference."""
         if self.squared_weights is None and other.squared_weights is None:
             return None
-        first, second = (
-            e.total if e.squared_weights is None else e.squared_weights for e in (self, other)
-        )
-        return max(first + sign * second, 0)
+        return max(self._squared_total + sign * other._squared_total, 0)
+
+    @property
+    def _squared_total(self) -> float:
+        return self.total if self.squared_weights is None else self.squared_weights
 
     def reduced(self, level: ScatterLevel) -> Self:
         """Keep no more than `level`."""
@@ -196,8 +197,8 @@ class Statistics:
         """As if every weight had been multiplied by `factor`."""
         sums = {name: factor * getattr(self, name) for name in ("counts", "squares", "scatter")}
         parts = {name: part.scaled(factor) for name, part in self.parts.items()}
-        squared = self.total if self.squared_weights is None else self.squared_weights
-        sums["squared_weights"] = self.squared_weights if factor == 1 else factor * factor * squared
+        if factor != 1:
+            sums["squared_weights"] = factor * factor * self._squared_total
         return replace(self, parts=parts, **sums)
 
     def decayed(self, factor: float | None) -> Self:

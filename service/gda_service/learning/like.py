@@ -30,11 +30,8 @@ class Template(NamedTuple):
         allowed = theirs | {"variant": about.variant, "calibrate": about.calibration is not None}
         allowed["cross_validate"] = about.validation is not None
         stated = given.model_fields_set & allowed.keys()
-        stated -= (
-            {"variant"}
-            if given.variant == "auto" and not about.flexible and about.selection
-            else set()
-        )
+        if given.variant == "auto" and not about.flexible and about.selection:
+            stated.discard("variant")
         if differing := sorted(name for name in stated if getattr(given, name) != allowed[name]):
             raise InvalidError(
                 "conflicts_with_like",

@@ -78,10 +78,6 @@ class Typicality:
         return features
 
     @property
-    def has_broken_rules(self) -> bool:
-        return bool(self._n_broken)
-
-    @property
     def needs_many_tables(self) -> bool:
         """A diagonal covariance's exact law is tabulated for each size of a small class."""
         variant, sizes = self._model.variant, self._sizes

@@ -84,9 +84,7 @@ def _candidates(predictor: Predictor, k: int, rival: int) -> Floats:
         frequencies: Floats = model.frequencies_of(j)[k].clip(min=1e-300)
         lots = np.tile(np.log(frequencies), (len(rows), 1))
         lots[_BLENDS:] += generator.gumbel(size=lots[_BLENDS:].shape)
-        chosen = lots.argmax(axis=1) * (not model.encoding.columns[j].size)
-        is_chosen = chosen[:, None] == np.arange(lots.shape[1])
-        rows[:, outcomes.features[span]] = is_chosen ^ outcomes.is_complement[span]
+        outcomes.write(rows, span, lots.argmax(axis=1) * (not model.encoding.columns[j].size))
     return rows
 
 

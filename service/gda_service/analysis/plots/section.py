@@ -42,8 +42,7 @@ class Section:
         flags = outcomes.of(rows) if model.frequencies is not None else rows
         for _, at in outcomes.slices():
             # No row lies between two levels, so each gets the one that it is nearest to.
-            nearest = flags[:, at].argmax(axis=1)[:, None] == np.arange(at.stop - at.start)
-            rows[:, outcomes.features[at]] = nearest ^ outcomes.is_complement[at]
+            outcomes.write(rows, at, flags[:, at].argmax(axis=1))
         return rows
 
 

@@ -105,8 +105,9 @@ function digitsFor([[a, half], [, c]]) {
 
 function describe({ quadratic: q, linear, constant, thresholds }) {
   if (thresholds) return thresholds.length > 0 && `x = ${thresholds.map((x) => number(Number(x.toFixed(3)), 3)).join(" and ")}`;
+  const digits = q ? digitsFor(q) : 2;
   const terms = [[q?.[0][0], "x²"], [q && 2 * q[0][1], "xy"], [q?.[1][1], "y²"], [linear[0], "x"], [linear[1], "y"], [constant, ""]]
     .filter(([factor]) => Math.abs(factor) > 1e-9)
-    .map(([factor, power]) => `${factor < 0 ? "−" : "+"} ${number(Math.abs(factor), q ? digitsFor(q) : 2)}${power}`);
+    .map(([factor, power]) => `${factor < 0 ? "−" : "+"} ${number(Math.abs(factor), digits)}${power}`);
   return `${terms.join(" ").replace(/^\+ /, "").replace(/^− /, "−") || 0} = 0`;
 }

@@ -3,7 +3,7 @@
 import { modelPath, send } from "./api.js";
 import { h } from "./dom.js";
 import { count, counted, listed, number, percent, rowCount } from "./format.js";
-import { bar, barList, figures, hint, named } from "./widgets.js";
+import { bar, barList, figures, hint, leading, named } from "./widgets.js";
 
 const MOST_FEATURES = 8;
 const SAMPLED_CELLS = 20_000;
@@ -58,7 +58,7 @@ export async function importance(model) {
   const { rows } = await send({ path: modelPath(model.ref, "sample"), json: { n, seed: 0 } });
   const { features, items } = await send({ path: modelPath(model.ref, "explain"), json: { rows, missing: "marginalize" } });
   const sizes = features.map((_, j) => items.reduce((sum, item) => sum + Math.abs(item.contributions[j]), 0) / n);
-  const shown = [...sizes.keys()].sort((a, b) => sizes[b] - sizes[a]).slice(0, MOST_FEATURES);
+  const shown = leading(sizes, MOST_FEATURES);
   return [
     barList("Importance", shown.map((j) => [named(features[j]), bar(0, sizes[j] / (sizes[shown[0]] || 1), "var(--accent)"), number(sizes[j], 2)])),
     hint("How far each moves the log-odds, on average over rows drawn from the model.",

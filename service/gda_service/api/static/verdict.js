@@ -4,13 +4,10 @@ import { modelPath, send } from "./api.js";
 import { curl } from "./curl.js";
 import { fill, h } from "./dom.js";
 import { counted, number, percent } from "./format.js";
-import { bar, barList, hint, latest, named, notes, show } from "./widgets.js";
+import { bar, barList, hint, latest, leading, named, notes, show } from "./widgets.js";
 
 const MOST_BARS = 6;
 const UNUSUAL = 0.01;
-
-/** The positions of the largest few. */
-const leading = (sizes) => [...sizes.keys()].sort((a, b) => sizes[b] - sizes[a]).slice(0, MOST_BARS);
 
 /** `element` shows the answer for the last row given to `classify`, and `command` its call. */
 export function verdict(model) {
@@ -37,7 +34,7 @@ export function verdict(model) {
     const colourOf = (name) => colours?.[classes.indexOf(name)] ?? "var(--accent)";
     fill(headline, named(label), " ", h("span", {}, percent(shares[classes.indexOf(label)])));
     return [
-      classes.length > 1 && barList("Posterior", leading(shares).map((k) => [named(classes[k]), bar(0, shares[k], colourOf(classes[k])), percent(shares[k])])),
+      classes.length > 1 && barList("Posterior", leading(shares, MOST_BARS).map((k) => [named(classes[k]), bar(0, shares[k], colourOf(classes[k])), percent(shares[k])])),
       shares[classes.indexOf(label)] < Math.max(...shares) && hint("This version's decision rule picks a class that is not the most probable."),
       nBlank > 0 && hint(`Decided without ${counted(nBlank, "unknown feature")}.`),
       typicality(posterior),
@@ -65,13 +62,13 @@ function oddities({ features, items: [{ contributions }] }) {
   const line = (j) => [named(features[j]), bar(0, contributions[j] / most, "var(--accent)"), number(Number(contributions[j].toFixed(2)), 3)];
   return [
     h("h3", {}, "What is unusual"),
-    barList("Explanation", leading(contributions).map(line)),
+    barList("Explanation", leading(contributions, MOST_BARS).map(line)),
     hint("How far the row's squared distance would fall without each."),
   ];
 }
 
 function reasons({ features, items: [item] }, colourOf) {
-  const shown = leading(item.contributions.map(Math.abs));
+  const shown = leading(item.contributions.map(Math.abs), MOST_BARS);
   const parts = shown.map((j) => [named(features[j]), item.contributions[j]]);
   if (features.length > shown.length) {
     const rest = item.contributions.reduce((sum, part, j) => (shown.includes(j) ? sum : sum + part), 0);

@@ -37,6 +37,9 @@ export const bar = (from, to, colour) =>
   h("span", { class: "bar", "aria-hidden": "true" },
     h("span", { style: { left: `${100 * from}%`, width: `${100 * (to - from)}%`, background: colour } }));
 
+/** The positions of the `most` largest. */
+export const leading = (sizes, most) => [...sizes.keys()].sort((a, b) => sizes[b] - sizes[a]).slice(0, most);
+
 /** `lines` are [label, bar, value]. */
 export const barList = (name, lines) =>
   h("ul", { class: "bars", "aria-label": name },
