@@ -99,7 +99,7 @@ def fuzzed(tmp_path_factory):
 
 
 @SCHEMA.parametrize()
-@settings(max_examples=10)
+@settings(max_examples=25 if IS_SOAKING else 10)
 def test_generated_requests_get_documented_replies(fuzzed, case):
     if fuzzed.send("GET", "/models/leaves").status_code == 404:
         fuzzed.fit(**LEAVES, name="leaves")
