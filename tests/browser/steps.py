@@ -22,6 +22,12 @@ def open_model(page, url, name="m"):
     expect(page.get_by_role("status")).not_to_be_empty()
 
 
+def finish_loading(page):
+    """A model's view asks about its version for a while, and gets 404 if that is deleted."""
+    expect(page.get_by_role("status")).not_to_be_empty()
+    expect(page.locator("[aria-busy]")).to_have_count(0)
+
+
 def classify(page, **row):
     for name, value in row.items():
         page.get_by_role("form", name="Row").get_by_label(name).fill(str(value))

@@ -11,6 +11,7 @@ from tests.browser.steps import (
     choose_file,
     downloaded,
     drop_file,
+    finish_loading,
     fits_the_screen,
     open_model,
     press,
@@ -123,10 +124,12 @@ def test_an_alias_is_pointed_and_deleting_needs_confirming(page, server):
     press(page, "Remove")
     expect(page.get_by_role("row", name="production")).to_have_count(0)
     assert server.versions("aged") == [1, 2, 3]
+    finish_loading(page)
     press(page, "Delete version 2")
     press(page, "Delete")
     expect(page.get_by_role("heading", name="aged version 3")).to_be_visible()
     assert server.versions("aged") == [1, 3]
+    finish_loading(page)
     press(page, "Delete the model")
     press(page, "Delete")
     expect(page.get_by_role("heading", name="A bell curve")).to_be_visible()
